@@ -1,0 +1,43 @@
+"""`admit`: ask the Decision, and reserve a slot if the Turn may run."""
+
+from turnkeeper.activities.drafts import prepare
+from turnkeeper.activities.site import Site
+from turnkeeper.core import admission, execution
+from turnkeeper.core.books import Books
+from turnkeeper.core.envelope import Decision
+from turnkeeper.core.errors import CannotRun
+from turnkeeper.core.refs import Admission, TurnRef
+
+
+async def admit(site: Site, ref: TurnRef) -> Admission:
+    """For a Turn's workflow: which steps are still to do."""
+    ruling = await site.ledger.change(ref.goal_id, admission.admit, ref, managed=True)
+    turn = ruling.turn
+    if turn is None or turn.turn_id != ref.turn_id:
+        return Admission(ruling.action)
+    if turn.result or turn.ending:
+        return Admission(ruling.action, turn.effect_id, list(turn.remaining))
+    return Admission(ruling.action, turn.effect_id, ["execute", *turn.remaining] if turn.managed else [])
+
+
+async def admit_self_driven(site: Site, ref: TurnRef) -> Decision:
+    """For an outside host: admit the Turn under a lease, with its workspace ready."""
+
+    def describe(books: Books) -> Decision:
+        return site.describe(books, ref.agent_id, ref.turn_id)
+
+    def admit_and_describe(books: Books) -> tuple[Decision, bool]:
+        admission.admit(books, ref, managed=False)
+        decision, goal = describe(books), books.goal
+        return decision, bool(decision.lease_expires_at and decision.should_run and (goal.branch or goal.spec.setup))
+
+    decision, needs_workspace = await site.ledger.change(ref.goal_id, admit_and_describe)
+    if not needs_workspace:
+        return decision
+    goal, turn = await site.state(ref)
+    try:
+        async with site.exclusively(goal, turn), site.workspace(goal, turn) as space:
+            await prepare(site, ref, space, turn)
+    except CannotRun as error:
+        await site.ledger.change(ref.goal_id, execution.give_up, ref, execution.Failure("needs_owner", str(error)))
+    return await site.ledger.read(ref.goal_id, describe)

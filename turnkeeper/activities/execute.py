@@ -1,0 +1,109 @@
+"""`execute`: run the agent, and store its result with a snapshot of its work."""
+
+import time
+from datetime import timedelta
+
+from turnkeeper import agents
+from turnkeeper.activities.drafts import holds_work_of, prepare, snapshot
+from turnkeeper.activities.site import Site, watching
+from turnkeeper.agents.launch import Launch, read_result, result_path
+from turnkeeper.core import execution
+from turnkeeper.core.books import Books
+from turnkeeper.core.envelope import Decision
+from turnkeeper.core.errors import CannotRun
+from turnkeeper.core.execution import Failure, Reading
+from turnkeeper.core.models import Draft, Turn
+from turnkeeper.core.refs import TurnRef
+from turnkeeper.core.result import TurnResult, Usage
+from turnkeeper.core.spec import AgentChoice
+from turnkeeper.workspace.output import Log
+from turnkeeper.workspace.workspace import Interrupted, Workspace
+from turnkeeper.workspace.worktree import CannotLand
+
+
+async def execute(site: Site, ref: TurnRef) -> Turn:
+    goal, turn = await site.state(ref)
+    if turn.result or turn.ending:
+        return turn
+    async with site.workspace(goal, turn) as space:
+        draft = None
+        if turn.launches:  # The worker died, or was given up on, during that launch.
+            await site.ledger.change(ref.goal_id, execution.account_for_crash, ref)
+        if turn.launches and holds_work_of(space, turn):
+            folder = site.settings.turn_folder(goal, turn.number)
+            if isinstance(left := read_result(result_path(folder, turn.launches)), TurnResult):
+                return await _finish(site, ref, space, turn, "", left, Reading(Usage(), timedelta()))
+            draft = (await _snapshot(site, space, turn, Failure("interrupted", "")))[1]
+        try:
+            async with site.until_stopped(space):
+                await prepare(site, ref, space, turn)
+        except CannotRun as error:
+            return await site.ledger.change(ref.goal_id, execution.give_up, ref, Failure("needs_owner", str(error)))
+        except Interrupted:
+            stopped = Failure("interrupted", "The Goal was stopped during set-up.")
+            return await site.ledger.change(ref.goal_id, execution.give_up, ref, stopped)
+        return await _launch(site, ref, space, draft)
+
+
+async def _launch(site: Site, ref: TurnRef, space: Workspace, earlier: Draft | None) -> Turn:
+    def begin(books: Books) -> tuple[Turn, AgentChoice | None, Decision]:
+        turn, agent = execution.launch(books, ref, earlier)
+        return turn, agent, site.describe(books, ref.agent_id, ref.turn_id)
+
+    turn, agent, decision = await site.ledger.change(ref.goal_id, begin)
+    if agent is None:
+        return turn
+    folder = site.settings.turn_folder(space.goal, turn.number)
+    space.interrupt.clear()
+    with Log(folder / "agent.log") as log:
+        launch = Launch(agent, decision, space.shell, folder, result_path(folder, turn.launches), log, turn.session)
+        meter = _Meter(site, ref, turn.launches, launch)
+        async with watching(space, meter.must_end):
+            report = await agents.run(launch)
+    if isinstance(report, Failure) and report.kind == "interrupted":
+        report = Failure("interrupted", meter.interruption or report.reason)
+    return await _finish(site, ref, space, turn, agent.label, report, meter.reading())
+
+
+async def _snapshot(
+    site: Site, space: Workspace, turn: Turn, report: TurnResult | Failure
+) -> tuple[TurnResult | Failure, Draft | None]:
+    summary = report.summary if isinstance(report, TurnResult) else ""
+    try:
+        return report, await snapshot(site, space, turn, turn.base, summary)
+    except CannotLand as error:
+        return Failure("failed", str(error)) if isinstance(report, TurnResult) else report, None
+
+
+async def _finish(
+    site: Site, ref: TurnRef, space: Workspace, turn: Turn, agent: str, report: TurnResult | Failure, used: Reading
+) -> Turn:
+    if isinstance(report, TurnResult) and report.usage and not used.usage.tokens:
+        used = Reading(report.usage, used.time, used.session)
+    report, draft = await _snapshot(site, space, turn, report)
+    return await site.ledger.change(
+        ref.goal_id, execution.finish_launch, ref, turn.launches, agent, report, used, draft
+    )
+
+
+class _Meter:
+    """Copies a running agent's usage to the ledger, so that a crash loses little and Limits hold meanwhile."""
+
+    def __init__(self, site: Site, ref: TurnRef, number: int, launch: Launch) -> None:
+        self._ledger, self._ref, self._number, self._launch = site.ledger, ref, number, launch
+        self._usage, self._session, self._at = Usage(), launch.session, time.monotonic()
+        self.interruption: str | None = None
+
+    def reading(self) -> Reading:
+        elapsed = timedelta(seconds=time.monotonic() - self._at)
+        return Reading(self._launch.usage - self._usage, elapsed, self._launch.session)
+
+    async def must_end(self) -> bool:
+        ledger, ref, launch, reading = self._ledger, self._ref, self._launch, self.reading()
+        usage, session = launch.usage, launch.session
+        if (usage, session) != (self._usage, self._session) or reading.time >= execution.METER_INTERVAL:
+            await ledger.change(ref.goal_id, execution.meter, ref, reading)
+            self._usage, self._session, self._at = usage, session, self._at + reading.time.total_seconds()
+        reason = await ledger.read(ref.goal_id, execution.interruption, ref, self._number, self.reading())
+        self.interruption = self.interruption or reason
+        return reason is not None

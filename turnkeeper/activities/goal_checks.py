@@ -1,0 +1,82 @@
+"""The two checks that belong to no Turn: the baseline before the first, and the verdict after the last."""
+
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+
+from turnkeeper.activities.site import Site
+from turnkeeper.activities.validate import judge
+from turnkeeper.core import steering
+from turnkeeper.core.decision import awaits_verdict
+from turnkeeper.core.errors import CannotRun
+from turnkeeper.core.models import Goal, Verdict
+from turnkeeper.core.text import one_line, tail
+from turnkeeper.workspace.branch import Branch
+from turnkeeper.workspace.locks import locked
+from turnkeeper.workspace.workspace import Workspace, can_run, program_of
+
+_CANNOT_RUN = (126, 127)
+
+
+@asynccontextmanager
+async def _idle_workspace(site: Site, goal: Goal) -> AsyncIterator[Workspace]:
+    """The workspace that the next Turn will get, so that its set-up is done once. Its Goal is fresh."""
+    folder = site.settings.goal_folder(goal)
+    site.settings.private("goals")
+    async with locked(folder / "check.lock"):
+        while True:
+            goal = await site.ledger.goal(goal.goal_id)
+            space = Workspace(site.settings, goal, goal.next_slot, folder)
+            async with space.taken(patience=1) as ours:
+                if ours and (await site.ledger.goal(goal.goal_id)).next_slot == goal.next_slot:
+                    await space.shell.clear()
+                    yield space
+                    return
+
+
+async def _head(goal: Goal) -> str | None:
+    return (await Branch(goal).tip()).commit if goal.branch else None
+
+
+def needs_baseline(goal: Goal) -> bool:
+    return not goal.stop_reason and (goal.baseline is None if goal.spec.check else goal.turns == 0)
+
+
+async def check_baseline(site: Site, goal: Goal) -> None:
+    """Refuse commands that cannot be run at all, before any launch is paid for."""
+    async with _idle_workspace(site, goal) as space:
+        spec = space.goal.spec
+        if not needs_baseline(space.goal):
+            return
+        head = await _head(space.goal)
+        if spec.check is None:
+            await space.reset(head)
+        runs = await judge(site, space, head, [spec.check] if spec.check else [])
+        for run in runs or []:
+            if run.exit_code in _CANNOT_RUN:
+                cause = one_line(tail(run.output, 200))
+                raise CannotRun(f"The check cannot be run: {run.verdict} ({cause}). Mend --check, or add --setup.")
+        # A path may be a script that the agent has yet to write.
+        program = program_of(spec.done_when or "")
+        if program and "/" not in program and not await can_run(program, space.folder, space.shell.env):
+            raise CannotRun(f"--done-when cannot be run: there is no program {program!r}.")
+        for run in runs or []:
+            await site.ledger.change(goal.goal_id, steering.record_baseline, run)
+
+
+async def give_verdict(site: Site, goal_id: str) -> None:
+    """With `--no-replan` and nothing left to do, run `--done-when`, once for each head of the branch."""
+
+    async def is_due(goal: Goal) -> bool:
+        verdict = goal.current_verdict
+        return await site.ledger.read(goal_id, awaits_verdict) and not (verdict and verdict.head == await _head(goal))
+
+    goal = await site.ledger.goal(goal_id)
+    if not goal.spec.no_replan or not await is_due(goal):
+        return
+    async with _idle_workspace(site, goal) as space:
+        goal = space.goal
+        assert goal.spec.final_check
+        head = await _head(goal)
+        if await is_due(goal) and (runs := await judge(site, space, head, [goal.spec.final_check])):
+            verdict = Verdict(run=runs[0], head=head, frontier_version=goal.frontier_version)
+            await site.ledger.change(goal_id, steering.record_verdict, verdict)

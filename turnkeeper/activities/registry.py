@@ -1,0 +1,129 @@
+"""The steps as Temporal activities. Heartbeats, logging and the translation of errors are here, once."""
+
+import asyncio
+import time
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import asynccontextmanager, suppress
+from dataclasses import dataclass, field
+
+import structlog
+from temporalio import activity
+from temporalio.exceptions import ApplicationError
+
+from turnkeeper.activities.admit import admit
+from turnkeeper.activities.execute import execute
+from turnkeeper.activities.goal_checks import give_verdict
+from turnkeeper.activities.quota_spend import quota_spend
+from turnkeeper.activities.site import Site
+from turnkeeper.activities.validate import validate
+from turnkeeper.activities.writeback import writeback
+from turnkeeper.core import settlement, steering
+from turnkeeper.core.agenda import agenda
+from turnkeeper.core.books import Books
+from turnkeeper.core.errors import CannotRun, Delay, Inconsistent, LedgerFault, Refusal, Superseded
+from turnkeeper.core.models import Turn
+from turnkeeper.core.refs import Admission, Agenda, StepOrder, Survey, TurnRef
+from turnkeeper.logs import log
+from turnkeeper.workspace.workspace import Interrupted
+
+_HEARTBEAT_SECONDS = 0.5
+
+
+@dataclass
+class Activities:
+    site: Site
+    # How the process that hosts the Goal's workflow wants it driven.
+    wait: bool = True
+    drain: asyncio.Event = field(default_factory=asyncio.Event)
+    running: set[asyncio.Task[object]] = field(default_factory=set)
+
+    @activity.defn
+    async def survey(self, survey: Survey) -> Agenda:
+        return await self.site.ledger.read(survey.goal_id, self.agenda, survey.running)
+
+    def agenda(self, books: Books, running: list[TurnRef]) -> Agenda:
+        return agenda(books, running, wait=self.wait, draining=self.drain.is_set())
+
+    @activity.defn
+    async def verdict(self, goal_id: str) -> None:
+        async with self._alive():
+            try:
+                await give_verdict(self.site, goal_id)
+            except CannotRun as error:
+                await self.site.ledger.change(goal_id, steering.stop, str(error))
+
+    @activity.defn
+    async def admit(self, ref: TurnRef) -> Admission:
+        admission = await admit(self.site, ref)
+        names = {"goal": ref.goal_id, "turn": ref.turn_id, "effect_id": admission.effect_id}
+        log.info("step ended", step="admit", action=admission.action, **names)
+        return admission
+
+    @activity.defn
+    async def execute(self, order: StepOrder) -> str:
+        return await self._step(execute, order)
+
+    @activity.defn
+    async def validate(self, order: StepOrder) -> str:
+        return await self._step(validate, order)
+
+    @activity.defn
+    async def writeback(self, order: StepOrder) -> str:
+        return await self._step(writeback, order)
+
+    @activity.defn
+    async def quota_spend(self, order: StepOrder) -> str:
+        return await self._step(quota_spend, order)
+
+    async def _step(self, step: Callable[[Site, TurnRef], Awaitable[Turn]], order: StepOrder) -> str:
+        """Run a step, and say what the Turn is now: `settle` to go on, else `settled`, `closed` or `paused`."""
+        ref, name, started = order.turn, step.__name__, time.monotonic()
+        names = {"goal": ref.goal_id, "turn": ref.turn_id, "effect_id": order.effect_id, "step": name}
+        with structlog.contextvars.bound_contextvars(**names):
+            async with self._alive(), self._translated(ref):
+                turn = await step(self.site, ref)
+            if not turn.remaining:
+                action = "closed" if turn.ending else "settled"
+            else:
+                action = "paused" if name in turn.remaining else "settle"
+            log.info("step ended", action=action, ms=round((time.monotonic() - started) * 1000))
+        return action
+
+    @asynccontextmanager
+    async def _alive(self) -> AsyncIterator[None]:
+        async def beat() -> None:
+            while True:
+                await asyncio.sleep(_HEARTBEAT_SECONDS)
+                activity.heartbeat()
+
+        task, heart = asyncio.current_task(), asyncio.create_task(beat())
+        assert task
+        self.running.add(task)
+        try:
+            yield
+        finally:
+            heart.cancel()
+            self.running.discard(task)
+
+    @asynccontextmanager
+    async def _translated(self, ref: TurnRef) -> AsyncIterator[None]:
+        ledger = self.site.ledger
+        try:
+            yield
+        except Inconsistent as bug:
+            log.exception("stopping the Goal")
+            await ledger.change(ref.goal_id, steering.stop, f"Turnkeeper found a fault of its own: {bug}")
+            raise ApplicationError(str(bug), type="inconsistent", non_retryable=True) from bug
+        except (Superseded, Interrupted) as overtaken:
+            raise ApplicationError(str(overtaken), type="superseded") from None
+        except Exception as error:
+            if isinstance(error, Refusal) and not isinstance(error, CannotRun):
+                raise ApplicationError(str(error), type=error.code, non_retryable=True) from None
+            # A passing fault: Temporal retries it, and `status` says why meanwhile.
+            known = isinstance(error, Delay | CannotRun | OSError)
+            reason = str(error) if known else repr(error)
+            if activity.info().attempt == 1:
+                log.warning("step will be retried", reason=reason, exc_info=not known)
+            with suppress(LedgerFault):
+                await ledger.change(ref.goal_id, settlement.note_delay, ref, reason)
+            raise

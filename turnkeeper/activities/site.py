@@ -1,0 +1,91 @@
+"""What every step needs: the ledger, this host's folders, and a workspace to itself."""
+
+import asyncio
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import AbstractAsyncContextManager, asynccontextmanager, suppress
+from dataclasses import dataclass
+
+from turnkeeper.core import admission
+from turnkeeper.core.books import Books, turn_of
+from turnkeeper.core.decision import decide
+from turnkeeper.core.envelope import Decision, describe
+from turnkeeper.core.errors import LedgerFault, Superseded
+from turnkeeper.core.models import Goal, Turn
+from turnkeeper.core.refs import TurnRef
+from turnkeeper.ledger.door import Ledger
+from turnkeeper.settings import Settings
+from turnkeeper.workspace.locks import locked
+from turnkeeper.workspace.workspace import Workspace
+
+WATCH_SECONDS = 0.25
+# Long enough for a timed-out attempt in a live worker to hear of it and let go.
+_PATIENCE_SECONDS = 3
+
+
+@dataclass(frozen=True)
+class Site:
+    settings: Settings
+    ledger: Ledger
+
+    async def state(self, ref: TurnRef) -> tuple[Goal, Turn]:
+        return await self.ledger.read(ref.goal_id, lambda books: (books.goal, turn_of(books, ref)))
+
+    def describe(self, books: Books, agent_id: str | None = None, turn_id: str | None = None) -> Decision:
+        return describe(books, decide(books, agent_id, turn_id), self.settings.workspace)
+
+    def exclusively(self, goal: Goal, turn: Turn) -> AbstractAsyncContextManager[object]:
+        """Let a host's commands for one Turn run one after another."""
+        self.settings.private("goals")
+        return locked(self.settings.turn_folder(goal, turn.number) / "lock")
+
+    @asynccontextmanager
+    async def workspace(self, goal: Goal, turn: Turn) -> AsyncIterator[Workspace]:
+        """The Turn's workspace. If a frozen attempt still has it, the Turn moves to another for good."""
+        ref = TurnRef(goal.goal_id, turn.agent_id, turn.turn_id)
+        while True:
+            space = Workspace(self.settings, goal, turn.slot, self.settings.turn_folder(goal, turn.number))
+            async with space.taken(_PATIENCE_SECONDS) as ours:
+                # Had this attempt been frozen before it got here, the folder could be another Turn's by now.
+                if space.is_in_use or goal.branch:
+                    if _position((await self.state(ref))[1]) != _position(turn):
+                        raise Superseded(f"Turn {turn.turn_id} has moved on.")
+                    await space.shell.clear()
+                if ours:
+                    yield space
+                    return
+            await self.ledger.change(goal.goal_id, admission.replace_workspace, ref, turn.slot)
+            turn.slot = (await self.state(ref))[1].slot
+
+    @asynccontextmanager
+    async def until_stopped(self, space: Workspace) -> AsyncIterator[None]:
+        async def stopped() -> bool:
+            return (await self.ledger.goal(space.goal.goal_id)).stop_reason is not None
+
+        async with watching(space, stopped):
+            yield
+
+
+def _position(turn: Turn) -> object:
+    return turn.slot, turn.launches, turn.result is None, turn.remaining
+
+
+@asynccontextmanager
+async def watching(space: Workspace, must_end: Callable[[], Awaitable[bool]]) -> AsyncIterator[None]:
+    """Interrupt what runs in the workspace as soon as the ledger calls for it."""
+    over = asyncio.Event()
+
+    async def watch() -> None:
+        while not over.is_set():
+            try:
+                await asyncio.wait_for(over.wait(), WATCH_SECONDS)
+            except TimeoutError:
+                with suppress(LedgerFault):  # A busy ledger is no reason to throw away paid work.
+                    if await must_end():
+                        space.interrupt.set()
+
+    watcher = asyncio.create_task(watch())
+    try:
+        yield
+    finally:
+        over.set()
+        await watcher

@@ -1,0 +1,39 @@
+"""`validate`: let the owner's checks judge the snapshot."""
+
+from turnkeeper.activities.site import Site
+from turnkeeper.core import settlement
+from turnkeeper.core.books import Books, turn_of
+from turnkeeper.core.models import CheckRun, Goal, Turn
+from turnkeeper.core.refs import TurnRef
+from turnkeeper.workspace.workspace import Interrupted, Workspace
+
+
+async def validate(site: Site, ref: TurnRef) -> Turn:
+    def what_to_run(books: Books) -> tuple[Goal, Turn, list[str]]:
+        turn = turn_of(books, ref)
+        sound = settlement.is_due(books, turn, "validate") and not settlement.flaw(books, turn)
+        return books.goal, turn, settlement.checks_for(books, turn) if sound else []
+
+    goal, turn, commands = await site.ledger.read(ref.goal_id, what_to_run)
+    runs: list[CheckRun] | None = []
+    if commands:
+        async with site.workspace(goal, turn) as space:
+            runs = await judge(site, space, turn.draft.commit if turn.draft else turn.base, commands)
+    if runs is None:
+        return turn
+    return await site.ledger.change(ref.goal_id, settlement.validate, ref, runs)
+
+
+async def judge(site: Site, space: Workspace, commit: str | None, commands: list[str]) -> list[CheckRun] | None:
+    """Run the checks until one fails, each on a clean copy of the commit. None if a stop came first."""
+    runs = []
+    try:
+        async with site.until_stopped(space):
+            for command in commands:
+                await space.reset(commit)
+                runs.append(await space.check(command))
+                if not runs[-1].passed:
+                    break
+    except Interrupted:
+        return None
+    return runs

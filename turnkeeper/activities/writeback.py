@@ -1,0 +1,101 @@
+"""`writeback`: move the branch to the checked commit, then apply the claim.
+
+Git and the ledger share no transaction. So the landing is recorded first, the branch moves by
+compare-and-swap, and every attempt begins by looking for a recorded landing on the branch.
+"""
+
+import asyncio
+
+from turnkeeper.activities.drafts import snapshot
+from turnkeeper.activities.site import Site
+from turnkeeper.activities.validate import judge
+from turnkeeper.core import settlement
+from turnkeeper.core.books import Books, turn_of
+from turnkeeper.core.errors import Delay
+from turnkeeper.core.models import Draft, Goal, Turn
+from turnkeeper.core.refs import TurnRef
+from turnkeeper.workspace.branch import Branch, Tip
+from turnkeeper.workspace.worktree import MergeConflict
+
+_QUEUE_SECONDS = 0.05
+
+
+async def writeback(site: Site, ref: TurnRef) -> Turn:
+    def look(books: Books) -> tuple[Goal, Turn, bool]:
+        turn = turn_of(books, ref)
+        due = settlement.is_due(books, turn, "writeback")
+        if due and not books.goal.branch:
+            return books.goal, settlement.write_back(books, ref, None), False
+        return books.goal, turn, due
+
+    while True:
+        goal, turn, due = await site.ledger.change(ref.goal_id, look)
+        if not due:
+            return turn
+        if outcome := await _try_to_land(site, ref, goal, turn):
+            return outcome
+        await asyncio.sleep(_QUEUE_SECONDS)
+
+
+async def _try_to_land(site: Site, ref: TurnRef, goal: Goal, turn: Turn) -> Turn | None:
+    """None means look again: another Turn has the branch, or the ledger has changed."""
+    ledger, branch, seen = site.ledger, Branch(goal), turn.landing
+    tip = await branch.tip()
+    assert turn.result and turn.base
+    if seen and await branch.contains(tip, seen.commit):
+        return await ledger.change(ref.goal_id, settlement.write_back, ref, seen)
+    if goal.stop_reason:
+        return turn
+    if turn.result.outcome == "no_followup" and tip.commit != turn.base:
+        reason = "The branch moved during the replan, so its no_followup no longer holds."
+        return await ledger.change(ref.goal_id, settlement.abandon_landing, ref, seen, reason)
+    if not turn.result.lands_files:
+        return await ledger.change(ref.goal_id, settlement.write_back, ref, None)
+    if turn.draft and tip.checked_out_in:
+        raise Delay(
+            f"Writeback waits, because {goal.branch} is checked out in {tip.checked_out_in}. "
+            "Switch to another branch there."
+        )
+    landing = seen or turn.draft or Draft(commit=turn.base, base=turn.base)
+    checked_by = turn.checked_by
+    if landing.base != tip.commit:
+        if not turn.rebasing:
+            await ledger.change(ref.goal_id, settlement.begin_rebase, ref, seen)
+            return None
+        rebased = await _rebase(site, ref, goal, turn, tip)
+        if rebased is None:
+            return None
+        landing, checked_by = rebased
+    if not await ledger.change(ref.goal_id, settlement.record_landing, ref, seen, landing, checked_by):
+        return None
+    if landing.base != turn.base and await branch.tip() != tip:
+        return None  # The checks took a while, and the owner has used the branch meanwhile.
+    await branch.advance(landing, turn.draft)
+    return await ledger.change(ref.goal_id, settlement.write_back, ref, landing)
+
+
+async def _rebase(site: Site, ref: TurnRef, goal: Goal, turn: Turn, tip: Tip) -> tuple[Draft, list[str]] | None:
+    """The Turn's work on top of the tip, with the checks that passed on it there."""
+
+    async def abandon(what: str, output: str = "") -> None:
+        reason = f"Other work landed on {goal.branch} first, and {what}."
+        await site.ledger.change(ref.goal_id, settlement.abandon_landing, ref, turn.landing, reason, output)
+
+    assert turn.result
+    commands = await site.ledger.read(ref.goal_id, settlement.checks_for, turn)
+    async with site.workspace(goal, turn) as space:
+        assert space.worktree
+        await space.reset(tip.commit)
+        try:
+            if turn.draft:
+                await space.worktree.apply(turn.draft)
+        except MergeConflict as conflict:
+            await abandon(f"this Turn's changes conflict with it in {conflict}")
+            return None
+        draft = await snapshot(site, space, turn, tip.commit, turn.result.summary)
+        landing = draft or Draft(commit=tip.commit, base=tip.commit)
+        runs = await judge(site, space, landing.commit, commands)
+    if runs and not runs[-1].passed:
+        await abandon(f"with both together the check {runs[-1].verdict}", runs[-1].output)
+        return None
+    return None if runs is None else (landing, commands)

@@ -1,0 +1,23 @@
+"""`--agent-command`: any command line. It gets the TurnEnvelope on stdin, and may write a result file."""
+
+from dataclasses import replace
+
+from turnkeeper.agents.launch import Launch, read_result
+from turnkeeper.core.execution import Failure
+from turnkeeper.core.result import TurnResult
+
+_HOW_TO_REPORT = """\
+To report, write JSON such as {"outcome": "done", "summary": "...", "todos": [{"title": "..."}]} to the file
+that $TURNKEEPER_RESULT names. With no file, exit code 0 reports done, or no_followup on a replan."""
+
+
+async def run(launch: Launch) -> TurnResult | Failure:
+    paths = {"TURNKEEPER_PROMPT": launch.save_prompt(_HOW_TO_REPORT), "TURNKEEPER_RESULT": launch.result_path}
+    shell = replace(launch.shell, env=launch.shell.env | {name: str(path) for name, path in paths.items()})
+    envelope = launch.save("envelope.json", launch.decision.envelope().model_dump_json() + "\n")
+    with envelope.open("rb") as stdin:
+        ending = await shell.run(launch.agent.command, launch.log.write, stdin=stdin.fileno())
+    report = read_result(launch.result_path)
+    if isinstance(report, TurnResult) or (report and ending != "interrupted"):
+        return report
+    return launch.default_claim() if ending == 0 else launch.failure(ending)

@@ -1,0 +1,53 @@
+"""What the agents that print one JSON event a line have in common."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from typing import TypeVar
+
+from pydantic import BaseModel, ValidationError
+
+from turnkeeper.core.result import REPLAN_CLAIMS, WORK_CLAIMS
+from turnkeeper.workspace.processes import Sink
+
+MAX_LINE_BYTES = 8 << 20
+E = TypeVar("E", bound=BaseModel)
+
+
+def events(model: type[E], handle: Callable[[E], None], log: Sink | None = None) -> Sink:
+    """A sink that reads each line as an event. One that is too long, or is no such event, is passed over."""
+    pending = bytearray()
+
+    def feed(chunk: bytes) -> None:
+        if log:
+            log(chunk)
+        *ended, rest = chunk.split(b"\n")
+        for part in ended:
+            pending.extend(part)
+            event = None
+            with suppress(ValidationError):
+                event = model.model_validate_json(pending) if pending.startswith(b"{") else None
+            pending.clear()
+            if event:
+                handle(event)
+        if len(pending) < MAX_LINE_BYTES:
+            pending.extend(rest)
+
+    return feed
+
+
+def result_schema(is_replan: bool) -> dict[str, object]:
+    """The result's JSON Schema, in the strict form: every property is required, and there are no others."""
+
+    def record(**properties: object) -> dict[str, object]:
+        return {"type": "object", "properties": properties, "required": [*properties], "additionalProperties": False}
+
+    text, maybe_text = {"type": "string"}, {"type": ["string", "null"]}
+    todo = record(title=text, detail=text, priority={"type": ["integer", "null"]})
+    return record(
+        outcome={"type": "string", "enum": REPLAN_CLAIMS if is_replan else WORK_CLAIMS},
+        summary=text,
+        todos={"type": "array", "items": todo},
+        skip={"type": "array", "items": text},
+        question=maybe_text,
+        retry_at={**maybe_text, "description": "An RFC 3339 time with its offset, for the outcome wait."},
+    )

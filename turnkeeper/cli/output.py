@@ -1,0 +1,61 @@
+"""How every command reaches the SDK, and how it prints."""
+
+import json
+import sys
+from collections.abc import Awaitable, Callable
+from typing import TYPE_CHECKING, Annotated, NoReturn, TypeVar
+
+import typer
+
+from turnkeeper.core.text import one_line, printable
+
+if TYPE_CHECKING:
+    from turnkeeper.client.keeper import Keeper
+
+T = TypeVar("T")
+Json = Annotated[bool, typer.Option("--json", help="Print one JSON value.")]
+GoalId = Annotated[str, typer.Argument(metavar="GOAL")]
+
+
+def call(work: Callable[["Keeper"], Awaitable[T]], *, logs: bool = False) -> T:
+    """Run `work` with the SDK. `logs` is for the commands that host a worker."""
+    import asyncio
+
+    from turnkeeper.client.keeper import connect
+
+    async def connected() -> T:
+        async with connect() as keeper:
+            return await work(keeper)
+
+    if logs:
+        from turnkeeper.logs import log_to_stderr
+
+        log_to_stderr()
+    return asyncio.run(connected())
+
+
+def say(text: str) -> None:
+    """Print text that may be a user's or an agent's, so that the terminal only shows it."""
+    encoding = sys.stdout.encoding
+    print(printable(text).encode(encoding, "backslashreplace").decode(encoding), flush=True)
+
+
+def emit(value: object) -> None:
+    from pydantic_core import to_json
+
+    print(to_json(value, ensure_ascii=True).decode().replace("\x7f", "\\u007f"), flush=True)
+
+
+def report(as_json: bool, value: object, text: str) -> None:
+    if as_json:
+        emit(value)
+    else:
+        say(text)
+
+
+def fail(code: str, message: str, exit_code: int) -> NoReturn:
+    message = one_line(message, 1000)
+    if "--json" in sys.argv or sys.argv[1:2] in (["quota"], ["turn"]):
+        print(json.dumps({"error": {"code": code, "message": message}}))
+    print(f"error: {message}", file=sys.stderr)
+    sys.exit(exit_code)

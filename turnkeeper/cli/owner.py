@@ -1,0 +1,60 @@
+"""Commands with which the owner steers a Goal."""
+
+from typing import Annotated
+
+import typer
+
+from turnkeeper.cli.output import GoalId, Json, call, report
+
+
+def add_todo(
+    goal: GoalId,
+    title: str,
+    detail: Annotated[str, typer.Option(metavar="TEXT", help="More words for the agent.")] = "",
+    priority: Annotated[int, typer.Option(metavar="N", help="A lower number runs first.")] = 2,
+    check: Annotated[str | None, typer.Option(metavar="CMD", help="Must pass for it to be done.")] = None,
+    as_json: Json = False,
+) -> None:
+    """Add a Todo. It reopens a Goal that has ended."""
+    todo = call(lambda keeper: keeper.goal(goal).add_todo(title, detail=detail, priority=priority, check=check))
+    report(as_json, todo, f"Added {todo.todo_id}.")
+
+
+def skip_todo(
+    goal: GoalId,
+    todo_id: str,
+    reason: Annotated[str, typer.Option(metavar="TEXT")] = "The owner skipped it.",
+    as_json: Json = False,
+) -> None:
+    """Drop a Todo. A Turn that is working on it ends uncharged."""
+    report(as_json, call(lambda keeper: keeper.goal(goal).skip_todo(todo_id, reason)), f"Skipped {todo_id}.")
+
+
+def answer(goal: GoalId, gate_id: str, text: str, as_json: Json = False) -> None:
+    """Answer a Gate. The answer reaches the next prompt."""
+    report(as_json, call(lambda keeper: keeper.goal(goal).answer(gate_id, text)), f"Answered {gate_id}.")
+
+
+def note(goal: GoalId, text: str, as_json: Json = False) -> None:
+    """Leave a note for the next Turn alone."""
+    call(lambda keeper: keeper.goal(goal).note(text))
+    report(as_json, {"goal_id": goal, "note": text}, "The next Turn will get the note.")
+
+
+def stop(goal: GoalId, as_json: Json = False) -> None:
+    """End a Goal's agents, and hold its finished work until resume."""
+    decision = call(lambda keeper: keeper.goal(goal).stop())
+    report(as_json, decision, decision.reason)
+
+
+def resume(goal: GoalId, as_json: Json = False) -> None:
+    """Lift a stop or a stall, and settle what was held. It launches no agent."""
+    decision = call(lambda keeper: keeper.goal(goal).resume(), logs=True)
+    hint = f"\nCarry on with: turnkeeper run --goal {goal}" if decision.should_run else ""
+    report(as_json, decision, f"{decision.action}: {decision.reason}{hint}")
+
+
+def down(as_json: Json = False) -> None:
+    """Stop the embedded Temporal server. Nothing is lost, and it starts again when needed."""
+    stopped = call(lambda keeper: keeper.down())
+    report(as_json, {"stopped": stopped}, "Stopped the server." if stopped else "The server was not running.")

@@ -1,0 +1,160 @@
+"""`run`, `goal create` and `worker`."""
+
+from collections.abc import Awaitable, Callable
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from turnkeeper.cli.output import Json, call, report, say
+from turnkeeper.cli.reports import describe
+
+if TYPE_CHECKING:
+    import asyncio
+
+    from turnkeeper.client.goal import GoalHandle, Preflight
+    from turnkeeper.client.keeper import Keeper
+
+EXAMPLES = """\b
+turnkeeper run "Make the parser accept dates" --agent codex --check "pytest -q"
+turnkeeper run --goal GOAL      # carry on, after a crash or anything else
+
+Exit codes: 0 the Goal ended; 1 error; 2 bad input; 3 stopped, halted or waiting."""
+
+
+def _option(metavar: str, help: str) -> Any:
+    return typer.Option(metavar=metavar, help=help)
+
+
+def run(
+    context: typer.Context,
+    objective: Annotated[str | None, typer.Argument(metavar="[OBJECTIVE]")] = None,
+    goal: Annotated[str | None, _option("ID", "By default it comes from the folder and the objective.")] = None,
+    todo: Annotated[list[str] | None, _option("TEXT", "A Todo. Repeat it for more.")] = None,
+    agent: Annotated[str | None, _option("NAME", "codex")] = None,
+    agent_command: Annotated[str | None, _option("CMD", "Any command line as the agent.")] = None,
+    model: Annotated[str | None, _option("NAME", "The model that the agent is to use.")] = None,
+    check: Annotated[str | None, _option("CMD", "Must pass after every Turn.")] = None,
+    done_when: Annotated[str | None, _option("CMD", "Must pass for the Goal to end. [default: --check]")] = None,
+    setup: Annotated[str | None, _option("CMD", "Prepares each new workspace.")] = None,
+    in_place: Annotated[bool | None, typer.Option("--in-place", help="Work in this folder, with no git.")] = None,
+    no_replan: Annotated[bool | None, typer.Option("--no-replan/--replan", help="Do only the given Todos.")] = None,
+    quota: Annotated[str | None, _option("N/TIME", "Settled Turns in a rolling window. [default: 200/24h]")] = None,
+    max_launches: Annotated[int | None, _option("N", "[default: 100, or 3 for each of your Todos]")] = None,
+    max_tokens: Annotated[int | None, _option("N", "Tokens, over all launches.")] = None,
+    max_cost: Annotated[str | None, _option("USD", "Cost, over all launches.")] = None,
+    max_time: Annotated[str | None, _option("TIME", "Agent time, over all launches. [default: 12h]")] = None,
+    turn_timeout: Annotated[str | None, _option("TIME", "For each agent, check and set-up. [default: 60m]")] = None,
+    detach: Annotated[bool | None, typer.Option("--detach/--no-detach", help="Run in the background.")] = None,
+    no_wait: Annotated[bool | None, typer.Option("--no-wait/--wait", help="Return once nothing can run.")] = None,
+    as_json: Json = False,
+) -> None:
+    """Create a Goal unless it exists, and drive it until it ends."""
+    others = ("objective", "goal", "todo", "detach", "no_wait", "as_json")
+    options = {name: value for name, value in context.params.items() if name not in others}
+    only_create = context.info_name == "create"
+
+    async def work(keeper: "Keeper") -> int:
+        handle = await keeper.create_goal(
+            objective, goal_id=goal, todos=todo or (), require_agent=not only_create, **options
+        )
+        tell = teller(as_json, handle.goal_id)
+        for change in handle.changes:
+            tell(f"Changed {change}")
+        if only_create:
+            status = await handle.status(todo_limit=None if as_json else 10)
+            report(as_json, status, describe(status))
+            return 0
+        assert handle.filed
+        wait = not (handle.filed.no_wait if no_wait is None else no_wait)
+        return await _run(keeper, handle, as_json, wait, handle.filed.detach if detach is None else detach)
+
+    raise typer.Exit(call(work, logs=not only_create or as_json))
+
+
+def teller(as_json: bool, goal_id: str) -> Callable[[str], None]:
+    """Progress goes to stdout, unless that is kept for the one JSON value."""
+    if not as_json:
+        return say
+    from turnkeeper.logs import log
+
+    return lambda line: log.info(line, goal=goal_id)
+
+
+def _warnings(found: "Preflight") -> list[str]:
+    lines = []
+    if paths := found.uncommitted:
+        more = f" and {len(paths) - 10} more" if len(paths) > 10 else ""
+        lines.append(f"The Goal will not see these uncommitted files: {', '.join(paths[:10])}{more}")
+    if found.failing_check:
+        lines.append(
+            f"Before any work, the check {found.failing_check.verdict}. Nothing lands until it passes. If that "
+            "will take several Turns, give it as --done-when; if the workspace lacks something, add --setup."
+        )
+    return lines
+
+
+async def _run(keeper: "Keeper", goal: "GoalHandle", as_json: bool, wait: bool, detach: bool) -> int:
+    import asyncio
+
+    from turnkeeper.cli.story import telling
+
+    tell = teller(as_json, goal.goal_id)
+    starting = asyncio.ensure_future(keeper.temporal_ui())  # The server starts while the check runs.
+    try:
+        found = await goal.preflight()
+    finally:
+        await asyncio.wait([starting])
+        starting.exception()
+    ui = starting.result()
+    tell(f"Goal {goal.goal_id} works " + (f"on the branch {found.branch}" if found.branch else f"in {found.folder}"))
+    for line in ([f"Temporal UI: {ui}"] if ui else []) + _warnings(found):
+        tell(line)
+    if detach:
+        pid, log = await goal.detach(wait=wait)
+        facts = {**dict(await goal.status()), "pid": pid, "log": log, "temporal_ui": ui}
+        report(as_json, facts, f"Running as process {pid}. Follow it with: turnkeeper status {goal.goal_id}")
+        return 0
+    async with telling(goal, tell):
+        await _until_signalled(lambda drain: goal.run(wait=wait, drain=drain), tell)
+    status = await goal.status(todo_limit=None if as_json else 0)
+    ended = status.action == "terminal_no_followup"
+    hint = f"\nMerge   git merge {status.branch}" if ended and status.branch else ""
+    report(as_json, {**dict(status), "temporal_ui": ui}, f"\n{describe(status)}{hint}")
+    return 0 if ended else 3
+
+
+async def _until_signalled(work: Callable[["asyncio.Event"], Awaitable[object]], tell: Callable[[str], None]) -> None:
+    """The first Ctrl-C lets the running Turn finish. A second one, or SIGTERM, ends it at once."""
+    import asyncio
+    import signal
+
+    drain, loop = asyncio.Event(), asyncio.get_running_loop()
+    task = asyncio.ensure_future(work(drain))
+
+    def end_at_once() -> None:
+        if not task.cancelling():
+            task.cancel()
+
+    def on_interrupt() -> None:
+        if drain.is_set():
+            end_at_once()
+        else:
+            drain.set()
+            tell("Finishing the running Turn. Press Ctrl-C again to end it at once.")
+
+    loop.add_signal_handler(signal.SIGINT, on_interrupt)
+    loop.add_signal_handler(signal.SIGTERM, end_at_once)
+    await asyncio.wait([task])
+    if not task.cancelled():
+        task.result()
+
+
+def worker() -> None:
+    """Carry on every Goal that has been started, and settle every Turn that is owed, until interrupted."""
+
+    async def work(keeper: "Keeper") -> None:
+        ui = await keeper.temporal_ui()
+        say(f"Serving the Goals of {keeper.home}" + f"\nTemporal UI: {ui}" * bool(ui))
+        await _until_signalled(keeper.serve, say)
+
+    call(work, logs=True)

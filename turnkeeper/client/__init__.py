@@ -1,0 +1,1 @@
+"""The SDK. The command line is a thin caller of it."""

@@ -1,0 +1,218 @@
+"""One Goal, for its owner."""
+
+import asyncio
+import subprocess
+import sys
+from collections.abc import AsyncIterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from turnkeeper.activities.goal_checks import check_baseline, give_verdict, needs_baseline
+from turnkeeper.client.session import Session, refuse_inside_turn
+from turnkeeper.client.turn import TurnHandle
+from turnkeeper.core import frontier, settlement, steering
+from turnkeeper.core.agenda import ref_of
+from turnkeeper.core.books import Books
+from turnkeeper.core.envelope import Decision
+from turnkeeper.core.errors import BadInput
+from turnkeeper.core.events import Entry
+from turnkeeper.core.models import CheckRun, Gate, Goal
+from turnkeeper.core.refs import TurnRef
+from turnkeeper.core.spec import DEFAULT_PRIORITY, NewTodo, Options, Remark
+from turnkeeper.core.status import Status, TodoView, status
+from turnkeeper.core.values import checked_id, parse
+from turnkeeper.workspace import git
+
+# The agent id of a Turn that a program starts without naming one.
+DEFAULT_AGENT_ID = "sdk"
+_FOLLOW_SECONDS = 0.1
+
+
+@dataclass(frozen=True)
+class Preflight:
+    """What the owner should know before walking away."""
+
+    branch: str | None
+    folder: Path
+    uncommitted: list[str]
+    failing_check: CheckRun | None
+
+
+@dataclass(frozen=True)
+class TurnLogs:
+    number: int
+    effect_id: str
+    files: list[Path]
+
+
+class GoalHandle:
+    def __init__(
+        self, session: Session, goal_id: str, changes: Sequence[str] = (), filed: Options | None = None
+    ) -> None:
+        self.goal_id = goal_id
+        # What `create_goal` changed in a Goal that already existed, and the `turnkeeper.toml` that it read.
+        self.changes, self.filed = list(changes), filed
+        self._session, self._site, self._ledger = session, session.site, session.ledger
+
+    async def status(self, *, todo_limit: int | None = None) -> Status:
+        """With a `todo_limit`, only that many Todos of each state are listed."""
+        return await self._ledger.read(self.goal_id, status, self._session.settings.workspace, todo_limit)
+
+    async def todo(self, todo_id: str) -> TodoView:
+        return await self._ledger.read(self.goal_id, lambda books: TodoView.of(books.todo(todo_id)))
+
+    async def should_run(self, turn_id: str | None = None, *, agent_id: str | None = None) -> Decision:
+        """The Decision. With a `turn_id` it admits a self-driven Turn; with none it writes nothing."""
+        if turn_id is not None:
+            return await self.turn(turn_id, agent_id=agent_id).should_run()
+        if agent_id is not None:
+            checked_id("agent", agent_id)
+        return await self._ledger.read(self.goal_id, self._site.describe, agent_id)
+
+    def turn(self, turn_id: str, *, agent_id: str | None = None) -> TurnHandle:
+        agent_id = checked_id("agent", DEFAULT_AGENT_ID if agent_id is None else agent_id)
+        return TurnHandle(self._session, TurnRef(self.goal_id, agent_id, checked_id("Turn", turn_id)))
+
+    async def start_turn(self, turn_id: str, *, agent_id: str | None = None) -> TurnHandle:
+        """Start one Turn of the Goal's own agent. The same id again is the same Turn."""
+        from turnkeeper.worker.reconciler import start_turn
+
+        turn = self.turn(turn_id, agent_id=agent_id)
+        goal = await self._ready()
+        await start_turn(await self._session.runtime(), goal, turn.ref, launch=True)
+        return turn
+
+    async def preflight(self) -> Preflight:
+        """Run `--check` once on the untouched code, unless that has been done. `run` begins with this."""
+        goal = await self._ready()
+        checkout, baseline = goal.place.checkout, goal.baseline
+        is_news = baseline and not baseline.passed and not goal.done_todos
+        return Preflight(
+            goal.branch,
+            goal.place.folder,
+            await git.uncommitted(checkout) if checkout and checkout.is_dir() else [],
+            baseline if is_news else None,
+        )
+
+    async def _ready(self) -> Goal:
+        refuse_inside_turn()
+        goal = await self._ledger.goal(self.goal_id)
+        if goal.spec.chosen_agent is None:
+            raise BadInput(f"Goal {self.goal_id} is self-driven. To run it, give --agent or --agent-command.")
+        if needs_baseline(goal):
+            await check_baseline(self._site, goal)
+            goal = await self._ledger.goal(self.goal_id)
+        return goal
+
+    async def run(self, *, wait: bool = True, drain: asyncio.Event | None = None) -> Decision:
+        """Run Turns until the Goal ends, halts or is stopped, and return that Decision.
+
+        Without `wait` it returns as soon as nothing can run. Setting `drain` lets the running Turn finish
+        and then returns. Cancelling ends the agent at once, and a later `run` carries on.
+        """
+        from turnkeeper.worker.standing import run_goal
+
+        goal = await self._ready()
+        await give_verdict(self._site, self.goal_id)  # The owner may have mended the branch by hand.
+        runtime = await self._session.runtime()
+        await self._ledger.change(self.goal_id, steering.start)
+        await run_goal(runtime, goal, wait=wait, drain=drain or asyncio.Event())
+        return await self.should_run()
+
+    async def detach(self, *, wait: bool = True) -> tuple[int, Path]:
+        """Carry on in a process of its own, with this one's environment. Returns its id and its log."""
+        settings, goal = self._session.settings, await self._ready()
+        log = settings.goal_folder(goal) / "run.log"
+        log.parent.mkdir(parents=True, exist_ok=True)
+        command = [sys.executable, "-Pm", "turnkeeper", "run", f"--goal={self.goal_id}", "--no-detach"]
+        with log.open("ab") as output:
+            process = subprocess.Popen(
+                [*command, "--wait" if wait else "--no-wait"],
+                stdin=subprocess.DEVNULL,
+                stdout=output,
+                stderr=output,
+                env=settings.environment(),
+                start_new_session=True,
+            )
+        return process.pid, log
+
+    async def add_todo(
+        self, title: str, *, detail: str = "", priority: int = DEFAULT_PRIORITY, check: str | None = None
+    ) -> TodoView:
+        refuse_inside_turn()
+        todo = parse(NewTodo, {"title": title, "detail": detail, "priority": priority, "check": check}, "Bad Todo")
+        return TodoView.of(await self._ledger.change(self.goal_id, frontier.add_todo, todo))
+
+    async def skip_todo(self, todo_id: str, reason: str = "The owner skipped it.") -> TodoView:
+        refuse_inside_turn()
+        return TodoView.of(await self._ledger.change(self.goal_id, frontier.skip_todo, todo_id, _remark(reason)))
+
+    async def answer(self, gate_id: str, text: str) -> Gate:
+        refuse_inside_turn()
+        return await self._ledger.change(self.goal_id, steering.answer, gate_id, _remark(text))
+
+    async def note(self, text: str) -> None:
+        """Leave a note for the next Turn alone."""
+        refuse_inside_turn()
+        await self._ledger.change(self.goal_id, steering.leave_note, _remark(text))
+
+    async def stop(self) -> Decision:
+        """End running agents and hold every Turn that has a result, until `resume`."""
+        refuse_inside_turn()
+        await self._ledger.change(self.goal_id, steering.stop)
+        return await self.should_run()
+
+    async def resume(self) -> Decision:
+        """Lift a stop or a stall, and settle the Turns that were held. It launches no agent."""
+
+        def lift(books: Books) -> list[TurnRef]:
+            steering.resume(books)
+            return [ref_of(books, turn) for turn in books.unfinished() if turn.owes_steps]
+
+        refuse_inside_turn()
+        for ref in await self._ledger.change(self.goal_id, lift):
+            await TurnHandle(self._session, ref).submit()
+        await give_verdict(self._site, self.goal_id)
+        return await self.should_run()
+
+    async def void(self, effect_id: str) -> bool:
+        """Refund one debit. False if it had been refunded before."""
+        refuse_inside_turn()
+        return await self._ledger.change(self.goal_id, settlement.void, effect_id)
+
+    async def position(self) -> int:
+        """The number of the Goal's latest event."""
+        await self._ledger.goal(self.goal_id)
+        return (await self._ledger.positions())[self.goal_id]
+
+    async def events(self, *, after: int = 0, until: asyncio.Event | None = None) -> AsyncIterator[Entry]:
+        """The Goal's history, and then each event as it happens. Once `until` is set, it ends when caught up."""
+        await self._ledger.goal(self.goal_id)
+        while True:
+            is_last = until is not None and until.is_set()
+            entries = await self._ledger.entries(self.goal_id, after)
+            for entry in entries:
+                after = entry.seq
+                yield entry
+            if not entries and is_last:
+                return
+            if not (until and until.is_set()):
+                await asyncio.sleep(0 if len(entries) > 500 else _FOLLOW_SECONDS)
+
+    async def logs(self, turn: str | None = None, *, last: int = 1) -> list[TurnLogs]:
+        """The log files of the latest Turns, or of the one with that number, Turn id or `effect_id`."""
+        goal, turns = await self._ledger.read(
+            self.goal_id, lambda books: (books.goal, books.turns(books.goal.turns if turn else last))
+        )
+        if turn and not (turns := [t for t in turns if turn in (str(t.number), t.turn_id, t.effect_id)]):
+            raise BadInput(f"Goal {self.goal_id} has no Turn {turn!r}.")
+        found = []
+        for each in reversed(turns):
+            folder = self._session.settings.turn_folder(goal, each.number)
+            files = [folder / f"{name}.log" for name in ("setup", "agent", "check")]
+            found.append(TurnLogs(each.number, each.effect_id, [file for file in files if file.exists()]))
+        return found
+
+
+def _remark(text: str) -> str:
+    return parse(Remark, {"text": text}, "Bad input").text

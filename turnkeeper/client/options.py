@@ -1,0 +1,90 @@
+"""From what the owner typed, and `turnkeeper.toml`, to a Goal's id, place and settings."""
+
+import hashlib
+import os
+import re
+import tomllib
+import unicodedata
+from datetime import timedelta
+from decimal import Decimal
+from pathlib import Path
+from typing import TypedDict
+
+from turnkeeper.core.errors import BadInput, CannotRun
+from turnkeeper.core.models import Place
+from turnkeeper.core.spec import GoalSpec, Options
+from turnkeeper.core.values import parse
+from turnkeeper.workspace.git import Git
+from turnkeeper.workspace.workspace import can_run, program_of
+
+CONFIG_NAME = "turnkeeper.toml"
+MAX_CONFIG_BYTES = 4 << 20
+
+
+class GoalOptions(TypedDict, total=False):
+    """The options of `turnkeeper run`, as keywords. None means not given."""
+
+    agent: str | None
+    agent_command: str | None
+    model: str | None
+    check: str | None
+    done_when: str | None
+    setup: str | None
+    in_place: bool | None
+    no_replan: bool | None
+    quota: str | None
+    max_launches: int | None
+    max_tokens: int | None
+    max_cost: Decimal | float | str | None
+    max_time: timedelta | str | None
+    turn_timeout: timedelta | str | None
+
+
+def project_folder(start: Path) -> Path:
+    """The nearest folder with a `turnkeeper.toml`, within the repository; else `start`."""
+    for folder in (start, *start.parents):
+        if (folder / ".git").exists():
+            inside = [f for f in (start, *start.parents) if f.is_relative_to(folder)]
+            return next((f for f in inside if (f / CONFIG_NAME).is_file()), start)
+    return start
+
+
+def read_config(folder: Path) -> Options:
+    path = folder / CONFIG_NAME
+    if not path.is_file():
+        return Options()
+    if path.stat().st_size > MAX_CONFIG_BYTES:
+        raise BadInput(f"{path} is larger than {MAX_CONFIG_BYTES >> 20} MiB.")
+    try:
+        table = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+    except UnicodeDecodeError:
+        raise BadInput(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
+    except (tomllib.TOMLDecodeError, RecursionError) as error:
+        raise BadInput(f"{path} is not valid TOML: {error}") from None
+    settings = {name.replace("-", "_"): value for name, value in table.items()}
+    if len(settings) < len(table):
+        raise BadInput(f"{path} gives a setting twice, once with '-' and once with '_'.")
+    return parse(Options, settings, str(path))
+
+
+def default_goal_id(folder: Path, subject: str) -> str:
+    """The same words in the same folder name the same Goal."""
+    letters = unicodedata.normalize("NFKD", subject.lower()).encode("ascii", "ignore").decode()
+    words = "-".join(re.findall(r"[a-z0-9]+", letters)[:5])[:32].strip("-")
+    digest = hashlib.sha256(os.fsencode(folder) + b"\0" + subject.encode()).hexdigest()
+    return f"{words or 'goal'}-{digest[:6]}"
+
+
+async def refuse_missing_agent(spec: GoalSpec, place: Place, head: str | None) -> None:
+    agent = spec.chosen_agent
+    program = agent and (program_of(agent.command) if agent.command else agent.kind)
+    if not program or (spec.setup and agent and agent.command and not program.startswith("/")):
+        return  # The set-up may be what provides it.
+    if not await can_run(program, place.folder):
+        raise CannotRun(f"The agent program {program!r} was not found, or is not executable.")
+    is_relative = "/" in program and not program.startswith("/")
+    if head and is_relative and await Git(place.folder).maybe("cat-file", "-e", f"{head}:./{program}") is None:
+        raise CannotRun(
+            f"The agent program {program!r} is not committed, so a Turn's worktree would not have it. "
+            "Give its full path."
+        )

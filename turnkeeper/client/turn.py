@@ -1,0 +1,86 @@
+"""One Turn: for a program that started it, or for the host that drives it."""
+
+from collections.abc import Mapping
+
+from turnkeeper.activities.admit import admit_self_driven
+from turnkeeper.activities.drafts import prepare, snapshot
+from turnkeeper.activities.goal_checks import check_baseline, give_verdict, needs_baseline
+from turnkeeper.client.session import Session, refuse_inside_turn
+from turnkeeper.core import execution, settlement
+from turnkeeper.core.envelope import Decision
+from turnkeeper.core.errors import BadInput, MalformedResult, OutOfOrder
+from turnkeeper.core.models import Goal
+from turnkeeper.core.refs import TurnRef
+from turnkeeper.core.result import TurnResult
+from turnkeeper.core.values import parse
+
+
+class TurnHandle:
+    def __init__(self, session: Session, ref: TurnRef) -> None:
+        self.ref = ref
+        self._session, self._site, self._ledger = session, session.site, session.ledger
+
+    async def decision(self) -> Decision:
+        """Where the Turn stands. It writes nothing."""
+        return await self._ledger.read(self.ref.goal_id, self._site.describe, self.ref.agent_id, self.ref.turn_id)
+
+    async def result(self) -> Decision:
+        """Wait for a started Turn: `settled` or `closed`, with its `outcome`; or why it did not run."""
+        refuse_inside_turn()
+        goal = await self._ledger.goal(self.ref.goal_id)
+        decision = await self.decision()
+        if decision.lease_expires_at or goal.spec.chosen_agent is None:
+            return decision  # It is self-driven, so only its host can move it on.
+        return await self._finish(goal, launch=True)
+
+    async def should_run(self) -> Decision:
+        """Admit this as a self-driven Turn if it may run. Asked again, it renews the lease."""
+        refuse_inside_turn()
+        goal = await self._ledger.goal(self.ref.goal_id)
+        if goal.turns == 0 and needs_baseline(goal):
+            await check_baseline(self._site, goal)
+        if goal.spec.no_replan:
+            await give_verdict(self._site, goal.goal_id)
+        return await admit_self_driven(self._site, self.ref)
+
+    async def submit(self, result: TurnResult | Mapping[str, object] | None = None) -> Decision:
+        """Store a self-driven Turn's result and settle it. With no result, settle the stored one."""
+        refuse_inside_turn()
+        if result is not None:
+            await self._store(parse(TurnResult, result, "The result is malformed", MalformedResult))
+        goal, turn = await self._site.state(self.ref)
+        if turn.result is None and not turn.ending:
+            raise OutOfOrder(f"Turn {turn.turn_id} of Goal {goal.goal_id} has no result yet. Give --result.")
+        return await self._finish(goal, launch=False)
+
+    async def _store(self, result: TurnResult) -> None:
+        site, ref = self._site, self.ref
+        async with site.exclusively(*await site.state(ref)):
+            if not await self._ledger.read(ref.goal_id, execution.takes_result, ref, result):
+                return
+            goal, turn = await site.state(ref)
+            async with site.workspace(goal, turn) as space:
+                turn = await prepare(site, ref, space, turn)
+                draft = await snapshot(site, space, turn, turn.base, result.summary)
+                await self._ledger.change(ref.goal_id, execution.submit, ref, result, draft)
+
+    async def spend(self, *, todo_id: str | None = None, replan_obligation_id: str | None = None) -> bool:
+        """Finish a Turn that owes only its spend. True if this call led to the debit."""
+        refuse_inside_turn()
+        if (todo_id is None) == (replan_obligation_id is None):
+            raise BadInput("Give one of --todo-id and --replan-obligation-id.")
+        ref = self.ref
+        goal, turn = await self._site.state(ref)
+        async with self._site.exclusively(goal, turn):
+            owed = await self._ledger.read(ref.goal_id, settlement.owes_spend, ref, todo_id, replan_obligation_id)
+            decision = await self._finish(goal, launch=False)
+        return owed and decision.settlement is not None and not decision.settlement.remaining
+
+    async def _finish(self, goal: Goal, *, launch: bool) -> Decision:
+        if not goal.stop_reason:
+            from turnkeeper.worker.reconciler import finish_turn
+
+            await finish_turn(await self._session.runtime(), goal, self.ref, launch=launch, wait=launch)
+            if goal.spec.no_replan:
+                await give_verdict(self._site, goal.goal_id)
+        return await self.decision()

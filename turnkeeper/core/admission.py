@@ -1,0 +1,59 @@
+"""How a Turn begins, and how a lease keeps or loses its place."""
+
+from turnkeeper.core import events as ev
+from turnkeeper.core.books import Books, turn_of
+from turnkeeper.core.decision import Ruling, decide
+from turnkeeper.core.models import Turn
+from turnkeeper.core.refs import TurnRef
+from turnkeeper.core.result import Usage
+
+
+def expire_leases(books: Books) -> None:
+    """Every transaction begins with this, so no rule ever meets a lapsed lease."""
+    for turn in books.unfinished():
+        if turn.lease_expires_at and turn.lease_expires_at <= books.now:
+            time = turn.lease_expires_at - (turn.metered_at or turn.lease_expires_at)
+            books.record(ev.UsageRecorded(effect_id=turn.effect_id, usage=Usage(), time=time))
+            reason = f"The lease of Turn {turn.turn_id} expired with no result."
+            books.record(ev.TurnClosed(effect_id=turn.effect_id, closure="expired", reason=reason))
+
+
+def admit(books: Books, ref: TurnRef, managed: bool) -> Ruling:
+    """Admit the Turn if the Decision allows it. For a known Turn, at most renew its lease."""
+    ruling = decide(books, ref.agent_id, ref.turn_id)
+    lease = None if managed else books.now + books.goal.spec.turn_timeout
+    if lease and ruling.turn and ruling.turn.lease_expires_at:
+        books.record(ev.LeaseRenewed(effect_id=ruling.turn.effect_id, lease_expires_at=lease))
+    if not ruling.admits:
+        return ruling
+    todo_id = ruling.todo.todo_id if ruling.todo else None
+    effect_id = f"{ref.goal_id}:{ref.agent_id}:{todo_id or ruling.obligation_id}:{ref.turn_id}"
+    books.record(
+        ev.TurnAdmitted(
+            effect_id=effect_id,
+            agent_id=ref.agent_id,
+            turn_id=ref.turn_id,
+            todo_id=todo_id,
+            obligation_id=ruling.obligation_id,
+            managed=managed,
+            slot=books.goal.next_slot,
+            lease_expires_at=lease,
+        )
+    )
+    if not managed:
+        books.record(ev.AgentLaunched(effect_id=effect_id, agent=ref.agent_id, launch=1))
+    return decide(books, ref.agent_id, ref.turn_id)
+
+
+def note_prepared(books: Books, ref: TurnRef, base: str) -> Turn:
+    turn = turn_of(books, ref)
+    if turn.remaining and turn.result is None and turn.base != base:
+        books.record(ev.WorkspacePrepared(effect_id=turn.effect_id, base=base))
+    return turn
+
+
+def replace_workspace(books: Books, ref: TurnRef, slot: int) -> None:
+    """Leave `slot` for good to the replaced attempt that still has it."""
+    turn = turn_of(books, ref)
+    if turn.remaining and turn.slot == slot:
+        books.record(ev.WorkspaceReplaced(effect_id=turn.effect_id, slot=books.goal.next_slot))

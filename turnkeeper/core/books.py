@@ -1,0 +1,71 @@
+"""The facts that a rule may read, and the one way in which it may change them."""
+
+from collections.abc import Collection
+from datetime import datetime
+from typing import Protocol
+
+from turnkeeper.core.errors import UnknownTurn
+from turnkeeper.core.events import Event
+from turnkeeper.core.models import Attempts, Gate, Goal, Todo, TodoState, Turn
+from turnkeeper.core.refs import TurnRef
+
+
+class Books(Protocol):
+    """One Goal at one moment, inside one transaction.
+
+    `record` takes effect at once on the Goal, on whatever is looked up by id, and on `unfinished`
+    and `open_gates`. The other searches see the transaction's starting point.
+    """
+
+    goal: Goal
+    now: datetime
+
+    def record(self, event: Event) -> None: ...
+
+    def put(self, row: Turn | Todo | Gate) -> None:
+        """Keep a new or changed row. Only the projection calls this."""
+
+    def turn(self, effect_id: str) -> Turn: ...
+
+    def todo(self, todo_id: str) -> Todo: ...
+
+    def gate(self, gate_id: str) -> Gate: ...
+
+    def find_turn(self, agent_id: str, turn_id: str) -> Turn | None: ...
+
+    def turns(self, limit: int) -> list[Turn]:
+        """The latest Turns, newest first."""
+
+    def unfinished(self) -> list[Turn]: ...
+
+    def open_gates(self) -> list[Gate]: ...
+
+    def todos(self, state: TodoState | None = None, limit: int | None = None) -> list[Todo]:
+        """Open ones come in the order in which they would run, and closed ones newest first."""
+
+    def titled(self, titles: Collection[str]) -> list[Todo]: ...
+
+    def next_todo(self, held: Collection[str]) -> Todo | None:
+        """The first ready Todo whose time has come."""
+
+    def next_todo_time(self) -> datetime | None:
+        """When the next ready Todo's time comes."""
+
+    def debits_since(self, start: datetime) -> int: ...
+
+    def debit_time(self, start: datetime, index: int) -> datetime | None:
+        """The time of one debit after `start`, counting from the oldest."""
+
+
+def turn_of(books: Books, ref: TurnRef) -> Turn:
+    turn = books.find_turn(ref.agent_id, ref.turn_id)
+    if turn is None:
+        raise UnknownTurn(
+            f"Goal {ref.goal_id} has admitted no Turn {ref.turn_id!r} for agent {ref.agent_id!r}. "
+            f"Ask first: turnkeeper quota should-run {ref.options}"
+        )
+    return turn
+
+
+def attempts_of(books: Books, todo_id: str | None) -> Attempts:
+    return books.todo(todo_id).attempts if todo_id else books.goal.replan

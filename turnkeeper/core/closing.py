@@ -1,0 +1,62 @@
+"""The ways in which a Turn ends uncharged."""
+
+from datetime import datetime, timedelta
+
+from turnkeeper.core import events as ev
+from turnkeeper.core.books import Books, attempts_of
+from turnkeeper.core.models import Closure, Draft, Turn
+from turnkeeper.core.text import one_line
+
+FIRST_WAIT = timedelta(minutes=1)
+LONGEST_BACKOFF = timedelta(hours=1)
+
+
+def close(
+    books: Books,
+    turn: Turn,
+    closure: Closure,
+    reason: str,
+    *,
+    feedback: str = "",
+    draft: Draft | None = None,
+    not_before: datetime | None = None,
+) -> None:
+    """`feedback` reaches the next prompt. Only `failed` counts against the Todo."""
+    event = ev.TurnClosed(
+        effect_id=turn.effect_id,
+        closure=closure,
+        reason=one_line(reason, 600),
+        feedback=feedback,
+        draft=draft,
+        not_before=not_before,
+    )
+    books.record(event)
+    if turn.todo_id:
+        ask_if_stalled(books, turn.todo_id)
+
+
+def fail(books: Books, turn: Turn, reason: str, output: str = "", draft: Draft | None = None) -> None:
+    close(books, turn, "failed", reason, feedback=f"{one_line(reason, 600)}\n{output}".strip(), draft=draft)
+
+
+def postpone(books: Books, turn: Turn, asked: datetime | None) -> None:
+    waits = attempts_of(books, turn.todo_id).waits
+    until = max(asked or books.now, books.now + backoff(FIRST_WAIT, waits))
+    close(books, turn, "released", f"The agent waits until {until:%Y-%m-%d %H:%M %Z}.", not_before=until)
+
+
+def backoff(first: timedelta, earlier_tries: int) -> timedelta:
+    return min(first * (1 << min(earlier_tries, 16)), LONGEST_BACKOFF)
+
+
+def open_gate(books: Books, todo_id: str | None, question: str) -> None:
+    books.record(ev.GateOpened(gate_id=f"gate-{books.goal.gates + 1}", todo_id=todo_id, question=question))
+
+
+def ask_if_stalled(books: Books, todo_id: str) -> None:
+    """With `--no-replan`, a Todo that would force a replan goes to the owner instead."""
+    todo = books.todo(todo_id)
+    if books.goal.spec.no_replan and todo.state == "stalled":
+        last = one_line(todo.attempts.feedback or todo.attempts.progress, 400)
+        question = f"{todo_id} is not done after {todo.attempts.turns} Turns. How should it go on? Last: {last}"
+        open_gate(books, todo_id, question)

@@ -1,0 +1,140 @@
+"""The Decision: should this Turn run? The first row that matches wins."""
+
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Literal
+
+from turnkeeper.core import limits
+from turnkeeper.core.books import Books
+from turnkeeper.core.models import Goal, Todo, Turn
+from turnkeeper.core.text import one_line
+
+Action = Literal["paused", "settled", "closed", "settle", "terminal_no_followup", "halted", "wait", "replan", "run"]
+# A Goal in one of these states stays there until its owner acts.
+AT_REST: tuple[Action, ...] = ("paused", "halted", "terminal_no_followup")
+
+
+@dataclass(frozen=True)
+class Ruling:
+    """A row of the table. `run` or `replan` with no `turn` is an offer to admit one."""
+
+    action: Action
+    reason: str
+    turn: Turn | None = None
+    todo: Todo | None = None
+    obligation_id: str | None = None
+    retry_at: datetime | None = None
+
+    @property
+    def admits(self) -> bool:
+        return self.turn is None and self.action in ("run", "replan")
+
+
+def decide(books: Books, agent_id: str | None = None, turn_id: str | None = None) -> Ruling:
+    """With no `turn_id` the Turn is a fresh one, and with no `agent_id` it is any agent's."""
+    goal = books.goal
+    turn = books.find_turn(agent_id, turn_id) if agent_id and turn_id else None
+    if goal.stop_reason:
+        reason = f"{goal.stop_reason} Carry on with: turnkeeper resume {goal.goal_id}"
+        return _about(books, turn, "paused", reason) if turn else Ruling("paused", reason)
+    if turn:
+        return _where_it_stands(books, turn)
+    for earlier in books.unfinished():
+        if earlier.owes_steps and agent_id in (None, earlier.agent_id):
+            return _where_it_stands(books, earlier)
+    if is_terminal(books) and not books.unfinished():
+        return Ruling("terminal_no_followup", f"No Todo is open, and `{goal.spec.final_check}` passed.")
+    if halt := limits.reached(goal) or getting_nowhere(books):
+        return Ruling("halted", halt)
+    if hold := limits.quota_hold(books) or limits.provider_hold(books):
+        return Ruling("wait", hold.reason, retry_at=hold.until)
+    if all(gate.todo_id for gate in books.open_gates()):
+        if why := _replan_due(books):
+            return Ruling("replan", why, obligation_id=f"replan-{goal.replans + 1}")
+        if todo := books.next_todo(held=[turn.todo_id for turn in books.unfinished() if turn.todo_id]):
+            return Ruling("run", f"{todo.todo_id} is ready.", todo=todo)
+    return _waiting(books)
+
+
+def _about(books: Books, turn: Turn, action: Action, reason: str) -> Ruling:
+    return Ruling(action, reason, turn, books.todo(turn.todo_id) if turn.todo_id else None, turn.obligation_id)
+
+
+def _where_it_stands(books: Books, turn: Turn) -> Ruling:
+    if turn.ending:
+        return _about(books, turn, "closed", turn.ending.reason)
+    if not turn.remaining:
+        return _about(books, turn, "settled", f"Turn {turn.turn_id} is settled.")
+    delay = f" {turn.delay}" if turn.delay else ""
+    if turn.result:
+        return _about(books, turn, "settle", f"Turn {turn.turn_id} owes {', '.join(turn.remaining)}.{delay}")
+    binding = turn.todo_id or turn.obligation_id
+    action: Action = "run" if turn.todo_id else "replan"
+    return _about(books, turn, action, f"Turn {turn.turn_id} holds {binding}.{delay}")
+
+
+def _is_covered(books: Books) -> bool:
+    goal = books.goal
+    if goal.open_todos or books.open_gates():
+        return False
+    if goal.spec.no_replan and (verdict := goal.current_verdict):
+        return verdict.run.passed
+    return goal.covered_version == goal.frontier_version
+
+
+def _all_skipped(goal: Goal) -> bool:
+    return goal.agent_skips > 0 and goal.done_todos == 0
+
+
+def is_terminal(books: Books) -> bool:
+    return _is_covered(books) and not _all_skipped(books.goal)
+
+
+def getting_nowhere(books: Books) -> str | None:
+    goal = books.goal
+    advice = f"Add a Todo (turnkeeper todo add {goal.goal_id} TITLE), or: turnkeeper resume {goal.goal_id}"
+    if _is_covered(books):
+        return f"The agent skipped every Todo. {advice}" if _all_skipped(goal) else None
+    if goal.spec.no_replan:
+        verdict = goal.current_verdict
+        return f"No Todo is open, but {verdict.run.verdict}. {advice}" if verdict else None
+    if goal.idle_replans < 2:
+        return None
+    failing = [todo for state in ("stalled", "ready") for todo in books.todos(state, 1)]
+    last = next((f"{t.todo_id}: {t.attempts.feedback}" for t in failing if t.attempts.feedback), None)
+    cause = f" Last failure: {one_line(text, 300)}" if (text := last or goal.replan.feedback) else ""
+    return f"Getting nowhere: two replans with no Todo done between them.{cause} {advice}"
+
+
+def awaits_verdict(books: Books) -> bool:
+    """Whether `--done-when` alone is to decide, now, if the Goal has ended."""
+    goal = books.goal
+    return goal.spec.no_replan and not (goal.stop_reason or goal.open_todos or books.unfinished())
+
+
+def _replan_due(books: Books) -> str | None:
+    goal = books.goal
+    held = any(turn.obligation_id for turn in books.unfinished())
+    if goal.spec.no_replan or held or (goal.replan.not_before or books.now) > books.now:
+        return None
+    if not goal.open_todos:
+        return None if is_terminal(books) else "No Todo is open."
+    stalled = books.todos("stalled", 1)
+    return f"{stalled[0].todo_id} is not getting done." if stalled else None
+
+
+def _waiting(books: Books) -> Ruling:
+    goal = books.goal
+    times = [books.next_todo_time(), goal.replan.not_before]
+    times += [turn.lease_expires_at for turn in books.unfinished()]
+    retry_at = min((time for time in times if time and time > books.now), default=None)
+    if gates := books.open_gates():
+        gate = gates[0]
+        reason = f"{one_line(gate.question, 300)} Reply with: turnkeeper answer {goal.goal_id} {gate.gate_id} TEXT"
+    elif turns := books.unfinished():
+        reason = _where_it_stands(books, turns[0]).reason
+    elif awaits_verdict(books):
+        reason = f"No Todo is open, and `{goal.spec.final_check}` has yet to judge the Goal."
+    else:
+        reason = "The agent asked to wait."
+    return Ruling("wait", reason, retry_at=retry_at)

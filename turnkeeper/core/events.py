@@ -1,0 +1,196 @@
+"""Everything that can happen to a Goal. An event is stored under the name of its class."""
+
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+from typing import ClassVar
+
+from turnkeeper.core.models import Author, CheckRun, Closure, Draft, Place, Session, Step, TodoStatus, Verdict
+from turnkeeper.core.result import TurnResult, Usage
+from turnkeeper.core.spec import GoalSpec, NewTodo
+from turnkeeper.core.values import Model
+
+KINDS: dict[str, type["Event"]] = {}
+
+
+class Event(Model):
+    def __init_subclass__(cls) -> None:
+        KINDS[cls.__name__] = cls
+
+
+@dataclass(frozen=True)
+class Entry:
+    """An event in its place in a Goal's history."""
+
+    seq: int
+    at: datetime
+    event: Event
+
+
+class GoalCreated(Event):
+    goal_id: str
+    nonce: str
+    spec: GoalSpec
+    place: Place
+    filed: dict[str, str]
+
+
+class GoalConfigured(Event):
+    spec: GoalSpec
+    filed: dict[str, str]
+
+
+class GoalStarted(Event):
+    """Someone has asked for the Goal to be driven, so a standing worker may carry it on."""
+
+
+class GoalStopped(Event):
+    reason: str
+
+
+class GoalResumed(Event):
+    pass
+
+
+class StallLifted(Event):
+    pass
+
+
+class NoteLeft(Event):
+    text: str
+
+
+class BaselineChecked(Event):
+    run: CheckRun
+
+
+class VerdictRecorded(Event):
+    verdict: Verdict
+
+
+class AgentParked(Event):
+    agent: str
+    until: datetime
+    overloaded: bool
+
+
+class TodoAdded(Event):
+    todo_id: str
+    todo: NewTodo
+    author: Author
+
+
+class TodoClosed(Event):
+    todo_id: str
+    status: TodoStatus
+    author: Author
+    summary: str
+    checked: bool = False
+
+
+class TodoReset(Event):
+    todo_id: str
+
+
+class GateOpened(Event):
+    gate_id: str
+    todo_id: str | None
+    question: str
+
+
+class GateAnswered(Event):
+    gate_id: str
+    answer: str
+
+
+class TurnEvent(Event):
+    effect_id: str
+
+
+class TurnAdmitted(TurnEvent):
+    """It reserves one slot of the Quota."""
+
+    agent_id: str
+    turn_id: str
+    todo_id: str | None
+    obligation_id: str | None
+    managed: bool
+    slot: int
+    lease_expires_at: datetime | None
+
+
+class LeaseRenewed(TurnEvent):
+    lease_expires_at: datetime
+
+
+class WorkspaceReplaced(TurnEvent):
+    slot: int
+
+
+class WorkspacePrepared(TurnEvent):
+    base: str
+
+
+class AgentLaunched(TurnEvent):
+    agent: str
+    launch: int
+
+
+class UsageRecorded(TurnEvent):
+    usage: Usage
+    time: timedelta
+    session: Session | None = None
+
+
+class ResultStored(TurnEvent):
+    result: TurnResult
+    draft: Draft | None
+
+
+class TurnDelayed(TurnEvent):
+    reason: str
+
+
+class RebaseBegan(TurnEvent):
+    pass
+
+
+class LandingRecorded(TurnEvent):
+    """The branch may move from `landing.base` to `landing.commit` at any moment after this."""
+
+    landing: Draft
+    checked_by: list[str]
+
+
+class StepEvent(TurnEvent):
+    """A Receipt. The ledger admits one for each `(effect_id, step)`."""
+
+    step: ClassVar[Step]
+
+
+class Validated(StepEvent):
+    step = "validate"
+    passed: bool
+    checked_by: list[str]
+
+
+class WrittenBack(StepEvent):
+    step = "writeback"
+    commit: str | None
+
+
+class QuotaSpent(StepEvent):
+    step = "quota_spend"
+
+
+class QuotaVoided(TurnEvent):
+    pass
+
+
+class TurnClosed(TurnEvent):
+    """It releases the Turn's slot of the Quota, uncharged."""
+
+    closure: Closure
+    reason: str
+    feedback: str = ""
+    draft: Draft | None = None
+    not_before: datetime | None = None

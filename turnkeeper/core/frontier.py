@@ -1,0 +1,71 @@
+"""Adding and closing Todos, for the owner and for a Turn's writeback."""
+
+from turnkeeper.core import events as ev
+from turnkeeper.core.books import Books
+from turnkeeper.core.errors import BadInput, Conflict, UnknownTodo
+from turnkeeper.core.models import Author, Todo, Turn
+from turnkeeper.core.result import TurnResult
+from turnkeeper.core.spec import MAX_TODOS, NewTodo
+
+
+def add_todo(books: Books, todo: NewTodo, author: Author = "owner") -> Todo:
+    if author == "owner" and books.goal.todos >= MAX_TODOS:
+        raise BadInput(f"Goal {books.goal.goal_id} has {MAX_TODOS} Todos, which is the most it can have.")
+    todo_id = f"todo-{books.goal.todos + 1}"
+    books.record(ev.TodoAdded(todo_id=todo_id, todo=todo, author=author))
+    return books.todo(todo_id)
+
+
+def skip_todo(books: Books, todo_id: str, reason: str, author: Author = "owner") -> Todo:
+    todo = books.todo(todo_id)
+    if todo.status == "done":
+        raise Conflict(f"{todo_id} of Goal {books.goal.goal_id} is already done.")
+    if todo.gate_id:
+        books.record(ev.GateAnswered(gate_id=todo.gate_id, answer="The Todo was skipped."))
+    if todo.status == "open":
+        books.record(ev.TodoClosed(todo_id=todo_id, status="skipped", author=author, summary=reason))
+    return todo
+
+
+def _skips(books: Books, result: TurnResult) -> list[str]:
+    """The open Todos that a replan skips. One that waits for the owner's answer is not the agent's to skip."""
+    found = []
+    for todo_id in dict.fromkeys(result.skip if result.outcome == "replanned" else []):
+        try:
+            if books.todo(todo_id).state in ("ready", "stalled"):
+                found.append(todo_id)
+        except UnknownTodo:
+            continue
+    return found
+
+
+def _additions(books: Books, result: TurnResult, leaving: list[str]) -> list[NewTodo]:
+    """The proposed Todos that would not be open anyway."""
+    proposed = {todo.title: NewTodo(**dict(todo)) for todo in result.todos}
+    for todo in books.titled(proposed) if proposed else []:
+        if todo.status == "open" and todo.todo_id not in leaving:
+            proposed.pop(todo.title, None)
+    return list(proposed.values())
+
+
+def would_change(books: Books, result: TurnResult) -> bool:
+    return bool(_skips(books, result) or _additions(books, result, leaving=[]))
+
+
+def apply_claim(books: Books, turn: Turn, result: TurnResult) -> None:
+    skips = _skips(books, result)
+    if turn.todo_id is None:
+        for todo in books.todos("stalled"):
+            books.record(ev.TodoReset(todo_id=todo.todo_id))
+    elif result.outcome == "skipped":
+        skips = [turn.todo_id]
+    elif result.outcome == "done" and books.todo(turn.todo_id).status == "open":
+        done = ev.TodoClosed(
+            todo_id=turn.todo_id, status="done", author="agent", summary=result.summary, checked=bool(turn.checked_by)
+        )
+        books.record(done)
+    additions = _additions(books, result, leaving=skips)
+    for todo_id in skips:
+        skip_todo(books, todo_id, result.summary, "agent")
+    for addition in additions:
+        add_todo(books, addition, "agent")

@@ -1,0 +1,231 @@
+"""The present state of a Goal. Only `projection` changes these, by applying events."""
+
+from datetime import datetime, timedelta
+from pathlib import Path
+from typing import Literal
+
+from pydantic import Field
+
+from turnkeeper.core.result import TurnResult, Usage
+from turnkeeper.core.spec import GoalSpec, NewTodo
+from turnkeeper.core.values import Model
+
+Step = Literal["validate", "writeback", "quota_spend"]
+SETTLEMENT: tuple[Step, ...] = ("validate", "writeback", "quota_spend")
+Closure = Literal["failed", "released", "expired"]
+Author = Literal["owner", "agent"]
+TodoStatus = Literal["open", "done", "skipped"]
+TodoState = Literal["ready", "stalled", "blocked", "done", "skipped"]
+
+MAX_FAILURES = 3
+MAX_TURNS = 10
+
+
+class Place(Model):
+    """Where a Goal works. With no `checkout` it works in `folder` itself."""
+
+    folder: Path
+    checkout: Path | None = None
+    git_dir: Path | None = None
+    start: str | None = None
+
+
+class CheckRun(Model):
+    """One run of an owner's command, with the tail of its output."""
+
+    command: str
+    exit_code: int | None
+    output: str = ""
+
+    @property
+    def passed(self) -> bool:
+        return self.exit_code == 0
+
+    @property
+    def verdict(self) -> str:
+        ending = "ran out of time" if self.exit_code is None else f"exited with {self.exit_code}"
+        return f"`{self.command}` {ending}"
+
+
+class Draft(Model):
+    """A Turn's files as one commit on top of `base`, whether or not they ever land."""
+
+    commit: str
+    base: str
+
+
+class Session(Model):
+    """A conversation that an agent can resume, with the running total that it has reported."""
+
+    agent: str
+    session_id: str
+    total: Usage = Field(default_factory=Usage)
+
+
+class Attempts(Model):
+    """What earlier Turns at one Todo, or at the due replan, leave for the next."""
+
+    turns: int = 0
+    failures: int = 0
+    waits: int = 0
+    not_before: datetime | None = None
+    feedback: str = ""
+    progress: str = ""
+    answer: str = ""
+    draft: Draft | None = None
+    session: Session | None = None
+
+    @property
+    def exhausted(self) -> bool:
+        return self.failures >= MAX_FAILURES or self.turns >= MAX_TURNS
+
+
+class Todo(NewTodo):
+    todo_id: str
+    number: int
+    author: Author
+    status: TodoStatus = "open"
+    summary: str = ""
+    checked: bool = False
+    gate_id: str | None = None
+    attempts: Attempts = Field(default_factory=Attempts)
+
+    @property
+    def state(self) -> TodoState:
+        if self.status != "open":
+            return self.status
+        if self.gate_id:
+            return "blocked"
+        return "stalled" if self.attempts.exhausted else "ready"
+
+
+class Gate(Model):
+    """A question for the owner. With no `todo_id` it blocks the whole Goal."""
+
+    gate_id: str
+    todo_id: str | None
+    question: str
+    answer: str | None = None
+
+
+class Receipt(Model):
+    step: Step
+    at: datetime
+    passed: bool = True
+
+
+class Ending(Model):
+    closure: Closure
+    reason: str
+
+
+class Turn(Model):
+    effect_id: str
+    number: int
+    agent_id: str
+    turn_id: str
+    todo_id: str | None
+    obligation_id: str | None
+    managed: bool
+    frontier_version: int
+    slot: int
+    notes: list[str]
+    lease_expires_at: datetime | None
+    base: str | None = None
+    launches: int = 0
+    metered_at: datetime | None = None
+    session: Session | None = None
+    result: TurnResult | None = None
+    draft: Draft | None = None
+    rebasing: bool = False
+    landing: Draft | None = None
+    commit: str | None = None
+    checked_by: list[str] = Field(default_factory=list)
+    receipts: list[Receipt] = Field(default_factory=list)
+    ending: Ending | None = None
+    voided: bool = False
+    delay: str | None = None
+
+    @property
+    def completed(self) -> list[Step]:
+        return [receipt.step for receipt in self.receipts if receipt.passed]
+
+    @property
+    def remaining(self) -> list[Step]:
+        return [] if self.ending else [step for step in SETTLEMENT if step not in self.completed]
+
+    @property
+    def owes_steps(self) -> bool:
+        return self.result is not None and bool(self.remaining)
+
+    @property
+    def holds_branch(self) -> bool:
+        return (self.rebasing or self.landing is not None) and "writeback" in self.remaining
+
+    @property
+    def charged_at(self) -> datetime | None:
+        return None if self.voided else next((r.at for r in self.receipts if r.step == "quota_spend"), None)
+
+
+class Verdict(Model):
+    """What `--done-when` said of an empty frontier, in a Goal that does not replan."""
+
+    run: CheckRun
+    head: str | None
+    frontier_version: int
+
+
+class Goal(Model):
+    goal_id: str
+    # Tells this Goal's workflows from those of a namesake in another ledger.
+    nonce: str
+    spec: GoalSpec
+    place: Place
+    # `turnkeeper.toml` as last read, so that only an edit to it overrides a later option.
+    filed: dict[str, str]
+    head: str | None
+    started: bool = False
+    stop_reason: str | None = None
+    notes: list[str] = Field(default_factory=list)
+
+    turns: int = 0
+    gates: int = 0
+    todos: int = 0
+    open_todos: int = 0
+    done_todos: int = 0
+    owner_todos: int = 0
+    agent_skips: int = 0
+
+    frontier_version: int = 0
+    covered_version: int | None = None
+    replans: int = 0
+    idle_replans: int = 0
+    replan: Attempts = Field(default_factory=Attempts)
+    baseline: CheckRun | None = None
+    verdict: Verdict | None = None
+
+    launches: int = 0
+    usage: Usage = Field(default_factory=Usage)
+    agent_time: timedelta = timedelta()
+    parked: dict[str, datetime] = Field(default_factory=dict)
+    overloads: int = 0
+
+    slots: int = 0
+    free_slots: list[int] = Field(default_factory=list)
+
+    @property
+    def branch(self) -> str | None:
+        return f"turnkeeper/{self.goal_id}" if self.place.checkout else None
+
+    @property
+    def max_launches(self) -> int:
+        return self.spec.max_launches or max(100, 3 * self.owner_todos)
+
+    @property
+    def next_slot(self) -> int:
+        return min(self.free_slots, default=self.slots + 1)
+
+    @property
+    def current_verdict(self) -> Verdict | None:
+        verdict = self.verdict
+        return verdict if verdict and verdict.frontier_version == self.frontier_version else None

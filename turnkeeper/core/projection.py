@@ -1,0 +1,199 @@
+"""What each event does to the present state. Replaying a Goal's events rebuilds its tables."""
+
+from turnkeeper.core import events as ev
+from turnkeeper.core.books import Books, attempts_of
+from turnkeeper.core.models import Attempts, Ending, Gate, Goal, Receipt, Todo, Turn
+
+
+def apply(books: Books, event: ev.Event) -> None:
+    match event:
+        case ev.TurnAdmitted():
+            _admit(books, event)
+        case ev.TurnEvent():
+            turn = books.turn(event.effect_id)
+            _apply_to_turn(books, turn, event)
+            books.put(turn)
+        case ev.TodoAdded() | ev.TodoClosed() | ev.TodoReset():
+            books.put(_apply_to_todo(books, event))
+        case ev.GateOpened() | ev.GateAnswered():
+            books.put(_apply_to_gate(books, event))
+        case ev.GoalCreated():
+            books.goal = Goal(**dict(event), head=event.place.start)
+        case _:
+            _apply_to_goal(books.goal, event)
+
+
+def _apply_to_goal(goal: Goal, event: ev.Event) -> None:
+    match event:
+        case ev.GoalConfigured(spec=spec):
+            if (spec.objective, spec.final_check) != (goal.spec.objective, goal.spec.final_check):
+                goal.frontier_version += 1  # An earlier end answered another question.
+                goal.idle_replans = 0
+            if (spec.check, spec.setup) != (goal.spec.check, goal.spec.setup):
+                goal.baseline = None
+            goal.spec, goal.filed = spec, event.filed
+        case ev.GoalStarted():
+            goal.started = True
+        case ev.GoalStopped():
+            goal.stop_reason = event.reason
+        case ev.GoalResumed():
+            goal.stop_reason = None
+        case ev.StallLifted():
+            goal.idle_replans = goal.agent_skips = 0
+            if goal.verdict and not goal.verdict.run.passed:
+                goal.verdict = None
+        case ev.NoteLeft():
+            goal.notes.append(event.text)
+        case ev.BaselineChecked():
+            goal.baseline = event.run
+        case ev.VerdictRecorded():
+            goal.verdict = event.verdict
+        case ev.AgentParked():
+            goal.parked[event.agent] = event.until
+            goal.overloads += event.overloaded
+
+
+def _apply_to_todo(books: Books, event: ev.TodoAdded | ev.TodoClosed | ev.TodoReset) -> Todo:
+    goal = books.goal
+    if isinstance(event, ev.TodoAdded):
+        goal.todos += 1
+        goal.open_todos += 1
+        goal.frontier_version += 1
+        if event.author == "owner":
+            goal.owner_todos += 1
+            goal.idle_replans = 0
+        return Todo(**dict(event.todo), todo_id=event.todo_id, number=goal.todos, author=event.author)
+    todo = books.todo(event.todo_id)
+    if isinstance(event, ev.TodoReset):
+        todo.attempts = Attempts(feedback=todo.attempts.feedback, progress=todo.attempts.progress)
+        return todo
+    todo.status, todo.summary, todo.checked = event.status, event.summary, event.checked
+    todo.attempts = Attempts(turns=todo.attempts.turns)
+    goal.open_todos -= 1
+    goal.frontier_version += 1
+    if event.status == "done":
+        goal.done_todos += 1
+        goal.idle_replans = 0
+    elif event.author == "agent":
+        goal.agent_skips += 1
+    return todo
+
+
+def _apply_to_gate(books: Books, event: ev.GateOpened | ev.GateAnswered) -> Gate:
+    if isinstance(event, ev.GateOpened):
+        books.goal.gates += 1
+        gate = Gate(**dict(event))
+    else:
+        gate = books.gate(event.gate_id)
+        gate.answer = event.answer
+        books.goal.overloads = 0
+        attempts = attempts_of(books, gate.todo_id)
+        attempts.answer = f"Question: {gate.question}\nAnswer: {event.answer}"
+        attempts.turns = attempts.failures = 0
+    if gate.todo_id:
+        todo = books.todo(gate.todo_id)
+        todo.gate_id = gate.gate_id if gate.answer is None else None
+        books.put(todo)
+    return gate
+
+
+def _admit(books: Books, event: ev.TurnAdmitted) -> None:
+    goal = books.goal
+    goal.turns += 1
+    _take_slot(goal, event.slot)
+    turn = Turn(**dict(event), number=goal.turns, frontier_version=goal.frontier_version, notes=goal.notes)
+    turn.session = attempts_of(books, turn.todo_id).session
+    goal.notes = []
+    books.put(turn)
+
+
+def _take_slot(goal: Goal, slot: int) -> None:
+    goal.slots = max(goal.slots, slot)
+    goal.free_slots = [free for free in goal.free_slots if free != slot]
+
+
+def _apply_to_turn(books: Books, turn: Turn, event: ev.TurnEvent) -> None:
+    goal = books.goal
+    turn.delay = None
+    match event:
+        case ev.LeaseRenewed():
+            turn.lease_expires_at = event.lease_expires_at
+        case ev.WorkspaceReplaced():
+            _take_slot(goal, event.slot)
+            turn.slot = event.slot
+        case ev.WorkspacePrepared():
+            turn.base = event.base
+        case ev.AgentLaunched():
+            goal.launches += 1
+            turn.launches, turn.metered_at = event.launch, books.now
+        case ev.UsageRecorded():
+            goal.usage += event.usage
+            goal.agent_time += event.time
+            turn.metered_at, turn.session = books.now, event.session or turn.session
+        case ev.ResultStored():
+            goal.overloads = 0
+            turn.result, turn.draft, turn.lease_expires_at = event.result, event.draft, None
+        case ev.TurnDelayed():
+            turn.delay = event.reason
+        case ev.RebaseBegan():
+            turn.rebasing = True
+        case ev.LandingRecorded():
+            turn.landing, turn.checked_by = event.landing, event.checked_by
+        case ev.Validated():
+            turn.receipts.append(Receipt(step=event.step, at=books.now, passed=event.passed))
+            turn.checked_by = event.checked_by
+        case ev.WrittenBack():
+            turn.receipts.append(Receipt(step=event.step, at=books.now))
+            turn.commit, goal.head = event.commit, event.commit or goal.head
+            _written_back(books, turn)
+        case ev.QuotaSpent():
+            turn.receipts.append(Receipt(step=event.step, at=books.now))
+            goal.free_slots.append(turn.slot)
+        case ev.QuotaVoided():
+            turn.voided = True
+        case ev.TurnClosed():
+            _closed(books, turn, event)
+
+
+def _written_back(books: Books, turn: Turn) -> None:
+    goal = books.goal
+    assert turn.result
+    if turn.todo_id:
+        todo = books.todo(turn.todo_id)
+        todo.attempts = Attempts(
+            turns=todo.attempts.turns + 1,
+            progress=turn.result.summary,
+            answer=todo.attempts.answer,
+            session=turn.session,
+        )
+        books.put(todo)
+        return
+    goal.replans += 1
+    goal.idle_replans += 1
+    goal.replan = Attempts()
+    if turn.result.outcome == "no_followup":
+        goal.covered_version = goal.frontier_version
+
+
+def _closed(books: Books, turn: Turn, event: ev.TurnClosed) -> None:
+    goal = books.goal
+    turn.ending, turn.lease_expires_at = Ending(closure=event.closure, reason=event.reason), None
+    turn.draft = event.draft or turn.draft
+    if event.closure != "expired":  # The host of an expired Turn may still be writing in its workspace.
+        goal.free_slots.append(turn.slot)
+    if event.closure != "failed" and turn.result is None:
+        goal.notes = turn.notes + goal.notes  # Nobody has acted on them.
+    attempts = attempts_of(books, turn.todo_id)
+    attempts.feedback = event.feedback or attempts.feedback
+    attempts.session = turn.session
+    if turn.draft or turn.result:
+        attempts.draft = turn.draft
+    if event.not_before:
+        attempts.not_before = event.not_before
+        attempts.waits += 1
+    if event.closure == "failed":
+        attempts.turns += 1
+        attempts.failures += 1
+        goal.idle_replans += turn.todo_id is None
+    if turn.todo_id:
+        books.put(books.todo(turn.todo_id))

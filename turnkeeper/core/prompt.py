@@ -1,0 +1,81 @@
+"""A Turn in prose. Its size does not depend on how long the Goal has run."""
+
+from turnkeeper.core.books import Books, attempts_of
+from turnkeeper.core.models import Todo, TodoState, Turn
+from turnkeeper.core.text import ends, head, one_line
+
+_LISTED = 20
+
+_WORK = """\
+Do this one Todo, in the current folder. Leave your changes uncommitted: they are checked, then kept.
+Do not weaken a test or a check to make it pass.
+
+Report one outcome:
+- done: the Todo is finished.
+- progress: this much is worth keeping, but the Todo is not finished.
+- skipped: the Todo is not needed; say why in `summary`.
+Name any further work that you found in `todos`."""
+
+_REPLAN = """\
+This Turn plans and changes nothing: edits to files do not count. Compare the folder with the objective,
+and run the final check.
+
+Report one outcome:
+- replanned: you add `todos` (small steps, each of which leaves the check passing; a `priority` below 2 runs
+  first), or list in `skip` the ids of open Todos to drop.
+- no_followup: the objective is met, no Todo is open and the final check passes."""
+
+_EITHER = """\
+Or report blocked, with a `question` that only the owner can answer; or wait, with a time in `retry_at`."""
+
+
+def feedback_for(books: Books, turn: Turn) -> str:
+    """The failure that this Turn most needs to know of."""
+    goal = books.goal
+    if feedback := attempts_of(books, turn.todo_id).feedback:
+        return feedback
+    if turn.todo_id is None and (stalled := books.todos("stalled", 1)):
+        return f"{stalled[0].todo_id}: {stalled[0].attempts.feedback}"
+    if goal.baseline and not goal.baseline.passed and not goal.done_todos and goal.head == goal.place.start:
+        return f"Before any work was done, {goal.baseline.verdict}.\n{goal.baseline.output}".strip()
+    return ""
+
+
+def prompt_for(books: Books, turn: Turn, notes: list[str]) -> str:
+    spec, attempts = books.goal.spec, attempts_of(books, turn.todo_id)
+    sections = {"Objective": spec.objective}
+    if turn.todo_id:
+        todo = books.todo(turn.todo_id)
+        sections[f"Your Todo ({todo.todo_id})"] = f"{todo.title}\n\n{todo.detail}".strip()
+        sections["Progress so far"] = head(attempts.progress, 2000)
+        sections["Checks that must pass"] = "\n".join(filter(None, [spec.check, todo.check]))
+    else:
+        sections["Todos that are not getting done"] = _listing(books, "stalled")
+        sections["Open Todos"] = _listing(books, "ready")
+        sections["Latest done"] = _listing(books, "done")
+        sections["Skipped"] = _listing(books, "skipped")
+        sections["Final check"] = spec.final_check or ""
+    sections["What went wrong last"] = feedback_for(books, turn)
+    if attempts.draft:
+        sections["Earlier work"] = (
+            f"The previous attempt's edits (commit {attempts.draft.commit}) did not land. They are in the "
+            "folder, unless they conflict with what has landed since."
+        )
+    sections["From the owner"] = "\n\n".join(notes)
+    sections["Instructions"] = f"{_WORK if turn.todo_id else _REPLAN}\n{_EITHER}"
+    body = "\n\n".join(f"## {title}\n\n{text}" for title, text in sections.items() if text)
+    return f"You are doing one Turn of a longer Goal.\n\n{body}\n"
+
+
+def _listing(books: Books, state: TodoState) -> str:
+    todos = books.todos(state, _LISTED + 1)
+    lines = [_line(todo) for todo in todos[:_LISTED]]
+    return "\n".join(lines + ["- and more"] * (len(todos) > _LISTED))
+
+
+def _line(todo: Todo) -> str:
+    line = f"- {todo.todo_id}: {one_line(todo.title)}"
+    if todo.state == "stalled":
+        last = ends(todo.attempts.feedback or todo.attempts.progress, 1000)
+        return f"{line} ({todo.attempts.turns} Turns). Last: {last}"
+    return f"{line} ({one_line(todo.summary, 300)})" if todo.state == "skipped" else line

@@ -1,0 +1,75 @@
+"""All that travels through Temporal: ids, never commands, prompts or logs."""
+
+from dataclasses import dataclass, field
+from typing import Literal
+
+# Each has its own task queue, so a process can settle Turns without ever launching an agent.
+Role = Literal["goal", "agents", "settlement"]
+# The agent id of the Turns that `run` starts.
+MANAGED_AGENT = "main"
+
+
+@dataclass(frozen=True)
+class GoalRef:
+    goal_id: str
+    nonce: str
+
+    @property
+    def workflow_id(self) -> str:
+        return f"{self.goal_id}@{self.nonce}"
+
+    def queue(self, role: Role) -> str:
+        return f"{self.workflow_id}:{role}"
+
+
+@dataclass(frozen=True)
+class TurnRef:
+    goal_id: str
+    agent_id: str
+    turn_id: str
+
+    @property
+    def options(self) -> str:
+        return f"--goal-id {self.goal_id} --agent-id {self.agent_id} --turn-instance-id {self.turn_id}"
+
+
+@dataclass(frozen=True)
+class TurnOrder:
+    """The input of a Turn's workflow."""
+
+    goal: GoalRef
+    turn: TurnRef
+
+    @property
+    def workflow_id(self) -> str:
+        return f"{self.goal.workflow_id}:{self.turn.agent_id}:{self.turn.turn_id}"
+
+
+@dataclass(frozen=True)
+class StepOrder:
+    turn: TurnRef
+    effect_id: str | None
+
+
+@dataclass(frozen=True)
+class Admission:
+    action: str
+    effect_id: str | None = None
+    steps: list[str] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class Survey:
+    goal_id: str
+    running: list[TurnRef]
+
+
+@dataclass(frozen=True)
+class Agenda:
+    """What a Goal's workflow is to do next."""
+
+    action: str
+    start: list[TurnRef] = field(default_factory=list)
+    judge: bool = False
+    sleep_seconds: float | None = None
+    last: bool = False

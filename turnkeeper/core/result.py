@@ -1,0 +1,105 @@
+"""What an agent says of its Turn. It is a claim: the checks judge it."""
+
+import json
+from datetime import datetime
+from decimal import Decimal
+from typing import Annotated, Literal
+
+from pydantic import AfterValidator, AwareDatetime, Field, model_validator
+
+from turnkeeper.core.errors import MalformedResult
+from turnkeeper.core.spec import DEFAULT_PRIORITY
+from turnkeeper.core.text import head
+from turnkeeper.core.values import Count, Model, Money, Priority, Text, parse
+
+MAX_RESULT_BYTES = 4 << 20
+MAX_PROPOSED_TODOS = 100
+
+Claim = Literal["done", "progress", "skipped", "replanned", "no_followup", "blocked", "wait"]
+WORK_CLAIMS: tuple[Claim, ...] = ("done", "progress", "skipped", "blocked", "wait")
+REPLAN_CLAIMS: tuple[Claim, ...] = ("replanned", "no_followup", "blocked", "wait")
+
+# A wordy agent loses the end of its prose, and not its Turn. The length bound makes pydantic
+# read the string, so that a lone surrogate is refused here and not when it is stored.
+Prose = Annotated[str, Field(max_length=MAX_RESULT_BYTES), AfterValidator(lambda text: head(text, 8000))]
+
+
+class _Lenient(Model):
+    """Unknown fields are ignored, and null means absent."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _drop_nulls(cls, raw: object) -> object:
+        return {k: v for k, v in raw.items() if v is not None} if isinstance(raw, dict) else raw
+
+
+class Usage(_Lenient):
+    input_tokens: Count = 0
+    output_tokens: Count = 0
+    cost_usd: Money | None = None
+
+    @property
+    def tokens(self) -> int:
+        return self.input_tokens + self.output_tokens
+
+    def __add__(self, other: "Usage") -> "Usage":
+        known = [cost for cost in (self.cost_usd, other.cost_usd) if cost is not None]
+        return Usage(
+            input_tokens=self.input_tokens + other.input_tokens,
+            output_tokens=self.output_tokens + other.output_tokens,
+            cost_usd=sum(known, Decimal(0)) if known else None,
+        )
+
+    def __sub__(self, earlier: "Usage") -> "Usage":
+        """What was used since `earlier`. It is never negative."""
+        cost = None if self.cost_usd is None else max(Decimal(0), self.cost_usd - (earlier.cost_usd or 0))
+        return Usage(
+            input_tokens=max(0, self.input_tokens - earlier.input_tokens),
+            output_tokens=max(0, self.output_tokens - earlier.output_tokens),
+            cost_usd=cost,
+        )
+
+
+class ProposedTodo(_Lenient):
+    """It has no check, because only the owner's commands run."""
+
+    title: Text
+    detail: Prose = ""
+    priority: Priority = DEFAULT_PRIORITY
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_title(cls, raw: object) -> object:
+        return {"title": raw} if isinstance(raw, str) else raw
+
+
+def _plausible(moment: datetime) -> datetime:
+    if not 1970 <= moment.year < 9000:
+        raise ValueError(f"the year {moment.year} is out of range")
+    return moment
+
+
+class TurnResult(_Lenient):
+    outcome: Claim
+    summary: Prose = ""
+    todos: Annotated[list[ProposedTodo], Field(max_length=MAX_PROPOSED_TODOS)] = Field(default_factory=list)
+    skip: Annotated[list[Text], Field(max_length=MAX_PROPOSED_TODOS)] = Field(default_factory=list)
+    question: Prose | None = None
+    retry_at: Annotated[AwareDatetime, AfterValidator(_plausible)] | None = None
+    usage: Usage | None = None
+
+    @property
+    def lands_files(self) -> bool:
+        return self.outcome in ("done", "progress")
+
+
+def parse_result(raw: bytes | str) -> TurnResult:
+    if len(raw) > MAX_RESULT_BYTES:
+        raise MalformedResult(f"The result is larger than {MAX_RESULT_BYTES >> 20} MiB.")
+    try:
+        value = json.loads(raw)
+    except (ValueError, RecursionError) as error:
+        raise MalformedResult(f"The result is not JSON: {error}") from None
+    if not isinstance(value, dict):
+        raise MalformedResult('The result must be a JSON object, such as {"outcome": "done"}.')
+    return parse(TurnResult, value, "The result is malformed", MalformedResult)

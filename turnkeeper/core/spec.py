@@ -1,0 +1,114 @@
+"""What the owner asks of a Goal."""
+
+from datetime import timedelta
+from typing import Annotated, Literal, Self
+
+from pydantic import ConfigDict, Field, model_serializer, model_validator
+
+from turnkeeper.core.values import Count, Duration, Model, Money, Priority, Text, format_duration, parse_duration
+
+DEFAULT_PRIORITY = 2
+MAX_TODOS = 50_000
+
+
+class Quota(Model):
+    """Slots for each rolling window, written `50/24h`."""
+
+    allowed: Count
+    window: Duration
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_text(cls, value: object) -> object:
+        if isinstance(value, dict | Quota):
+            return value
+        allowed, slash, window = str(value).partition("/")
+        if not slash or not allowed.strip().isdecimal():
+            raise ValueError(f"{value!r} is not a Quota such as 50/24h")
+        return {"allowed": int(allowed), "window": parse_duration(window)}
+
+    @model_serializer
+    def __str__(self) -> str:
+        return f"{self.allowed}/{format_duration(self.window)}"
+
+
+class AgentChoice(Model):
+    """One agent program, with the model that it is to use."""
+
+    kind: Literal["command", "codex"]
+    command: str = ""
+    model: str | None = None
+
+    @property
+    def label(self) -> str:
+        return self.kind + f":{self.command}" * bool(self.command) + f"/{self.model}" * bool(self.model)
+
+
+class GoalSpec(Model):
+    """The settings of a Goal. Each is an option of `run` and a key of `turnkeeper.toml`."""
+
+    model_config = ConfigDict(extra="forbid")
+
+    objective: Text = "Finish the Todos."
+    agent: Literal["codex"] | None = None
+    agent_command: Text | None = None
+    model: Text | None = None
+    check: Text | None = None
+    done_when: Text | None = None
+    setup: Text | None = None
+    in_place: bool = False
+    no_replan: bool = False
+    quota: Quota = Field(default_factory=lambda: Quota(allowed=200, window=timedelta(hours=24)))
+    max_launches: Annotated[Count, Field(gt=0)] | None = None
+    max_tokens: Annotated[Count, Field(gt=0)] | None = None
+    max_cost: Annotated[Money, Field(gt=0)] | None = None
+    max_time: Duration = timedelta(hours=12)
+    turn_timeout: Duration = timedelta(minutes=60)
+
+    @model_validator(mode="after")
+    def _one_agent(self) -> Self:
+        if self.agent and self.agent_command:
+            raise ValueError("give --agent or --agent-command, not both")
+        return self
+
+    @property
+    def final_check(self) -> str | None:
+        return self.done_when or self.check
+
+    @property
+    def chosen_agent(self) -> AgentChoice | None:
+        if self.agent_command:
+            return AgentChoice(kind="command", command=self.agent_command)
+        return AgentChoice(kind=self.agent, model=self.model) if self.agent else None
+
+    def updated(self, given: "GoalSpec") -> Self:
+        """These settings, with those that `given` names put in their place."""
+        changes = {name: getattr(given, name) for name in given.model_fields_set}
+        if given.agent or given.agent_command:
+            changes |= {"agent": given.agent, "agent_command": given.agent_command}
+        return self.model_copy(update={k: v for k, v in changes.items() if k in type(self).model_fields})
+
+
+class Options(GoalSpec):
+    """One call of `run`, or one `turnkeeper.toml`. Only the fields that were given count."""
+
+    goal: str | None = None
+    todo: Annotated[list[Text], Field(max_length=MAX_TODOS)] = Field(default_factory=list)
+    detach: bool = False
+    no_wait: bool = False
+
+    def without(self, *names: str) -> "Options":
+        return Options.model_validate({name: getattr(self, name) for name in self.model_fields_set - set(names)})
+
+
+class NewTodo(Model):
+    title: Text
+    detail: Annotated[str, Field(max_length=100_000)] = ""
+    priority: Priority = DEFAULT_PRIORITY
+    check: Text | None = None
+
+
+class Remark(Model):
+    """An answer, a note or a reason from the owner."""
+
+    text: Text

@@ -1,0 +1,117 @@
+"""A Goal at a glance."""
+
+from datetime import datetime
+from pathlib import Path
+
+from turnkeeper.core.books import Books
+from turnkeeper.core.decision import Action, decide, is_terminal
+from turnkeeper.core.envelope import Locate, Settlement, describe
+from turnkeeper.core.limits import QuotaBalance
+from turnkeeper.core.models import Gate, Todo, TodoState, TodoStatus
+from turnkeeper.core.values import Duration, Model, Money
+
+
+class TodoView(Model):
+    todo_id: str
+    title: str
+    detail: str
+    status: TodoStatus
+    priority: int
+    check: str | None
+    turns: int
+    summary: str
+    # Done, but no check has passed on it yet.
+    unchecked: bool
+
+    @classmethod
+    def of(cls, todo: Todo, goal_passed: bool = False) -> "TodoView":
+        unchecked = todo.status == "done" and not (todo.checked or goal_passed)
+        return cls(**dict(todo), turns=todo.attempts.turns, unchecked=unchecked)
+
+
+class TurnView(Model):
+    """A Turn that has not ended."""
+
+    effect_id: str
+    agent_id: str
+    turn_instance_id: str
+    step: str
+    delay: str | None
+
+
+class UsageTotals(Model):
+    launches: int
+    tokens: int
+    cost_usd: Money | None
+    agent_seconds: float
+
+
+class Limits(Model):
+    launches: int
+    tokens: int | None
+    cost_usd: Money | None
+    time: Duration
+
+
+class Status(Model):
+    goal_id: str
+    objective: str
+    action: Action
+    reason: str
+    retry_at: datetime | None
+    settlement: Settlement | None
+    next_commands: list[str]
+    folder: Path
+    branch: str | None
+    quota: QuotaBalance
+    usage: UsageTotals
+    limits: Limits
+    todo_counts: dict[TodoStatus, int]
+    todos: list[TodoView]
+    gates: list[Gate]
+    unfinished: list[TurnView]
+
+
+def status(books: Books, locate: Locate, todo_limit: int | None = None) -> Status:
+    """With a `todo_limit`, only that many Todos of each state are read."""
+    goal = books.goal
+    decision = describe(books, decide(books), locate)
+    if todo_limit is None:
+        todos = books.todos()
+    else:
+        states: tuple[TodoState, ...] = ("done", "skipped", "stalled", "blocked", "ready")
+        todos = sorted((t for s in states for t in books.todos(s, todo_limit)), key=lambda todo: todo.number)
+    passed = is_terminal(books)
+    return Status(
+        **dict(decision),
+        folder=goal.place.folder,
+        usage=UsageTotals(
+            launches=goal.launches,
+            tokens=goal.usage.tokens,
+            cost_usd=goal.usage.cost_usd,
+            agent_seconds=round(goal.agent_time.total_seconds(), 3),
+        ),
+        limits=Limits(
+            launches=goal.max_launches,
+            tokens=goal.spec.max_tokens,
+            cost_usd=goal.spec.max_cost,
+            time=goal.spec.max_time,
+        ),
+        todo_counts={
+            "open": goal.open_todos,
+            "done": goal.done_todos,
+            "skipped": goal.todos - goal.open_todos - goal.done_todos,
+        },
+        todos=[TodoView.of(todo, passed) for todo in todos],
+        gates=books.open_gates(),
+        unfinished=[
+            TurnView(
+                effect_id=turn.effect_id,
+                agent_id=turn.agent_id,
+                turn_instance_id=turn.turn_id,
+                step=turn.remaining[0] if turn.result else "execute",
+                delay=turn.delay,
+            )
+            for turn in books.unfinished()
+        ],
+    )

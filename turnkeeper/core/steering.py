@@ -1,0 +1,97 @@
+"""What the owner can do to a Goal."""
+
+from collections import Counter
+
+from turnkeeper.core import events as ev
+from turnkeeper.core.books import Books
+from turnkeeper.core.closing import ask_if_stalled
+from turnkeeper.core.decision import awaits_verdict, getting_nowhere
+from turnkeeper.core.errors import BadInput, Conflict
+from turnkeeper.core.frontier import add_todo
+from turnkeeper.core.models import CheckRun, Gate, Goal, Verdict
+from turnkeeper.core.spec import GoalSpec, NewTodo, Options
+from turnkeeper.core.text import head
+
+MAX_NOTES = 10
+
+
+def fingerprint(filed: Options) -> dict[str, str]:
+    return {name: str(getattr(filed, name)) for name in filed.model_fields_set & GoalSpec.model_fields.keys()}
+
+
+def settings_for(goal: Goal | None, given: Options, filed: Options) -> GoalSpec:
+    """Options outrank `turnkeeper.toml`, and an edit to that file outranks what is stored."""
+    unchanged = [name for name, text in fingerprint(filed).items() if goal and goal.filed.get(name) == text]
+    spec = (goal.spec if goal else GoalSpec()).updated(filed.without(*unchanged)).updated(given)
+    if spec.final_check is None:
+        raise BadInput("A Goal needs a command that judges its work: give --check or --done-when.")
+    if goal and spec.in_place != goal.spec.in_place:
+        raise BadInput(f"Goal {goal.goal_id} cannot switch --in-place on or off. Start another with --goal ID.")
+    return spec
+
+
+def configure(books: Books, given: Options, filed: Options, titles: list[str]) -> list[str]:
+    """Apply what was given, and say what that changed. Giving the same again changes nothing."""
+    goal = books.goal
+    old, spec = goal.spec, settings_for(goal, given, filed)
+    if spec.model_dump() != old.model_dump() or fingerprint(filed) != goal.filed:
+        books.record(ev.GoalConfigured(spec=spec, filed=fingerprint(filed)))
+        for todo in books.todos("stalled"):
+            ask_if_stalled(books, todo.todo_id)
+    before, after = old.model_dump(mode="json"), spec.model_dump(mode="json")
+    changes = [
+        f"{name.replace('_', '-')}: {before[name]} -> {value}" for name, value in after.items() if value != before[name]
+    ]
+    is_new = goal.todos == 0
+    if is_new and not titles:
+        titles = [spec.objective]
+    known = Counter(todo.title for todo in books.titled(set(titles)))
+    for title in titles:
+        known[title] -= 1
+        if known[title] < 0:
+            todo = add_todo(books, NewTodo(title=title))
+            changes += [] if is_new else [f"added {todo.todo_id}: {title}"]
+    return changes
+
+
+def start(books: Books) -> None:
+    if not books.goal.started:
+        books.record(ev.GoalStarted())
+
+
+def stop(books: Books, reason: str = "The owner stopped this Goal.") -> None:
+    if not books.goal.stop_reason:
+        books.record(ev.GoalStopped(reason=reason))
+
+
+def resume(books: Books) -> None:
+    """Lift a stop, or else a halt for getting nowhere. A Limit lifts only by being raised."""
+    if books.goal.stop_reason:
+        books.record(ev.GoalResumed())
+    elif getting_nowhere(books):
+        books.record(ev.StallLifted())
+
+
+def answer(books: Books, gate_id: str, text: str) -> Gate:
+    gate = books.gate(gate_id)
+    if gate.answer is None:
+        books.record(ev.GateAnswered(gate_id=gate_id, answer=text))
+    elif gate.answer != text:
+        raise Conflict(f"{gate_id} of Goal {books.goal.goal_id} is already answered: {head(gate.answer, 200)}")
+    return gate
+
+
+def leave_note(books: Books, text: str) -> None:
+    if len(books.goal.notes) >= MAX_NOTES:
+        raise BadInput(f"Goal {books.goal.goal_id} already has {MAX_NOTES} notes waiting for its next Turn.")
+    books.record(ev.NoteLeft(text=text))
+
+
+def record_baseline(books: Books, run: CheckRun) -> None:
+    if books.goal.baseline is None and run.command == books.goal.spec.check:
+        books.record(ev.BaselineChecked(run=run))
+
+
+def record_verdict(books: Books, verdict: Verdict) -> None:
+    if awaits_verdict(books) and verdict.frontier_version == books.goal.frontier_version:
+        books.record(ev.VerdictRecorded(verdict=verdict))

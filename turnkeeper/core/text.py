@@ -1,0 +1,28 @@
+"""Bounds for text that comes from users and agents."""
+
+import re
+
+_CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+
+
+def head(text: str, limit: int) -> str:
+    return text if len(text) <= limit else text[: limit - 1] + "…"
+
+
+def tail(text: str, limit: int) -> str:
+    return text if len(text) <= limit else "…" + text[1 - limit :]
+
+
+def ends(text: str, limit: int) -> str:
+    """Keep how it starts and, above all, how it ends."""
+    start = limit // 5
+    return text if len(text) <= limit else text[:start] + tail(text, limit - start)
+
+
+def printable(text: str) -> str:
+    """Spell out whatever a terminal would obey instead of showing."""
+    return _CONTROL.sub(lambda found: ascii(found[0])[1:-1], text.replace("\r\n", "\n"))
+
+
+def one_line(text: str, limit: int = 200) -> str:
+    return head(printable(" ".join(text.split())), limit)

@@ -1,0 +1,86 @@
+"""The small values that people type: ids, durations and amounts."""
+
+import difflib
+import re
+from datetime import timedelta
+from decimal import Decimal
+from typing import Annotated, TypeVar
+
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, PlainSerializer, ValidationError
+
+from turnkeeper.core.errors import BadInput
+from turnkeeper.core.text import head
+
+
+class Model(BaseModel):
+    # Most commands use a few models only, and building all of them is a third of their start-up.
+    model_config = ConfigDict(defer_build=True)
+
+
+_ID = re.compile(r"(?!.*\.\.)[A-Za-z0-9][A-Za-z0-9._-]{0,99}(?<!\.)(?<!\.lock)")
+
+
+def checked_id(kind: str, value: str) -> str:
+    """Ids become folder names, git refs and words of a shell command, so they are plain."""
+    if not _ID.fullmatch(value):
+        raise BadInput(
+            f"{head(value, 120)!r} cannot be the {kind} id: use up to 100 letters, digits, '-', '_' and "
+            "single inner dots, starting with a letter or digit and not ending in .lock."
+        )
+    return value
+
+
+_UNITS = {"d": 86400, "h": 3600, "m": 60, "s": 1}
+_PART = r"(\d{1,9}(?:\.\d+)?)\s*([dhms])\s*"
+
+
+def parse_duration(value: object) -> timedelta:
+    if isinstance(value, timedelta):
+        seconds = value.total_seconds()
+    elif re.fullmatch(f"(?:{_PART})+", text := str(value).strip().lower()):
+        seconds = sum(float(count) * _UNITS[unit] for count, unit in re.findall(_PART, text))
+    else:
+        raise ValueError(f"{head(str(value), 60)!r} is not a duration such as 90s, 30m, 1h30m or 2d")
+    if not 0.001 <= seconds <= 3650 * 86400:
+        raise ValueError(f"the duration {head(str(value), 60)!r} must be above zero and within ten years")
+    return timedelta(seconds=seconds)
+
+
+def format_duration(duration: timedelta) -> str:
+    minutes, seconds = divmod(round(duration.total_seconds(), 3), 60)
+    hours, minutes = divmod(int(minutes), 60)
+    parts = [f"{hours}h" * bool(hours), f"{minutes}m" * bool(minutes), f"{seconds:g}s" * bool(seconds)]
+    return "".join(parts) or "0s"
+
+
+def _filled(text: str) -> str:
+    if not text.strip():
+        raise ValueError("it is empty")
+    if "\0" in text:
+        raise ValueError("it contains a NUL character")
+    return text.strip()
+
+
+Duration = Annotated[timedelta, BeforeValidator(parse_duration), PlainSerializer(format_duration)]
+Text = Annotated[str, Field(max_length=100_000), AfterValidator(_filled)]
+Money = Annotated[Decimal, Field(ge=0, le=10**9), PlainSerializer(float, when_used="json")]
+Count = Annotated[int, Field(ge=0, le=10**15)]
+Priority = Annotated[int, Field(ge=-(10**6), le=10**6)]
+
+M = TypeVar("M", bound=BaseModel)
+
+
+def parse(model: type[M], raw: object, source: str, refusal: type[BadInput] = BadInput) -> M:
+    """Validate outside input, or refuse it in one line that names the field."""
+    try:
+        return model.model_validate(raw)
+    except ValidationError as error:
+        first = error.errors()[0]
+        field = ".".join(map(str, first["loc"]))
+        problem = first["msg"].removeprefix("Value error, ")
+        if first["type"] == "extra_forbidden":
+            near = difflib.get_close_matches(field, model.model_fields, n=1)
+            problem = "there is no such setting" + (f"; did you mean {near[0]}?" if near else "")
+        elif first["type"] not in ("value_error", "missing"):
+            problem += f", but it is {head(repr(first['input']), 60)}"
+        raise refusal(f"{source}: {field + ': ' if field else ''}{problem}") from None

@@ -1,0 +1,192 @@
+"""Recompute the receipt contract from the raw events, with none of the code that wrote them."""
+
+import bisect
+import json
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+import sqlalchemy as sa
+
+from turnkeeper.ledger.tables import events, goals, todos, turns
+
+_ORDER = ["ResultStored", "Validated", "WrittenBack", "QuotaSpent", "QuotaVoided"]
+_SECONDS = {"h": 3600, "m": 60, "s": 1}
+_Body = dict[str, Any]
+
+
+@dataclass
+class AuditReport:
+    ok: bool = True
+    goals: int = 0
+    events: int = 0
+    turns: int = 0
+    debits: int = 0
+    # Written back and not yet charged. That is sound: the spend is owed, not lost.
+    owed: list[str] = field(default_factory=list)
+    problems: list[str] = field(default_factory=list)
+
+
+@dataclass
+class _Turn:
+    binding: str
+    steps: list[str] = field(default_factory=list)
+    claim: str = ""
+    passed: bool = False
+    closed: bool = False
+    landing: str | None = None
+    charged_at: float | None = None
+
+
+class _Recount:
+    """One Goal's history, read in order. Each method yields what is wrong with an event."""
+
+    def __init__(self, goal_id: str) -> None:
+        self.goal_id = goal_id
+        self.turns: dict[str, _Turn] = {}
+        self.holders: dict[str, str] = {}
+        self.todos: dict[str, str] = {}
+        self.open_todos = self.seq = self.launches = self.tokens = self.allowed = 0
+        self.window = 0.0
+        self.stopped = False
+        self.debits: list[float] = []
+        self.finished: set[str] = set()
+
+    def read(self, seq: int, at: float, kind: str, body: _Body) -> Iterator[str]:
+        if seq != self.seq + 1:
+            yield f"event {self.seq + 1} is missing"
+        self.seq = seq
+        if kind in ("GoalCreated", "GoalConfigured"):
+            allowed, window = body["spec"]["quota"].split("/")
+            self.allowed = int(allowed)
+            self.window = sum(float(n) * _SECONDS[unit] for n, unit in re.findall(r"([\d.]+)(\w)", window))
+        elif kind in ("GoalStopped", "GoalResumed"):
+            self.stopped = kind == "GoalStopped"
+        elif kind in ("TodoAdded", "TodoClosed"):
+            yield from self._todo(body["todo_id"], body.get("status", "open"))
+        elif kind == "TurnAdmitted":
+            yield from self._admission(at, body)
+        elif "effect_id" in body:
+            turn = self.turns.get(body["effect_id"])
+            wrong = self._turn_event(turn, at, kind, body) if turn else ["it was never admitted"]
+            yield from (f"{body['effect_id']}: {problem}" for problem in wrong)
+
+    def _todo(self, todo_id: str, status: str) -> Iterator[str]:
+        if self.todos.get(todo_id) != (None if status == "open" else "open"):
+            yield f"{todo_id} became {status} from {self.todos.get(todo_id)}"
+        if status == "done" and todo_id not in self.finished:
+            yield f"{todo_id} is done, but no Turn wrote that back"
+        self.todos[todo_id] = status
+        self.open_todos += 1 if status == "open" else -1
+
+    def _admission(self, at: float, body: _Body) -> Iterator[str]:
+        effect_id, binding = body["effect_id"], body["todo_id"] or body["obligation_id"]
+        spent = len(self.debits) - bisect.bisect_right(self.debits, at - self.window + 0.001)
+        faults = {
+            "twice": effect_id in self.turns,
+            "under an id that is not its own": effect_id
+            != ":".join([self.goal_id, body["agent_id"], binding, body["turn_id"]]),
+            "while the Goal was stopped": self.stopped,
+            f"while another Turn held {binding}": binding in self.holders,
+            "for a Todo that was not open": body["todo_id"] and self.todos.get(binding) != "open",
+            "past the Quota": spent + len(self.holders) >= self.allowed,
+        }
+        yield from (f"{effect_id}: admitted {fault}" for fault, found in faults.items() if found)
+        self.turns[effect_id] = _Turn(binding)
+        self.holders[binding] = effect_id
+
+    def _turn_event(self, turn: _Turn, at: float, kind: str, body: _Body) -> Iterator[str]:
+        if kind == "UsageRecorded":
+            self.tokens += body["usage"]["input_tokens"] + body["usage"]["output_tokens"]
+            return
+        if turn.closed:
+            yield f"{kind} after the Turn closed"
+        held = kind in ("AgentLaunched", "Validated", "LandingRecorded", "QuotaSpent")
+        if self.stopped and (held or (kind == "WrittenBack" and not turn.landing)):
+            yield f"{kind} while the Goal was stopped"
+        if kind in _ORDER:
+            yield from self._step(turn, at, kind, body)
+        elif kind == "AgentLaunched":
+            self.launches += 1
+            if turn.steps:
+                yield "launched after its result was stored"
+        elif kind == "LandingRecorded":
+            turn.landing = body["landing"]["commit"]
+            if not turn.passed:
+                yield "landing with no passed validation"
+        elif kind == "TurnClosed":
+            turn.closed = True
+            self.holders.pop(turn.binding, None)
+            if "WrittenBack" in turn.steps:
+                yield "released after its writeback"
+
+    def _step(self, turn: _Turn, at: float, kind: str, body: _Body) -> Iterator[str]:
+        if turn.steps != _ORDER[: _ORDER.index(kind)]:
+            yield f"{kind} {'twice' if kind in turn.steps else 'out of order'}"
+        turn.steps.append(kind)
+        if kind == "ResultStored":
+            turn.claim = body["result"]["outcome"]
+        elif kind == "Validated":
+            turn.passed = body["passed"]
+        elif kind == "WrittenBack":
+            if not turn.passed:
+                yield "written back with no passed validation"
+            if body["commit"] not in (None, turn.landing):
+                yield "wrote back a commit that it had not recorded"
+            if turn.claim == "no_followup" and self.open_todos:
+                yield "covered a frontier that was not empty"
+            if turn.claim == "done":
+                self.finished.add(turn.binding)
+        elif kind == "QuotaSpent":
+            turn.charged_at = at
+            bisect.insort(self.debits, at)
+            self.holders.pop(turn.binding, None)
+        elif turn.charged_at is not None:
+            self.debits.remove(turn.charged_at)
+            turn.charged_at = None
+
+    def compare(self, connection: sa.Connection) -> Iterator[str]:
+        """Do the tables say what the events say?"""
+
+        def rows(*columns: sa.Column[Any]) -> Iterator[Any]:
+            yield from connection.execute(sa.select(*columns).where(columns[0].table.c.goal_id == self.goal_id))
+
+        [(seq, body)] = rows(goals.c.seq, goals.c.body)
+        goal, held = json.loads(body), {effect_id: binding for binding, effect_id in self.holders.items()}
+        stored_turns = rows(turns.c.effect_id, turns.c.holds, turns.c.charged_at)
+        pairs = {
+            "number of events": (seq, self.seq),
+            "launches": (goal["launches"], self.launches),
+            "tokens": (goal["usage"]["input_tokens"] + goal["usage"]["output_tokens"], self.tokens),
+            "stop": (goal["stop_reason"] is not None, self.stopped),
+            "number of open Todos": (goal["open_todos"], self.open_todos),
+            "Todos": (
+                {i: s if s in ("done", "skipped") else "open" for i, s in rows(todos.c.todo_id, todos.c.state)},
+                self.todos,
+            ),
+            "reservations and debits": (
+                {effect_id: (holds, charged_at) for effect_id, holds, charged_at in stored_turns},
+                {effect_id: (held.get(effect_id), turn.charged_at) for effect_id, turn in self.turns.items()},
+            ),
+        }
+        yield from (f"the tables and the events differ on the {name}" for name, (a, b) in pairs.items() if a != b)
+
+
+def audit_goal(connection: sa.Connection, goal_id: str, report: AuditReport) -> AuditReport:
+    recount, problems = _Recount(goal_id), []
+    history = sa.select(events.c.seq, events.c.at, events.c.kind, events.c.body).order_by(events.c.seq)
+    try:
+        for seq, at, kind, body in connection.execute(history.where(events.c.goal_id == goal_id)):
+            problems += list(recount.read(seq, at, kind, json.loads(body)))
+        problems += recount.compare(connection)
+    except (ValueError, KeyError, TypeError, AttributeError) as error:
+        problems.append(f"unreadable at event {recount.seq}: {error!r}")
+    report.goals += 1
+    report.events += recount.seq
+    report.turns += len(recount.turns)
+    report.debits += len(recount.debits)
+    report.owed += [name for name, turn in recount.turns.items() if turn.steps[-1:] == ["WrittenBack"]]
+    report.problems += [f"Goal {goal_id}: {problem}" for problem in problems]
+    report.ok = not report.problems
+    return report

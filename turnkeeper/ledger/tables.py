@@ -1,0 +1,84 @@
+"""The schema. `events` is the history; the other tables are its present state.
+
+Each row keeps its model as JSON in `body`. The other columns exist to be searched or constrained.
+"""
+
+import sqlalchemy as sa
+
+REVISION = "0001"
+
+metadata = sa.MetaData()
+
+
+def _goal_key() -> sa.Column[str]:
+    return sa.Column("goal_id", sa.Text, sa.ForeignKey("goals.goal_id"), primary_key=True)
+
+
+def _body() -> sa.Column[str]:
+    return sa.Column("body", sa.Text, nullable=False)
+
+
+goals = sa.Table(
+    "goals",
+    metadata,
+    sa.Column("goal_id", sa.Text, primary_key=True),
+    sa.Column("seq", sa.BigInteger, nullable=False),
+    _body(),
+)
+
+events = sa.Table(
+    "events",
+    metadata,
+    _goal_key(),
+    sa.Column("seq", sa.BigInteger, primary_key=True),
+    sa.Column("at", sa.Double, nullable=False),
+    sa.Column("kind", sa.Text, nullable=False),
+    # Both are set on a Receipt alone.
+    sa.Column("effect_id", sa.Text),
+    sa.Column("step", sa.Text),
+    _body(),
+    sa.UniqueConstraint("effect_id", "step", name="one_receipt_for_each_step"),
+)
+
+todos = sa.Table(
+    "todos",
+    metadata,
+    _goal_key(),
+    sa.Column("todo_id", sa.Text, primary_key=True),
+    sa.Column("number", sa.Integer, nullable=False),
+    sa.Column("state", sa.Text, nullable=False),
+    # The priority while it is open. Closed Todos all have 0, so one index lists them by number.
+    sa.Column("rank", sa.Integer, nullable=False),
+    sa.Column("not_before", sa.Double, nullable=False),
+    sa.Column("title", sa.Text, nullable=False),
+    _body(),
+    sa.Index("todos_in_order", "goal_id", "state", "rank", "number"),
+)
+
+turns = sa.Table(
+    "turns",
+    metadata,
+    _goal_key(),
+    sa.Column("effect_id", sa.Text, primary_key=True),
+    sa.Column("number", sa.Integer, nullable=False),
+    sa.Column("agent_id", sa.Text, nullable=False),
+    sa.Column("turn_id", sa.Text, nullable=False),
+    # The Todo or obligation, until the Turn ends.
+    sa.Column("holds", sa.Text),
+    sa.Column("charged_at", sa.Double),
+    _body(),
+    sa.UniqueConstraint("goal_id", "agent_id", "turn_id", name="one_turn_for_each_id"),
+    sa.UniqueConstraint("goal_id", "number", name="turns_in_order"),
+    sa.UniqueConstraint("goal_id", "holds", name="one_holder"),
+    sa.Index("debits_by_time", "goal_id", "charged_at"),
+)
+
+gates = sa.Table(
+    "gates",
+    metadata,
+    _goal_key(),
+    sa.Column("gate_id", sa.Text, primary_key=True),
+    sa.Column("is_open", sa.Boolean, nullable=False),
+    _body(),
+    sa.Index("open_gates", "goal_id", "is_open"),
+)

@@ -1,0 +1,41 @@
+"""Structured logs. They go through the standard library, so a program that embeds the SDK owns them."""
+
+import logging
+import os
+import sys
+
+import structlog
+from structlog.typing import Processor
+
+_SHARED: list[Processor] = [
+    structlog.contextvars.merge_contextvars,
+    structlog.stdlib.add_log_level,
+    structlog.processors.TimeStamper(fmt="iso"),
+]
+
+log: structlog.stdlib.BoundLogger = structlog.wrap_logger(
+    logging.getLogger("turnkeeper"),
+    wrapper_class=structlog.stdlib.BoundLogger,
+    processors=[structlog.stdlib.filter_by_level, *_SHARED, structlog.stdlib.ProcessorFormatter.wrap_for_formatter],
+    cache_logger_on_first_use=True,
+)
+
+
+def log_to_stderr() -> None:
+    """Readable warnings on a terminal, where the command tells its own story; all of it as JSON elsewhere."""
+    terminal = sys.stderr.isatty()
+    renderers: list[Processor] = (
+        [structlog.dev.ConsoleRenderer(colors="NO_COLOR" not in os.environ, repr_native_str=True)]
+        if terminal
+        else [structlog.processors.format_exc_info, structlog.processors.JSONRenderer()]
+    )
+    handler = logging.StreamHandler()
+    handler.setFormatter(
+        structlog.stdlib.ProcessorFormatter(
+            foreign_pre_chain=_SHARED,
+            processors=[structlog.stdlib.ProcessorFormatter.remove_processors_meta, *renderers],
+        )
+    )
+    logging.basicConfig(handlers=[handler], level=logging.ERROR, force=True)
+    asked = logging.getLevelNamesMapping().get(os.environ.get("TURNKEEPER_LOG_LEVEL", "").upper())
+    logging.getLogger("turnkeeper").setLevel(asked or (logging.WARNING if terminal else logging.INFO))

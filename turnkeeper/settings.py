@@ -1,0 +1,60 @@
+"""The environment's settings, and where things are in the state folder."""
+
+import os
+from dataclasses import dataclass
+from pathlib import Path
+
+import platformdirs
+
+from turnkeeper.core.errors import BadInput
+from turnkeeper.core.models import SETTLEMENT, Goal
+
+# Set for every agent, check and set-up command. It holds the path of their workspace's lock.
+INSIDE_TURN = "TURNKEEPER_INSIDE_TURN"
+
+
+@dataclass(frozen=True)
+class Settings:
+    home: Path
+    ledger: str
+    crash_at: str | None
+
+    @classmethod
+    def from_environment(cls, home: str | Path | None = None, ledger: str | None = None) -> "Settings":
+        chosen = home or os.environ.get("TURNKEEPER_HOME") or platformdirs.user_state_path("turnkeeper")
+        folder = Path(chosen).expanduser().resolve()
+        crash_at = os.environ.get("TURNKEEPER_CRASH_AT") or None
+        steps = ("execute", *SETTLEMENT)
+        if crash_at and crash_at not in [f"{when}:{step}" for when in ("before", "after") for step in steps]:
+            raise BadInput(
+                f"TURNKEEPER_CRASH_AT is {crash_at!r}; it takes before:STEP or after:STEP, "
+                f"where STEP is one of {', '.join(steps)}."
+            )
+        url = ledger or os.environ.get("TURNKEEPER_LEDGER") or f"sqlite:///{folder / 'ledger.db'}"
+        return cls(folder, url, crash_at)
+
+    def environment(self) -> dict[str, str]:
+        """For another Turnkeeper process that is to use this home and ledger."""
+        return {**os.environ, "TURNKEEPER_HOME": str(self.home), "TURNKEEPER_LEDGER": self.ledger}
+
+    def private(self, name: str) -> Path:
+        """A folder in the home that only this user can enter, whoever made the home."""
+        self.home.mkdir(mode=0o700, parents=True, exist_ok=True)
+        (self.home / name).mkdir(mode=0o700, exist_ok=True)
+        return self.home / name
+
+    def goal_folder(self, goal: Goal) -> Path:
+        return self.home / "goals" / f"{goal.goal_id}-{goal.nonce}"
+
+    def turn_folder(self, goal: Goal, number: int) -> Path:
+        return self.goal_folder(goal) / "turns" / str(number)
+
+    def worktree(self, goal: Goal, slot: int) -> Path:
+        return self.goal_folder(goal) / f"work-{slot}"
+
+    def workspace(self, goal: Goal, slot: int) -> Path:
+        """The folder in which a Turn's agent and checks run."""
+        place = goal.place
+        if place.checkout is None:
+            return place.folder
+        return self.worktree(goal, slot) / place.folder.relative_to(place.checkout)

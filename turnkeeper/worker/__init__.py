@@ -1,0 +1,1 @@
+"""Wiring: the embedded server, Temporal workers, and the reconciler that keeps workflows true to the ledger."""

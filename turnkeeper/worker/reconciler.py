@@ -1,0 +1,221 @@
+"""Keeping workflows true to the ledger: start what is missing, wake what sleeps, retry what a dead worker held."""
+
+import asyncio
+import socket
+import time
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from typing import Any
+
+import psutil
+from temporalio.api.enums.v1 import PendingActivityState
+from temporalio.client import WorkflowExecutionStatus, WorkflowFailureError, WorkflowHandle
+from temporalio.common import WorkflowIDConflictPolicy
+from temporalio.exceptions import ApplicationError
+from temporalio.service import RPCError
+
+from turnkeeper.core import events as ev
+from turnkeeper.core.agenda import ref_of
+from turnkeeper.core.books import Books
+from turnkeeper.core.decision import Ruling, decide
+from turnkeeper.core.models import Goal, Turn
+from turnkeeper.core.refs import MANAGED_AGENT, GoalRef, TurnOrder, TurnRef
+from turnkeeper.worker.runtime import Runtime
+from turnkeeper.worker.seat import Seat
+from turnkeeper.workflows.goal import GoalWorkflow
+from turnkeeper.workflows.turn import RETRY, TASK_TIMEOUT, TurnWorkflow
+
+POLL_SECONDS = 0.2
+Handle = WorkflowHandle[Any, Any]
+
+
+def goal_ref(goal: Goal) -> GoalRef:
+    return GoalRef(goal.goal_id, goal.nonce)
+
+
+def _is_dead(identity: str) -> bool:
+    """Whether the worker that Temporal names `pid@host` was a process on this host that has ended."""
+    pid, _, host = identity.partition("@")
+    if host != socket.gethostname() or not pid.isdecimal():
+        return False
+    with suppress(psutil.NoSuchProcess):
+        return psutil.Process(int(pid)).status() == psutil.STATUS_ZOMBIE
+    return True
+
+
+async def _unstick(runtime: Runtime, order: TurnOrder, turn: Turn) -> bool:
+    """Spare a Turn the wait for a dead worker's heartbeat. Says whether its workflow is running."""
+    with suppress(RPCError):  # There is no such workflow, or it moved on meanwhile.
+        described = await runtime.client.get_workflow_handle(order.workflow_id).describe()
+        for pending in described.raw_description.pending_activities:
+            activity = runtime.client.get_async_activity_handle(
+                workflow_id=order.workflow_id, run_id=described.run_id, activity_id=pending.activity_id
+            )
+            started = pending.state == PendingActivityState.PENDING_ACTIVITY_STATE_STARTED
+            with suppress(RPCError):
+                if started and _is_dead(pending.last_worker_identity):
+                    await activity.fail(ApplicationError("The worker died.", type="worker_died"))
+                    started = False
+                if not started and pending.activity_id == "execute" and turn.result:
+                    await activity.complete("settle")  # So that settling needs no host for agents.
+        return described.status == WorkflowExecutionStatus.RUNNING
+    return False
+
+
+async def _follow(runtime: Runtime, handle: Handle, give_up: Callable[[], Awaitable[bool]]) -> bool:
+    """Wait for a workflow to end in any way, or for the server to forget it. False if `give_up` said so."""
+    ended = asyncio.ensure_future(handle.result())
+    try:
+        while not (await asyncio.wait([ended], timeout=POLL_SECONDS))[0]:
+            await runtime.keep_server_up()
+            if await give_up():
+                return False
+        with suppress(WorkflowFailureError):
+            ended.result()
+        return True
+    finally:
+        ended.cancel()
+
+
+async def _despite_restarts(runtime: Runtime, attempt: Callable[[], Awaitable[bool]]) -> None:
+    """Repeat an attempt until it says that it is over."""
+    while True:
+        try:
+            if await attempt():
+                return
+        except RPCError:
+            await asyncio.sleep(POLL_SECONDS)
+            await runtime.keep_server_up()
+
+
+class _Patience:
+    """Runs out when some Turn has been delayed for longer than the gap between two retries."""
+
+    def __init__(self) -> None:
+        self._since: float | None = None
+
+    def is_out(self, turns: list[Turn]) -> bool:
+        self._since = (self._since or time.monotonic()) if any(turn.delay for turn in turns) else None
+        assert RETRY.maximum_interval
+        return bool(self._since and time.monotonic() - self._since > RETRY.maximum_interval.total_seconds() + 1)
+
+
+def _serve(runtime: Runtime, goal: Goal, *, launch: bool) -> None:
+    host = runtime.host(goal_ref(goal))
+    host.serve("settlement")
+    if launch and not Seat(runtime.site.settings, goal).is_taken():
+        host.serve("agents")
+
+
+async def start_turn(runtime: Runtime, goal: Goal, ref: TurnRef, *, launch: bool = False) -> Handle:
+    order = TurnOrder(goal_ref(goal), ref)
+    _serve(runtime, goal, launch=launch)
+    return await runtime.client.start_workflow(
+        TurnWorkflow.run,
+        order,
+        id=order.workflow_id,
+        task_queue=order.goal.queue("settlement"),
+        task_timeout=TASK_TIMEOUT,
+        id_conflict_policy=WorkflowIDConflictPolicy.USE_EXISTING,
+    )
+
+
+async def finish_turn(runtime: Runtime, goal: Goal, ref: TurnRef, *, launch: bool, wait: bool = False) -> None:
+    """Run a Turn's workflow until the Turn has ended or is held. Without `launch` no agent is hosted."""
+    ledger, order, patience = runtime.site.ledger, TurnOrder(goal_ref(goal), ref), _Patience()
+
+    def look(books: Books) -> tuple[Ruling, list[Turn], list[TurnRef]]:
+        ahead = [ref_of(books, turn) for turn in books.unfinished() if turn.holds_branch]
+        return decide(books, ref.agent_id, ref.turn_id), books.unfinished(), ahead
+
+    async def give_up() -> bool:
+        _serve(runtime, goal, launch=launch)
+        _, unfinished, ahead = await ledger.read(ref.goal_id, look)
+        for other in set(ahead) - {ref}:  # This Turn may be queueing behind one whose host has died.
+            await start_turn(runtime, goal, other)
+        return not wait and patience.is_out(unfinished)
+
+    async def attempt() -> bool:
+        turn = await ledger.read(ref.goal_id, lambda books: books.find_turn(ref.agent_id, ref.turn_id))
+        running = turn is not None and await _unstick(runtime, order, turn)
+        if turn and not turn.remaining and not running:
+            return True
+        if not await _follow(runtime, await start_turn(runtime, goal, ref, launch=launch), give_up):
+            return True
+        ruling = (await ledger.read(ref.goal_id, look))[0]
+        if ruling.action == "settle" and ruling.turn and ruling.turn.turn_id != ref.turn_id:
+            await finish_turn(runtime, goal, TurnRef(ref.goal_id, ref.agent_id, ruling.turn.turn_id), launch=False)
+        return ruling.action not in ("run", "replan", "settle")
+
+    await _despite_restarts(runtime, attempt)
+
+
+class _Waker:
+    """Tells the Goal's workflow of every change that its own Turns did not make."""
+
+    def __init__(self, runtime: Runtime, goal_id: str, seq: int) -> None:
+        self._ledger, self._goal_id, self._seq = runtime.site.ledger, goal_id, seq
+        self._own: set[str] = set()
+
+    def _is_news(self, event: ev.Event) -> bool:
+        if isinstance(event, ev.TurnAdmitted) and event.managed and event.agent_id == MANAGED_AGENT:
+            self._own.add(event.effect_id)
+        if isinstance(event, ev.TurnEvent):
+            news = event.effect_id not in self._own
+            if isinstance(event, ev.QuotaSpent | ev.TurnClosed):
+                self._own.discard(event.effect_id)
+            return news and not isinstance(event, ev.UsageRecorded | ev.LeaseRenewed)
+        return not (isinstance(event, ev.TodoAdded | ev.TodoClosed) and event.author == "agent")
+
+    async def has_news(self) -> bool:
+        entries = await self._ledger.entries(self._goal_id, self._seq)
+        self._seq = entries[-1].seq if entries else self._seq
+        return sum(self._is_news(entry.event) for entry in entries) > 0
+
+
+async def drive(runtime: Runtime, goal: Goal, seat: Seat, *, wait: bool, drain: asyncio.Event) -> None:
+    """Host the Goal's workflow until the Goal comes to rest."""
+    ledger, ref, patience = runtime.site.ledger, goal_ref(goal), _Patience()
+    host = runtime.host(ref)
+    host.activities.wait, host.activities.drain = wait, drain
+    waker = _Waker(runtime, goal.goal_id, (await ledger.positions())[goal.goal_id])
+    told_to_drain = False
+
+    async def wake() -> Handle:
+        return await runtime.client.start_workflow(
+            GoalWorkflow.run,
+            ref,
+            id=ref.workflow_id,
+            task_queue=ref.queue("goal"),
+            task_timeout=TASK_TIMEOUT,
+            start_signal="wake",
+        )
+
+    async def give_up() -> bool:
+        nonlocal told_to_drain
+        seat.show_life()
+        for role in ("settlement", "agents", "goal"):
+            host.serve(role)
+        if await waker.has_news() or drain.is_set() != told_to_drain:
+            told_to_drain = drain.is_set()
+            with suppress(RPCError):  # It has just ended, and `attempt` will look at the ledger.
+                await runtime.client.get_workflow_handle(ref.workflow_id).signal(GoalWorkflow.wake)
+        if wait and not drain.is_set():
+            return False
+        return patience.is_out(await ledger.read(goal.goal_id, lambda books: books.unfinished()))
+
+    async def attempt() -> bool:
+        for turn in await ledger.read(goal.goal_id, lambda books: books.turns(limit=1) + books.unfinished()):
+            await _unstick(runtime, TurnOrder(ref, TurnRef(goal.goal_id, turn.agent_id, turn.turn_id)), turn)
+        handle = await wake()
+        await give_up()
+        if not await _follow(runtime, handle, give_up):
+            return True
+        return (await ledger.read(goal.goal_id, host.activities.agenda, [])).last
+
+    at_once = True
+    try:
+        await _despite_restarts(runtime, attempt)
+        at_once = False
+    finally:
+        await runtime.release(ref, at_once=at_once)

@@ -1,0 +1,61 @@
+"""`run` for one Goal, and `worker` for all of them."""
+
+import asyncio
+from contextlib import suppress
+
+from turnkeeper.core.agenda import agenda, ref_of
+from turnkeeper.core.books import Books
+from turnkeeper.core.errors import Refusal
+from turnkeeper.core.models import Goal
+from turnkeeper.core.refs import TurnRef
+from turnkeeper.logs import log
+from turnkeeper.worker.reconciler import POLL_SECONDS, drive, finish_turn, goal_ref
+from turnkeeper.worker.runtime import Runtime
+from turnkeeper.worker.seat import Seat
+
+
+async def run_goal(runtime: Runtime, goal: Goal, *, wait: bool, drain: asyncio.Event) -> None:
+    """Drive the Goal until it comes to rest, or watch while another process does."""
+    seat = Seat(runtime.site.settings, goal)
+    while not await seat.take():
+        if (await runtime.site.ledger.read(goal.goal_id, agenda, [], wait=wait, draining=drain.is_set())).last:
+            return
+        await asyncio.sleep(POLL_SECONDS)
+    try:
+        await drive(runtime, goal, seat, wait=wait, drain=drain)
+    finally:
+        seat.leave()
+
+
+def _needs(books: Books) -> tuple[Goal, bool, list[TurnRef]]:
+    goal = books.goal
+    driven = goal.started and not agenda(books, [], wait=True, draining=False).last
+    loose = [ref_of(books, turn) for turn in books.unfinished() if turn.managed or turn.owes_steps]
+    return goal, driven, [] if goal.stop_reason else loose
+
+
+async def _attend(runtime: Runtime, goal_id: str, drain: asyncio.Event) -> None:
+    goal, driven, loose = await runtime.site.ledger.read(goal_id, _needs)
+    try:
+        if driven:
+            await run_goal(runtime, goal, wait=True, drain=drain)
+        elif loose:
+            await asyncio.gather(*(finish_turn(runtime, goal, ref, launch=True, wait=True) for ref in loose))
+            await runtime.release(goal_ref(goal), at_once=False)
+    except Refusal as refusal:
+        log.error("cannot serve this Goal", goal=goal_id, reason=str(refusal))
+
+
+async def serve_all(runtime: Runtime, drain: asyncio.Event) -> None:
+    """Carry on every Goal that has been started, and finish every loose Turn, until told to drain."""
+    seen: dict[str, int] = {}
+    attending: dict[str, asyncio.Task[None]] = {}
+    async with asyncio.TaskGroup() as tasks:
+        while not drain.is_set():
+            await runtime.keep_server_up()
+            for goal_id, seq in (await runtime.site.ledger.positions()).items():
+                if seen.get(goal_id) != seq and (goal_id not in attending or attending[goal_id].done()):
+                    seen[goal_id] = seq
+                    attending[goal_id] = tasks.create_task(_attend(runtime, goal_id, drain))
+            with suppress(TimeoutError):
+                await asyncio.wait_for(drain.wait(), POLL_SECONDS)

@@ -1,0 +1,78 @@
+"""One Goal: start the Turns that the ledger calls for, and sleep when there are none."""
+
+import asyncio
+from contextlib import suppress
+
+from temporalio import workflow
+from temporalio.exceptions import ChildWorkflowError, WorkflowAlreadyStartedError
+
+from turnkeeper.core.refs import Agenda, GoalRef, Survey, TurnOrder, TurnRef
+from turnkeeper.workflows.turn import HEARTBEAT_TIMEOUT, LEDGER_TIMEOUT, NO_DEADLINE, RETRY, TASK_TIMEOUT, TurnWorkflow
+
+MAX_HISTORY_EVENTS = 500
+_LOOK_AGAIN_SECONDS = 1
+
+
+@workflow.defn
+class GoalWorkflow:
+    def __init__(self) -> None:
+        self._woken = False
+        self._running: dict[TurnRef, asyncio.Task[None]] = {}
+
+    @workflow.signal
+    def wake(self) -> None:
+        """It carries nothing, so one that is lost or doubled does no harm."""
+        self._woken = True
+
+    @workflow.run
+    async def run(self, goal: GoalRef) -> str:
+        while workflow.info().get_current_history_length() < MAX_HISTORY_EVENTS:
+            self._woken = False
+            agenda = await self._survey(goal)
+            for turn in agenda.start:
+                self._running[turn] = asyncio.create_task(self._turn(TurnOrder(goal, turn)))
+            if agenda.last:
+                await workflow.wait_condition(lambda: not self._running)
+                return agenda.action
+            if agenda.judge:
+                await self._verdict(goal)
+                continue
+            with suppress(TimeoutError):
+                await workflow.wait_condition(lambda: self._woken, timeout=agenda.sleep_seconds)
+        await workflow.wait_condition(lambda: not self._running)
+        workflow.continue_as_new(goal)
+
+    async def _turn(self, order: TurnOrder) -> None:
+        try:
+            await workflow.execute_child_workflow(
+                TurnWorkflow.run,
+                order,
+                id=order.workflow_id,
+                task_queue=order.goal.queue("settlement"),
+                task_timeout=TASK_TIMEOUT,
+                parent_close_policy=workflow.ParentClosePolicy.ABANDON,
+            )
+        except (ChildWorkflowError, WorkflowAlreadyStartedError):
+            # It was terminated, or a client is running it. The ledger will say what is left to do.
+            await workflow.sleep(_LOOK_AGAIN_SECONDS)
+        del self._running[order.turn]
+        self._woken = True
+
+    async def _survey(self, goal: GoalRef) -> Agenda:
+        agenda: Agenda = await workflow.execute_local_activity(
+            "survey",
+            Survey(goal.goal_id, list(self._running)),
+            result_type=Agenda,
+            start_to_close_timeout=LEDGER_TIMEOUT,
+            retry_policy=RETRY,
+        )
+        return agenda
+
+    async def _verdict(self, goal: GoalRef) -> None:
+        await workflow.execute_activity(
+            "verdict",
+            goal.goal_id,
+            start_to_close_timeout=NO_DEADLINE,
+            heartbeat_timeout=HEARTBEAT_TIMEOUT,
+            retry_policy=RETRY,
+        )

@@ -1,0 +1,46 @@
+"""One Turn: admit, execute, validate, writeback, quota_spend."""
+
+from datetime import timedelta
+
+from temporalio import workflow
+from temporalio.common import RetryPolicy
+
+from turnkeeper.core.refs import Admission, StepOrder, TurnOrder
+
+RETRY = RetryPolicy(initial_interval=timedelta(milliseconds=200), maximum_interval=timedelta(seconds=5))
+# A dead worker's workflow task is handed to another after this long.
+TASK_TIMEOUT = timedelta(seconds=4)
+# Commands have their own deadlines. A dead worker is noticed by its heartbeat.
+NO_DEADLINE = timedelta(days=3650)
+LEDGER_TIMEOUT = timedelta(minutes=2)
+HEARTBEAT_TIMEOUT = timedelta(seconds=5)
+# Longer, because a false alarm here runs a paid agent again.
+AGENT_HEARTBEAT_TIMEOUT = timedelta(seconds=10)
+
+
+@workflow.defn
+class TurnWorkflow:
+    @workflow.run
+    async def run(self, order: TurnOrder) -> str:
+        admission: Admission = await workflow.execute_local_activity(
+            "admit", order.turn, result_type=Admission, start_to_close_timeout=LEDGER_TIMEOUT, retry_policy=RETRY
+        )
+        action = admission.action  # With no steps, this is where terminal stop is applied.
+        for step in admission.steps:
+            action = await self._step(step, order, admission.effect_id)
+            if action != "settle":
+                break  # The Turn settled, closed or is held. A held Turn goes on in a later run.
+        return action
+
+    async def _step(self, step: str, order: TurnOrder, effect_id: str | None) -> str:
+        is_agent = step == "execute"
+        answer = await workflow.execute_activity(
+            step,
+            StepOrder(order.turn, effect_id),
+            activity_id=step,
+            task_queue=order.goal.queue("agents" if is_agent else "settlement"),
+            start_to_close_timeout=NO_DEADLINE,
+            heartbeat_timeout=AGENT_HEARTBEAT_TIMEOUT if is_agent else HEARTBEAT_TIMEOUT,
+            retry_policy=RETRY,
+        )
+        return str(answer)  # An operator who completes the activity by hand can answer anything.

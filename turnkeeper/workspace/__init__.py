@@ -1,0 +1,1 @@
+"""Git worktrees, and the child processes that run in them."""

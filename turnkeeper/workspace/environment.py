@@ -1,0 +1,74 @@
+"""The environment of agents, checks and set-up: the owner's, less credentials, pointed at the worktree."""
+
+import asyncio
+import os
+import shutil
+from pathlib import Path
+
+from turnkeeper.core.errors import CannotRun
+from turnkeeper.workspace.git import REPOSITORY_VARIABLES
+
+_SEARCH_PATHS = ("PATH", "PYTHONPATH", "NODE_PATH")
+_PRIVATE = ("TEMPORAL_", "TURNKEEPER_LEDGER", "TURNKEEPER_CRASH_AT")
+
+
+def environment(checkout: Path | None, worktree: Path, overlay: Path) -> dict[str, str]:
+    env = {
+        name: value
+        for name, value in os.environ.items()
+        if not name.startswith(_PRIVATE) and name not in REPOSITORY_VARIABLES
+    }
+    # Python takes cached bytecode for current if the size and the second match, so a check
+    # that follows a quick edit could pass on the code from before it.
+    env["PYTHONDONTWRITEBYTECODE"] = "1"
+    if checkout:
+        for name in set(_SEARCH_PATHS) & env.keys():
+            entries = env[name].split(os.pathsep)
+            twins = [
+                str(worktree / Path(entry).relative_to(checkout))
+                for entry in entries
+                if Path(entry).is_relative_to(checkout)
+            ]
+            env[name] = os.pathsep.join(twins + entries)
+        _prepend(env, "PYTHONPATH", Path(__file__).with_name("python_site"))
+        env |= {"TURNKEEPER_CHECKOUT": str(checkout), "TURNKEEPER_WORKTREE": str(worktree)}
+    if overlay.exists():
+        _prepend(env, "PATH", overlay / "bin")
+        env["VIRTUAL_ENV"] = str(overlay)
+    return env
+
+
+def _prepend(env: dict[str, str], name: str, entry: Path) -> None:
+    env[name] = os.pathsep.join(filter(None, [str(entry), env.get(name)]))
+
+
+def _owners_virtualenv() -> Path | None:
+    python = shutil.which("python") or shutil.which("python3")
+    candidates = [os.environ.get("VIRTUAL_ENV"), python and Path(python).parent.parent]
+    return next((Path(folder) for folder in candidates if folder and Path(folder, "pyvenv.cfg").exists()), None)
+
+
+async def overlay_virtualenv(overlay: Path) -> None:
+    """Make a virtualenv that sees all of the owner's, so that `pip install` in a set-up changes only the copy."""
+    shutil.rmtree(overlay, ignore_errors=True)
+    owners = _owners_virtualenv()
+    if owners is None:
+        return
+    maker = await asyncio.create_subprocess_exec(owners / "bin/python", "-Im", "venv", "--without-pip", overlay)
+    if await maker.wait():
+        raise CannotRun(f"The virtualenv {owners} cannot be copied for --setup. Deactivate it, and run again.")
+    lines = [f"import site; site.addsitedir({str(folder)!a})\n" for folder in owners.glob("lib/*/site-packages")]
+    (next(overlay.glob("lib/*/site-packages")) / "owners.pth").write_text("".join(lines))
+    for script in (owners / "bin").iterdir():
+        copy = overlay / "bin" / script.name
+        if copy.exists() or not script.is_file():
+            continue
+        with script.open("rb") as source:
+            if source.read(2) == b"#!":
+                # The form that pip uses for an interpreter whose path has spaces or is long.
+                launcher = f"/bin/sh\n'''exec' \"{overlay}/bin/python\" \"$0\" \"$@\"\n' '''\n"
+                first, rest = source.readline(), source.read()
+                is_python = b"python" in first
+                body = os.fsencode(launcher) + rest if is_python else first + rest
+                copy.write_bytes(b"#!" + body.replace(os.fsencode(owners / "bin"), os.fsencode(overlay / "bin")))
+                copy.chmod(0o755)

@@ -1,0 +1,97 @@
+"""Git by its command line. It runs no hook, never prompts, and never touches the owner's files or index."""
+
+import asyncio
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from turnkeeper.core.errors import BadInput, Delay
+from turnkeeper.core.models import Place
+from turnkeeper.core.text import one_line
+
+# These would point git, ours or an agent's, at the owner's repository.
+REPOSITORY_VARIABLES = frozenset(
+    f"GIT_{name}"
+    for name in ("DIR", "WORK_TREE", "INDEX_FILE", "COMMON_DIR", "OBJECT_DIRECTORY", "PREFIX", "NAMESPACE")
+)
+_CONFIG = (
+    "core.hooksPath=/dev/null",
+    "core.fsmonitor=false",
+    "core.sparseCheckout=false",
+    "core.splitIndex=false",
+    "core.ignoreStat=false",
+    "core.safecrlf=false",
+    # The ledger must not name a commit that a power cut can take away.
+    "core.fsync=objects,reference",
+    "core.fsyncMethod=batch",
+    "gc.auto=0",
+    "maintenance.auto=false",
+    "rerere.enabled=false",
+    "submodule.recurse=false",
+)
+
+
+class GitFailed(Delay):
+    pass
+
+
+@dataclass(frozen=True)
+class Git:
+    cwd: Path
+    options: tuple[str, ...] = ()
+    env: Mapping[str, str] = field(default_factory=dict)
+    # A lock that git is to hold too, so that it stays taken if this process dies first.
+    holding: tuple[int, ...] = ()
+
+    async def __call__(self, *arguments: str, stdin: str = "") -> str:
+        inherited = {name: value for name, value in os.environ.items() if name not in REPOSITORY_VARIABLES}
+        process = await asyncio.create_subprocess_exec(
+            "git",
+            *(word for setting in _CONFIG for word in ("-c", setting)),
+            *self.options,
+            *arguments,
+            cwd=self.cwd,
+            env={**inherited, "GIT_TERMINAL_PROMPT": "0", "GIT_OPTIONAL_LOCKS": "0", "LC_ALL": "C", **self.env},
+            stdin=asyncio.subprocess.PIPE if stdin else asyncio.subprocess.DEVNULL,
+            stdout=asyncio.subprocess.PIPE,
+            stderr=asyncio.subprocess.PIPE,
+            pass_fds=self.holding,
+            start_new_session=True,  # A Ctrl-C must not leave a ref half moved.
+        )
+        output, errors = await process.communicate(os.fsencode(stdin) or None)
+        if process.returncode:
+            raise GitFailed(f"git {arguments[0]} failed: {one_line(errors.decode(errors='replace'), 400)}")
+        return os.fsdecode(output).removesuffix("\n")
+
+    async def maybe(self, *arguments: str) -> str | None:
+        try:
+            return await self(*arguments)
+        except GitFailed:
+            return None
+
+    async def paths(self, *arguments: str) -> list[str]:
+        """The entries that a command prints with `-z`."""
+        return [entry for entry in (await self(*arguments)).split("\0") if entry]
+
+
+async def locate(folder: Path) -> Place:
+    """The repository that `folder` is in, as it is now."""
+    git = Git(folder)
+    try:
+        found = await git("rev-parse", "--show-toplevel", "--git-common-dir")
+    except FileNotFoundError:
+        raise BadInput("git is not installed. Install it, or work without it by giving --in-place.") from None
+    except GitFailed as failure:
+        cause = "" if "not a git repository" in str(failure) else f" ({failure})"
+        raise BadInput(f"{folder} is not in a git repository{cause}. Run git init, or give --in-place.") from None
+    checkout, git_dir = found.split("\n")
+    start = await git.maybe("rev-parse", "--verify", "HEAD^{commit}")
+    if start is None:
+        raise BadInput(f"The repository {checkout} has no commit yet. Make one first.")
+    return Place(folder=folder, checkout=Path(checkout), git_dir=(folder / git_dir).resolve(), start=start)
+
+
+async def uncommitted(checkout: Path) -> list[str]:
+    entries = await Git(checkout).paths("status", "--porcelain", "-z", "--no-renames")
+    return [entry[3:] for entry in entries]

@@ -1,0 +1,48 @@
+"""File locks. The kernel frees them when their holder dies, so a crash leaves none behind."""
+
+import asyncio
+import fcntl
+import math
+import os
+import time
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from pathlib import Path
+
+
+def try_lock(path: Path, *, shared: bool = False) -> int | None:
+    """A descriptor that holds the lock until it is closed, here and in any child that inherits it."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    descriptor = os.open(path, os.O_RDWR | os.O_CREAT, 0o600)
+    try:
+        fcntl.flock(descriptor, (fcntl.LOCK_SH if shared else fcntl.LOCK_EX) | fcntl.LOCK_NB)
+    except BlockingIOError:
+        os.close(descriptor)
+        return None
+    return descriptor
+
+
+def is_locked(path: Path) -> bool:
+    """Whether someone holds it exclusively."""
+    descriptor = try_lock(path, shared=True)
+    if descriptor is not None:
+        os.close(descriptor)
+    return descriptor is None
+
+
+async def lock(path: Path, *, shared: bool = False, patience: float = math.inf) -> int | None:
+    deadline = time.monotonic() + patience
+    while (descriptor := try_lock(path, shared=shared)) is None and time.monotonic() < deadline:
+        await asyncio.sleep(0.02)
+    return descriptor
+
+
+@asynccontextmanager
+async def locked(path: Path, patience: float = math.inf) -> AsyncIterator[int | None]:
+    """Yields None if patience ran out."""
+    descriptor = await lock(path, patience=patience)
+    try:
+        yield descriptor
+    finally:
+        if descriptor is not None:
+            os.close(descriptor)

@@ -1,0 +1,146 @@
+"""Running a command under a warden, with a deadline."""
+
+import asyncio
+import json
+import os
+import socket
+import subprocess
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass, field
+from datetime import timedelta
+from pathlib import Path
+from typing import Literal
+
+from turnkeeper.core.errors import Superseded
+from turnkeeper.settings import INSIDE_TURN
+
+Exit = int | Literal["deadline", "interrupted"]
+Sink = Callable[[bytes], None]
+
+
+class _Warden:
+    def __init__(self) -> None:
+        self.socket, theirs = socket.socketpair()
+        with theirs:
+            self.process = subprocess.Popen(
+                [sys.executable, "-IS", str(Path(__file__).with_name("warden.py"))],
+                stdin=theirs.fileno(),
+                stdout=subprocess.DEVNULL,
+                stderr=subprocess.DEVNULL,
+                env={name: value for name, value in os.environ.items() if name.startswith(("LC_", "LANG", "LD_"))},
+                cwd="/",
+                start_new_session=True,
+            )
+        self.socket.setblocking(False)
+
+    async def run(self, job: dict[str, object], streams: list[int], interrupt: asyncio.Event) -> int | str | None:
+        """Return once the command and all that it started are gone, even when cancelled."""
+        loop = asyncio.get_running_loop()
+
+        async def converse() -> bytes:
+            with suppress(ConnectionError):
+                socket.send_fds(self.socket, [b"."], streams)
+                await loop.sock_sendall(self.socket, json.dumps(job).encode() + b"\n")
+                return await loop.sock_recv(self.socket, 64)
+            return b""
+
+        reply, asked = asyncio.ensure_future(converse()), asyncio.ensure_future(interrupt.wait())
+        try:
+            await asyncio.wait([reply, asked], return_when=asyncio.FIRST_COMPLETED)
+        finally:
+            asked.cancel()
+            if reply.done() and reply.result():
+                _idle.append(self)
+            else:
+                await self._dismiss(reply)
+        return json.loads(reply.result()) if reply.result() else None
+
+    async def _dismiss(self, reply: asyncio.Future[bytes]) -> None:
+        with suppress(OSError):
+            self.socket.shutdown(socket.SHUT_WR)
+        await asyncio.shield(reply)
+        self.socket.close()
+        await asyncio.to_thread(self.process.wait)
+
+
+# Starting a warden costs more than the rest of a Turn, so they are kept. They exit with this process.
+_idle: list[_Warden] = []
+
+
+def _warden() -> _Warden:
+    while _idle:
+        if (warden := _idle.pop()).process.poll() is None:
+            return warden
+    return _Warden()
+
+
+@contextmanager
+def _pipe_to(sink: Sink) -> Iterator[int]:
+    loop = asyncio.get_running_loop()
+    reader, writer = os.pipe()
+    os.set_blocking(reader, False)
+
+    def pump() -> bool:
+        try:
+            sink(os.read(reader, 1 << 16))
+        except BlockingIOError:
+            return False
+        return True
+
+    loop.add_reader(reader, pump)
+    try:
+        yield writer
+        for _ in range(64):  # Bounded, for a platform on which a writer can escape.
+            if not pump():
+                break
+    finally:
+        loop.remove_reader(reader)
+        os.close(reader)
+        os.close(writer)
+
+
+def is_running(lock: Path) -> bool:
+    """Whether a command has started under this lock and not been seen to end."""
+    return lock.exists() and lock.stat().st_size > 0
+
+
+@dataclass(frozen=True)
+class Shell:
+    """Where and how commands run. One runs at a time: starting another ends it."""
+
+    cwd: Path
+    env: dict[str, str]
+    lock: Path
+    timeout: timedelta
+    interrupt: asyncio.Event = field(default_factory=asyncio.Event)
+
+    async def run(
+        self, command: str | list[str], output: Sink, *, stdin: int | None = None, stdout: Sink | None = None
+    ) -> Exit:
+        """Run a command line, or a program by its full path. `output` gets whatever `stdout` does not."""
+        job = {
+            "argv": ["/bin/sh", "-c", "--", command] if isinstance(command, str) else command,
+            "cwd": str(self.cwd),
+            "env": {**self.env, "PWD": str(self.cwd), INSIDE_TURN: str(self.lock)},
+            "timeout": self.timeout.total_seconds(),
+            "lock": str(self.lock),
+            "mark": f"{INSIDE_TURN}={self.lock}",
+        }
+        with ExitStack() as stack:
+            if stdin is None:
+                stdin = stack.enter_context(Path(os.devnull).open("rb")).fileno()
+            errors = stack.enter_context(_pipe_to(output))
+            streams = [stdin, stack.enter_context(_pipe_to(stdout)) if stdout else errors, errors]
+            ending = await _warden().run(job, streams, self.interrupt)
+        if isinstance(ending, int) or ending in ("deadline", "interrupted"):
+            return ending  # type: ignore[return-value]
+        if ending is None:
+            await self.clear()
+        raise Superseded("The command was ended from outside, or by another attempt.")
+
+    async def clear(self) -> None:
+        """End whatever an earlier attempt left running here."""
+        if is_running(self.lock):
+            await Shell(Path("/"), {}, self.lock, timedelta(minutes=1)).run(":", lambda _: None)

@@ -1,0 +1,61 @@
+"""Loaded by every Python that an agent or a check starts, so that it imports the worktree's code.
+
+An editable install points at the owner's checkout. Without this, a check would judge that code, and
+pass whatever the Turn had broken or deleted. It runs on the project's Python, which may be old.
+"""
+
+from __future__ import annotations
+
+import importlib.machinery
+import importlib.util
+import os
+import sys
+from pathlib import Path
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+
+def _twin(path: str) -> str:
+    """The same path in the worktree, for one in the checkout that is no part of an installed Python."""
+    real, worktree = Path(path).resolve(), Path(os.environ["TURNKEEPER_WORKTREE"])
+    checkout, within = Path(os.environ["TURNKEEPER_CHECKOUT"]), (real, *real.parents)
+    pythons = {Path(prefix).resolve() for prefix in (sys.prefix, sys.base_prefix)} - {checkout, *checkout.parents}
+    if checkout not in within or worktree in within or "site-packages" in real.parts or pythons & set(within):
+        return path
+    return str(worktree / real.relative_to(checkout))
+
+
+class _Redirect:
+    """Wraps an import hook, which is how an editable install of a flat layout works."""
+
+    def __init__(self, finder: Any) -> None:
+        self._finder = finder
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._finder, name)
+
+    def find_spec(self, name: str, *arguments: Any, **options: Any) -> Any:
+        spec = self._finder.find_spec(name, *arguments, **options)
+        if spec is None or not spec.has_location or _twin(spec.origin) == spec.origin:
+            return spec
+        origin = _twin(spec.origin)
+        return importlib.util.spec_from_file_location(name, origin) if Path(origin).exists() else None
+
+
+def _redirect() -> None:
+    here = str(Path(__file__).parent)
+    sys.path[:] = [_twin(entry) if Path(entry).is_absolute() else entry for entry in sys.path if entry != here]
+    for index, finder in enumerate(sys.meta_path):
+        if "editable" in getattr(finder, "__module__", "").lower():
+            sys.meta_path[index] = _Redirect(finder)
+            for folders in getattr(sys.modules[finder.__module__], "NAMESPACES", {}).values():
+                folders[:] = map(_twin, folders)
+    shadowed = importlib.machinery.PathFinder.find_spec("sitecustomize")
+    if shadowed and shadowed.loader:
+        shadowed.loader.exec_module(importlib.util.module_from_spec(shadowed))
+
+
+if __name__ == "sitecustomize" and "TURNKEEPER_WORKTREE" in os.environ:
+    _redirect()

@@ -1,0 +1,170 @@
+"""A helper process that runs one command at a time and lets nothing that it starts outlive it.
+
+The worker cannot do this for itself, because the worker may get SIGKILL. The warden sees its socket
+close, and ends the command. As a subreaper it inherits every orphan, so `setsid` is no escape.
+
+It is run as a script, with the standard library alone.
+"""
+
+import ctypes
+import fcntl
+import json
+import os
+import select
+import signal
+import socket
+import sys
+import time
+from contextlib import suppress
+from pathlib import Path
+from typing import TypedDict
+
+GRACE_SECONDS = 1.5
+_PR_SET_CHILD_SUBREAPER = 36
+
+
+class Job(TypedDict):
+    argv: list[str]
+    cwd: str
+    env: dict[str, str]
+    timeout: float
+    lock: str
+    # The `NAME=value` by which a dead warden's orphans are recognised.
+    mark: str
+
+
+def _processes(part: str) -> dict[int, bytes]:
+    found = {}
+    for path in Path("/proc").glob(f"[0-9]*/{part}"):
+        with suppress(OSError):
+            found[int(path.parent.name)] = path.read_bytes()
+    return found
+
+
+def _descendants() -> list[int]:
+    children: dict[int, list[int]] = {}
+    for pid, stat in _processes("stat").items():
+        if fields := stat.rpartition(b")")[2].split():
+            children.setdefault(int(fields[1]), []).append(pid)
+    family = [os.getpid()]
+    for pid in family:
+        family += children.get(pid, [])
+    return family[1:]
+
+
+def _send(pids: list[int], number: int) -> None:
+    for pid in pids:
+        with suppress(OSError):
+            os.kill(pid, number)
+
+
+def _reap(statuses: dict[int, int]) -> bool:
+    """Collect the children that have ended, and say whether any is left."""
+    try:
+        while (ended := os.waitpid(-1, os.WNOHANG))[0]:
+            statuses[ended[0]] = os.waitstatus_to_exitcode(ended[1])
+    except ChildProcessError:
+        return False
+    return True
+
+
+def _end_family(leader: int, statuses: dict[int, int]) -> None:
+    if sys.platform != "linux":  # With no subreaper and no /proc, the group is all that can be found.
+        _send([-leader], signal.SIGTERM if _reap(statuses) else signal.SIGKILL)
+    if not _reap(statuses):
+        return
+    _send(_descendants(), signal.SIGTERM)
+    deadline = time.monotonic() + GRACE_SECONDS
+    while _reap(statuses):
+        if time.monotonic() > deadline:
+            _send(_descendants() or [-leader], signal.SIGKILL)
+        time.sleep(0.005)
+
+
+def _take_over(lock: int, token: bytes, mark: bytes) -> bool:
+    """Ask the previous command in this workspace to end, by writing over its token, and wait until it has."""
+    was_busy = bool(os.pread(lock, 1, 0))
+    os.pwrite(lock, token, 0)
+    while True:
+        try:
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            break
+        except BlockingIOError:
+            if os.pread(lock, len(token), 0) not in (token, b""):
+                return False
+            time.sleep(0.01)
+    os.pwrite(lock, token, 0)
+    while was_busy and (left := [pid for pid, env in _processes("environ").items() if mark in env.split(b"\0")]):
+        _send(left, signal.SIGKILL)
+        time.sleep(0.005)
+    return True
+
+
+def _spawn(job: Job, streams: list[int]) -> int | None:
+    try:
+        os.chdir(job["cwd"])
+        return os.posix_spawn(
+            job["argv"][0],
+            job["argv"],
+            job["env"],
+            file_actions=[(os.POSIX_SPAWN_DUP2, stream, number) for number, stream in enumerate(streams)],
+            setsid=True,
+            setsigdef=[signal.SIGPIPE, signal.SIGXFSZ],
+        )
+    except OSError as error:
+        os.write(streams[2], os.fsencode(f"{error}\n"))
+        return None
+
+
+def _supervise(job: Job, streams: list[int], lock: int, worker: socket.socket, signals: int) -> int | str:
+    """The command's exit code, or the name of what ended it."""
+    token = os.urandom(8).hex().encode()
+    if not _take_over(lock, token, os.fsencode(job["mark"])):
+        return "replaced"
+    leader = _spawn(job, streams)
+    deadline = time.monotonic() + job["timeout"]
+    statuses: dict[int, int] = {}
+    ending: int | str | None = None if leader else 127
+    while ending is None:
+        ready = select.select([worker.fileno(), signals], [], [], min(0.1, max(0, deadline - time.monotonic())))[0]
+        terminated = signals in ready and signal.SIGTERM in os.read(signals, 4096)
+        _reap(statuses)
+        if leader in statuses:
+            ending = statuses[leader]
+        elif worker.fileno() in ready:
+            ending = "interrupted"
+        elif terminated or os.pread(lock, len(token), 0) != token:
+            ending = "replaced"
+        elif time.monotonic() >= deadline:
+            ending = "deadline"
+    if leader:
+        _end_family(leader, statuses)
+    if os.pread(lock, len(token), 0) == token:
+        os.ftruncate(lock, 0)
+    return ending
+
+
+def main() -> None:
+    worker = socket.socket(fileno=0)
+    if sys.platform == "linux":
+        ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+    signals, wakeup = os.pipe()
+    os.set_blocking(wakeup, False)
+    signal.set_wakeup_fd(wakeup, warn_on_full_buffer=False)
+    for number in (signal.SIGCHLD, signal.SIGTERM):
+        signal.signal(number, lambda *_: None)
+    with suppress(ConnectionError):
+        while streams := socket.recv_fds(worker, 1, 3)[1]:
+            with worker.makefile("rb") as lines:
+                job: Job = json.loads(lines.readline())
+            for stream in streams:
+                os.set_inheritable(stream, False)
+            lock = os.open(job["lock"], os.O_RDWR | os.O_CREAT, 0o600)
+            ending = _supervise(job, streams, lock, worker, signals)
+            for descriptor in (*streams, lock):
+                os.close(descriptor)
+            worker.sendall(json.dumps(ending).encode())
+
+
+if __name__ == "__main__":
+    main()

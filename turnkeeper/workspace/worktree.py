@@ -1,0 +1,144 @@
+"""One detached worktree. It is reused from Turn to Turn, so ignored files survive.
+
+Turnkeeper keeps its own index of it, so nothing that an agent does to git's hides a change.
+"""
+
+import os
+import re
+import shutil
+from pathlib import Path
+
+from turnkeeper.core.errors import BadInput
+from turnkeeper.core.models import Draft, Place
+from turnkeeper.workspace.git import Git, GitFailed
+
+_LEFTOVERS = ("index.lock", "HEAD.lock", "MERGE_HEAD", "MERGE_MSG", "CHERRY_PICK_HEAD", "REVERT_HEAD")
+_OPERATIONS = ("rebase-merge", "rebase-apply", "sequencer")
+_GITLINK = "160000"
+
+
+class CannotLand(BadInput):
+    code = "cannot_land"
+
+
+class MergeConflict(Exception):
+    pass
+
+
+class Worktree:
+    def __init__(self, place: Place, path: Path, state: Path, lock: int) -> None:
+        assert place.checkout and place.git_dir
+        self.path = path
+        self._checkout, self._git_dir, self._lock = place.checkout, place.git_dir, lock
+        self._link, self._index, self._excludes = state / "git-dir", state / "index", state / "excludes"
+        self._state = state
+
+    @property
+    def exists(self) -> bool:
+        return self.path.is_dir() and self._link.is_dir()
+
+    @property
+    def git(self) -> Git:
+        options: tuple[str, ...] = (f"--git-dir={self._link.resolve()}", f"--work-tree={self.path}")
+        if self._excludes.exists():
+            options += ("-c", f"core.excludesFile={self._excludes}")
+        return Git(self.path, options, {"GIT_INDEX_FILE": str(self._index)}, (self._lock,))
+
+    async def create(self, commit: str) -> None:
+        shutil.rmtree(self.path, ignore_errors=True)
+        for stale in (self._link, self._index, self._excludes):
+            stale.unlink(missing_ok=True)
+        repository = Git(self._git_dir, (f"--git-dir={self._git_dir}",), holding=(self._lock,))
+        await repository("worktree", "add", "-ff", "--detach", "--no-checkout", str(self.path), commit)
+        self._link.symlink_to(await Git(self.path)("rev-parse", "--absolute-git-dir"))
+
+    async def checkout(self, commit: str) -> None:
+        """Make the files exactly that commit's, apart from ignored ones."""
+        git, admin = self.git, self._mend()
+        await git("read-tree", "-u", "--reset", commit)
+        await git("clean", "-ffdq")
+        await git("update-ref", "--no-deref", "HEAD", commit)
+        shutil.copy2(self._index, admin / "index")
+        await self._checkout_submodules(git, self._checkout)
+
+    def _mend(self) -> Path:
+        """Undo what a killed or careless agent leaves in git's own files."""
+        admin, pointer = self._link.resolve(), self.path / ".git"
+        for leftover in (self._state / "index.lock", *(admin / name for name in _LEFTOVERS)):
+            leftover.unlink(missing_ok=True)
+        for folder in (pointer, *(admin / name for name in _OPERATIONS)):
+            if folder.is_dir():
+                shutil.rmtree(folder)
+        pointer.write_bytes(b"gitdir: " + os.fsencode(admin) + b"\n")
+        return admin
+
+    async def _checkout_submodules(self, git: Git, owners: Path) -> None:
+        """Take them from the owner's checkout where it has them, which needs no network or login."""
+        if not (git.cwd / ".gitmodules").exists():
+            return
+        entries = [entry.split("\t", 1) for entry in await git.paths("ls-files", "--stage", "-z")]
+        for details, path in entries:
+            mode, commit, _ = details.split()
+            if mode != _GITLINK:
+                continue
+            module = Git(git.cwd / path, holding=(self._lock,))
+            if not (module.cwd / ".git").exists() and (owners / path / ".git").exists():
+                await module("init", "-q")
+            reset = ("checkout", "-qf", "--detach", commit)
+            if not (module.cwd / ".git").exists() or await module.maybe(*reset) is None:
+                if not (owners / path / ".git").exists() or (
+                    await module.maybe("fetch", "-q", "--update-shallow", str(owners / path), commit) is None
+                ):
+                    await Git(git.cwd)("submodule", "update", "--init", "--force", "--", path)
+                await module(*reset)
+            await module("clean", "-ffdq")
+            await self._checkout_submodules(module, owners / path)
+
+    async def apply(self, draft: Draft) -> None:
+        """Put a draft's changes on top of what is checked out."""
+        try:
+            await self.git("cherry-pick", "--no-commit", draft.commit)
+        except GitFailed:
+            if paths := await self.git.paths("diff", "--name-only", "--diff-filter=U", "-z"):
+                raise MergeConflict(", ".join(paths[:20])) from None
+            raise
+
+    async def snapshot(self, base: str, message: str) -> Draft | None:
+        """The files as one commit on `base`, whatever the agent has committed. None if nothing differs."""
+        git = self.git
+        self._mend()
+        try:
+            await git("add", "--all")
+        except GitFailed as failure:
+            raise CannotLand(f"The workspace cannot be committed: {failure}") from None
+        tree = await git("write-tree")
+        changes = await git.paths("diff-tree", "-r", "-z", "--no-renames", base, tree)
+        if not changes:
+            return None
+        for modes, path in zip(changes[::2], changes[1::2], strict=True):
+            if modes.split()[1] == _GITLINK:
+                raise CannotLand(f"{path} is a repository of its own, so changes in it cannot land.")
+        committer = Git(git.cwd, (*git.options, *await self._identity()), git.env)
+        return Draft(commit=await committer("commit-tree", "--no-gpg-sign", "-p", base, tree, stdin=message), base=base)
+
+    async def _identity(self) -> list[str]:
+        """The owner's, with Turnkeeper's in place of any part that is not set."""
+        known = await self.git.maybe("config", "--get-regexp", r"^user\.(name|email)$", ".") or ""
+        defaults = {"user.name": "Turnkeeper", "user.email": os.environ.get("EMAIL") or "turnkeeper@localhost"}
+        return [word for key, value in defaults.items() if key not in known for word in ("-c", f"{key}={value}")]
+
+    def is_on(self, ref: str) -> bool:
+        return (self._link / "HEAD").read_bytes().strip() == f"ref: {ref}".encode()
+
+    async def detach(self) -> None:
+        await self.git("update-ref", "--no-deref", "HEAD", "HEAD")
+
+    async def ignore_untracked(self) -> None:
+        """From now on, treat today's untracked files as ignored: they survive, and are never committed."""
+        git = self.git
+        if not (paths := await git.paths("ls-files", "--others", "--exclude-standard", "--directory", "-z")):
+            return
+        default = Path(os.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config", "git", "ignore")
+        current = Path(await git.maybe("config", "--type=path", "core.excludesFile") or default)
+        patterns = "".join("\n/" + re.sub(r"([\\*?\[ ])", r"\\\1", path) for path in paths)
+        self._excludes.write_bytes((current.read_bytes() if current.is_file() else b"") + os.fsencode(patterns))
