@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime
-from typing import Concatenate, ParamSpec, TypeVar
+from typing import Any, Concatenate, ParamSpec, TypeVar
 
 import sqlalchemy as sa
 
@@ -63,7 +63,7 @@ class Ledger:
     async def entries(self, goal_id: str, after: int = 0) -> list[Entry]:
         """The next events of a Goal, up to a thousand."""
         values = {"goal": goal_id, "after": after}
-        rows = await self.query(lambda connection: list(connection.execute(_ENTRIES, values)), [])
+        rows: list[Any] = await self.query(lambda connection: list(connection.execute(_ENTRIES, values)), [])
         return [Entry(seq, moment(at), KINDS[kind].model_validate_json(body)) for seq, at, kind, body in rows]
 
     async def query(self, reader: Callable[[sa.Connection], T], if_absent: T) -> T:

@@ -1,0 +1,272 @@
+"""A user's repository, home and shell, and the real `turnkeeper` command in them."""
+
+import asyncio
+import json
+import os
+import shlex
+import shutil
+import sqlite3
+import subprocess
+import sys
+import textwrap
+import time
+from contextlib import closing, suppress
+from pathlib import Path
+
+import platformdirs
+import psutil
+from temporalio.client import Client
+
+ROOT = Path(__file__).parent.parent
+BIN = Path(sys.executable).parent
+# A bound on a hang, not a measure of speed.
+PATIENCE = 180
+PASSED_ON = ("SSL_CERT_FILE", "SSL_CERT_DIR", "LD_LIBRARY_PATH", "COVERAGE_PROCESS_START")
+
+AGENT_PRELUDE = """\
+import json, os, subprocess, sys, time
+from pathlib import Path
+
+raw = sys.stdin.read()
+turn = json.loads(raw)
+todo = turn["todo"] and turn["todo"]["title"]
+prompt = Path(os.environ["TURNKEEPER_PROMPT"]).read_text()
+scratch = Path(__file__).parent
+with (scratch / "launches.jsonl").open("a+") as record:
+    record.write(json.dumps({**turn, "prompt": prompt, "bytes": len(raw.encode()), "pid": os.getpid()}) + "\\n")
+    record.seek(0)
+    launch = len(record.readlines())
+
+def report(outcome, **more):
+    Path(os.environ["TURNKEEPER_RESULT"]).write_text(json.dumps({"outcome": outcome, **more}))
+
+def write(name, text="x"):
+    Path(name).parent.mkdir(parents=True, exist_ok=True)
+    Path(name).write_text(text)
+
+def sh(command):
+    subprocess.run(command, shell=True, check=True)
+
+def wait_for(name):
+    while not (scratch / name).exists():
+        time.sleep(0.02)
+"""
+WRITES_A_FILE = "if todo: write(turn['todo']['todo_id'])"
+
+
+def until(condition):
+    deadline = time.monotonic() + PATIENCE
+    while not (value := condition()):
+        assert time.monotonic() < deadline, "the condition never came true"
+        time.sleep(0.03)
+    return value
+
+
+def is_alive(pid):
+    with suppress(psutil.NoSuchProcess):
+        return psutil.Process(pid).status() != psutil.STATUS_ZOMBIE
+    return False
+
+
+class Project:
+    def __init__(self, root, name="repo", **env):
+        self.root, self.repo, self.home = root, root / name, root / "state"
+        self.started = []
+        (root / "user").mkdir()
+        self.repo.mkdir()
+        # Built from nothing, so that no agent program, key or git identity of this machine is found.
+        tools = root / "bin"
+        tools.mkdir()
+        (tools / "git").symlink_to(shutil.which("git"))
+        self.env = {
+            "PATH": f"{tools}:{BIN}:/usr/bin:/bin",
+            "HOME": str(root / "user"),
+            "LANG": "C.UTF-8",
+            "GIT_CONFIG_NOSYSTEM": "1",
+            "XDG_CACHE_HOME": str(platformdirs.user_cache_path()),
+            "TURNKEEPER_HOME": str(self.home),
+            **{name: os.environ[name] for name in PASSED_ON if name in os.environ},
+            **env,
+        }
+        self.git("init", "-q", "-b", "main")
+        self.commit({"README": "hello\n"})
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *error):
+        for process in self.started:
+            process.kill()
+            process.wait()
+        try:
+            if (self.home / "ledger.db").exists():
+                audit = self.cli("audit", code=None)
+                assert audit.returncode == 0, audit.stdout
+        finally:
+            if (self.home / "temporal").exists():
+                self.cli("down")
+
+    def git(self, *arguments, cwd=None):
+        command = ["git", "-c", "user.name=Owner", "-c", "user.email=owner@example.invalid", *arguments]
+        done = subprocess.run(command, cwd=cwd or self.repo, env=self.env, capture_output=True, text=True)
+        assert done.returncode == 0, done.stderr
+        return done.stdout.strip()
+
+    def write(self, files, folder=None):
+        for name, text in files.items():
+            path = Path(folder or self.repo) / name
+            path.parent.mkdir(parents=True, exist_ok=True)
+            path.write_text(textwrap.dedent(text))
+            if text.startswith("#!"):
+                path.chmod(0o755)
+
+    def commit(self, files):
+        self.write(files)
+        self.git("add", "-A")
+        self.git("commit", "-qm", "The owner's commit")
+
+    def commit_to_branch(self, files, goal="g"):
+        self.git("switch", "-q", f"turnkeeper/{goal}")
+        self.commit(files)
+        self.git("switch", "-q", "main")
+
+    def landed(self, goal="g"):
+        """The effect id in each of the branch's commits, oldest first."""
+        trailers = "--format=%(trailers:key=Turnkeeper-Effect,valueonly)"
+        return self.git("log", "--reverse", trailers, f"main..turnkeeper/{goal}").split()
+
+    def files(self, goal="g"):
+        return self.git("-c", "core.quotePath=false", "ls-tree", "-r", "--name-only", f"turnkeeper/{goal}").splitlines()
+
+    def agent(self, script=WRITES_A_FILE):
+        """A command line that runs the script as an agent."""
+        path = self.root / "agent.py"
+        path.write_text(AGENT_PRELUDE + textwrap.dedent(script))
+        return shlex.join([sys.executable, "-IS", str(path)])
+
+    def launches(self):
+        path = self.root / "launches.jsonl"
+        return [json.loads(line) for line in path.read_text().split("\n")[:-1]] if path.exists() else []
+
+    def signal(self, name):
+        (self.root / name).touch()
+
+    def held_check(self):
+        """A check that, once `hold` exists, says `checking` and waits for `release`."""
+        root = shlex.quote(str(self.root))
+        return f"cd {root}; [ ! -e hold ] || {{ touch checking; until [ -e release ]; do sleep 0.05; done; }}"
+
+    def cli(self, *arguments, code=0, stdin=None, cwd=None, **env):
+        done = subprocess.run(
+            [BIN / "turnkeeper", *arguments],
+            cwd=cwd or self.repo,
+            env=self.env | env,
+            input=stdin or "",
+            capture_output=True,
+            text=True,
+            timeout=PATIENCE,
+        )
+        assert code in (None, done.returncode), f"exit {done.returncode}\n{done.stdout}\n{done.stderr}"
+        assert "Traceback" not in done.stderr, done.stderr
+        return done
+
+    def json(self, *arguments, **options):
+        return json.loads(self.cli(*arguments, "--json", **options).stdout)
+
+    def start(self, *arguments, **env):
+        output = self.root / f"started-{len(self.started)}.log"
+        with output.open("w") as file:
+            process = subprocess.Popen(
+                [BIN / "turnkeeper", *arguments], cwd=self.repo, env=self.env | env, stdout=file, stderr=file
+            )
+        process.output = output
+        self.started.append(process)
+        return process
+
+    def finished(self, process, code=0):
+        assert process.wait(PATIENCE) == code, process.output.read_text()
+
+    def create(self, *options, todos=("one",), check="true", goal="g"):
+        listed = [f"--todo={todo}" for todo in todos]
+        checks = ["--check", check] if check else []
+        return self.json("goal", "create", "The objective", "--goal", goal, *listed, *checks, *options)
+
+    def managed(self, script=WRITES_A_FILE, *options, **more):
+        return self.create("--agent-command", self.agent(script), *options, **more)
+
+    def run(self, *options, **more):
+        return self.json("run", "--goal", "g", *options, **more)
+
+    def status(self, goal="g"):
+        return self.json("status", goal)
+
+    def turn(self, turn_id, agent="a", goal="g"):
+        return Turn(self, goal, agent, turn_id)
+
+    def events(self, *kinds):
+        with closing(sqlite3.connect(self.home / "ledger.db", timeout=60)) as ledger:
+            rows = ledger.execute("SELECT kind, body FROM events ORDER BY goal_id, seq").fetchall()
+        return [{"kind": kind, **json.loads(body)} for kind, body in rows if not kinds or kind in kinds]
+
+    def debits(self):
+        return [event["effect_id"] for event in self.events("QuotaSpent")]
+
+    def server(self):
+        return json.loads((self.home / "temporal/server.json").read_text())
+
+    def workflow_id(self, *turn):
+        [goal] = self.events("GoalCreated")
+        return ":".join([f"{goal['goal_id']}@{goal['nonce']}", *turn])
+
+    def temporal(self, ask):
+        async def connected():
+            address = self.env.get("TEMPORAL_ADDRESS") or f"127.0.0.1:{self.server()['port']}"
+            return await ask(await Client.connect(address))
+
+        return asyncio.run(connected())
+
+    def history(self, *turn):
+        return self.temporal(lambda client: client.get_workflow_handle(self.workflow_id(*turn)).fetch_history())
+
+    def attempts(self, *turn):
+        """From Temporal's history of a Turn: each activity, with the attempt that ended it."""
+        names, found = {}, []
+        for event in self.history(*turn).events:
+            if event.HasField("activity_task_scheduled_event_attributes"):
+                names[event.event_id] = event.activity_task_scheduled_event_attributes.activity_type.name
+            elif event.HasField("activity_task_started_event_attributes"):
+                started = event.activity_task_started_event_attributes
+                found.append((names[started.scheduled_event_id], started.attempt))
+        return found
+
+
+class Turn:
+    """A self-driven host's commands for one Turn."""
+
+    def __init__(self, project, goal, agent, turn_id):
+        self.project = project
+        self.identity = ["--goal-id", goal, "--agent-id", agent, "--turn-instance-id", turn_id]
+
+    def ask(self, *options, **more):
+        return self.project.json("quota", "should-run", *self.identity, *options, **more)
+
+    def work(self, files):
+        decision = self.ask()
+        self.project.write(files, decision["workspace"])
+        return decision
+
+    def submit(self, outcome="done", code=0, crash=None, **fields):
+        result = json.dumps({"outcome": outcome, **fields})
+        arguments = ["turn", "submit", *self.identity, "--result", "-"]
+        if crash:
+            return self.project.cli(*arguments, stdin=result, code=-9, TURNKEEPER_CRASH_AT=crash)
+        return self.project.json(*arguments, stdin=result, code=code)
+
+    def spend(self, *binding, code=0):
+        return self.project.json("quota", "spend-slot", *self.identity, *binding, code=code)
+
+    def obey(self, decision):
+        """Run the Decision's one command, exactly as printed."""
+        [command] = decision["next_commands"]
+        assert command.startswith("turnkeeper ")
+        return json.loads(self.project.cli(*shlex.split(command)[1:]).stdout)
