@@ -126,7 +126,10 @@ async def main(root: Path, long_goal: int) -> None:
         envelope_bytes = await self_driven(keeper, root)
         if long_goal:
             times = await our_turns(keeper, root, long_goal, agent_command="true", in_place=True)
-            samples["Turns 50 to 150 of a long Goal"], samples[f"The last 100 of {long_goal}"] = times[50:150], times[-100:]
+            samples["Turns 50 to 150 of a long Goal"], samples[f"The last 100 of {long_goal}"] = (
+                times[50:150],
+                times[-100:],
+            )
         assert (await keeper.audit()).ok
     print("| Measure | Median, ms | p99, ms | Samples |\n|---|--:|--:|--:|")
     for name, values in samples.items():

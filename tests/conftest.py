@@ -3,6 +3,7 @@ import os
 
 import pytest
 from harness import Project
+from rules import Rules
 
 from turnkeeper.settings import Settings
 from turnkeeper.worker.server import EmbeddedServer
@@ -38,3 +39,11 @@ def sdk(project, monkeypatch):
         monkeypatch.setenv(name, value)
     monkeypatch.chdir(project.repo)
     return project
+
+
+@pytest.fixture
+async def rules(tmp_path):
+    rules = Rules(tmp_path)
+    yield rules
+    assert (await rules.audit()).problems == []
+    await rules.ledger.close()

@@ -71,7 +71,7 @@ def is_alive(pid):
 class Project:
     def __init__(self, root, name="repo", **env):
         self.root, self.repo, self.home = root, root / name, root / "state"
-        self.started = []
+        self.started, self.prefix = [], []
         (root / "user").mkdir()
         self.repo.mkdir()
         # Built from nothing, so that no agent program, key or git identity of this machine is found.
@@ -125,6 +125,12 @@ class Project:
         self.git("add", "-A")
         self.git("commit", "-qm", "The owner's commit")
 
+    def checkout_state(self):
+        """All that the owner has in their checkout, byte for byte."""
+        files = [path for path in self.repo.rglob("*") if path.is_file() and ".git" not in path.parts]
+        own = [self.repo / ".git" / name for name in ("HEAD", "index", "config")]
+        return {path: path.read_bytes() for path in files + own}, self.git("rev-parse", "HEAD")
+
     def commit_to_branch(self, files, goal="g"):
         self.git("switch", "-q", f"turnkeeper/{goal}")
         self.commit(files)
@@ -158,7 +164,7 @@ class Project:
 
     def cli(self, *arguments, code=0, stdin=None, cwd=None, **env):
         done = subprocess.run(
-            [BIN / "turnkeeper", *arguments],
+            [*self.prefix, BIN / "turnkeeper", *arguments],
             cwd=cwd or self.repo,
             env=self.env | env,
             input=stdin or "",
@@ -177,7 +183,11 @@ class Project:
         output = self.root / f"started-{len(self.started)}.log"
         with output.open("w") as file:
             process = subprocess.Popen(
-                [BIN / "turnkeeper", *arguments], cwd=self.repo, env=self.env | env, stdout=file, stderr=file
+                [*self.prefix, BIN / "turnkeeper", *arguments],
+                cwd=self.repo,
+                env=self.env | env,
+                stdout=file,
+                stderr=file,
             )
         process.output = output
         self.started.append(process)

@@ -6,7 +6,7 @@ from contextlib import AbstractAsyncContextManager, asynccontextmanager, suppres
 from dataclasses import dataclass
 
 from turnkeeper.core import admission
-from turnkeeper.core.books import Books, turn_of
+from turnkeeper.core.books import Books, ref_of, turn_of
 from turnkeeper.core.decision import decide
 from turnkeeper.core.envelope import Decision, describe
 from turnkeeper.core.errors import LedgerFault, Superseded
@@ -41,7 +41,7 @@ class Site:
     @asynccontextmanager
     async def workspace(self, goal: Goal, turn: Turn) -> AsyncIterator[Workspace]:
         """The Turn's workspace. If a frozen attempt still has it, the Turn moves to another for good."""
-        ref = TurnRef(goal.goal_id, turn.agent_id, turn.turn_id)
+        ref = ref_of(goal, turn)
         while True:
             space = Workspace(self.settings, goal, turn.slot, self.settings.turn_folder(goal, turn.number))
             async with space.taken(_PATIENCE_SECONDS) as ours:

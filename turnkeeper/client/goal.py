@@ -11,8 +11,7 @@ from turnkeeper.activities.goal_checks import check_baseline, give_verdict, need
 from turnkeeper.client.session import Session, refuse_inside_turn
 from turnkeeper.client.turn import TurnHandle
 from turnkeeper.core import frontier, settlement, steering
-from turnkeeper.core.agenda import ref_of
-from turnkeeper.core.books import Books
+from turnkeeper.core.books import Books, ref_of
 from turnkeeper.core.envelope import Decision
 from turnkeeper.core.errors import BadInput
 from turnkeeper.core.events import Entry
@@ -167,7 +166,7 @@ class GoalHandle:
 
         def lift(books: Books) -> list[TurnRef]:
             steering.resume(books)
-            return [ref_of(books, turn) for turn in books.unfinished() if turn.owes_steps]
+            return [ref_of(books.goal, turn) for turn in books.unfinished() if turn.owes_steps]
 
         refuse_inside_turn()
         for ref in await self._ledger.change(self.goal_id, lift):

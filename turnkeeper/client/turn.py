@@ -77,10 +77,11 @@ class TurnHandle:
         return owed and decision.settlement is not None and not decision.settlement.remaining
 
     async def _finish(self, goal: Goal, *, launch: bool) -> Decision:
-        if not goal.stop_reason:
-            from turnkeeper.worker.reconciler import finish_turn
+        if goal.stop_reason:
+            return await self.decision()
+        from turnkeeper.worker.reconciler import finish_turn
 
-            await finish_turn(await self._session.runtime(), goal, self.ref, launch=launch, wait=launch)
-            if goal.spec.no_replan:
-                await give_verdict(self._site, goal.goal_id)
-        return await self.decision()
+        decision = await finish_turn(await self._session.runtime(), goal, self.ref, launch=launch)
+        if goal.spec.no_replan:
+            await give_verdict(self._site, goal.goal_id)
+        return decision

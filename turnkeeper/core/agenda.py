@@ -2,14 +2,14 @@
 
 from itertools import count
 
-from turnkeeper.core.books import Books
+from turnkeeper.core.books import Books, ref_of
 from turnkeeper.core.decision import AT_REST, awaits_verdict, decide
-from turnkeeper.core.models import Turn
 from turnkeeper.core.refs import MANAGED_AGENT, Agenda, TurnRef
 
 
-def ref_of(books: Books, turn: Turn) -> TurnRef:
-    return TurnRef(books.goal.goal_id, turn.agent_id, turn.turn_id)
+def loose_turns(books: Books) -> list[TurnRef]:
+    """The Turns that need a workflow. A crash, a resume or a wiped Temporal store can leave one without."""
+    return [ref_of(books.goal, turn) for turn in books.unfinished() if turn.managed or turn.owes_steps]
 
 
 def agenda(books: Books, running: list[TurnRef], *, wait: bool, draining: bool) -> Agenda:
@@ -17,8 +17,7 @@ def agenda(books: Books, running: list[TurnRef], *, wait: bool, draining: bool) 
     ruling = decide(books, MANAGED_AGENT)
     if draining or goal.stop_reason:
         return Agenda(ruling.action, last=True)
-    # A crash, a resume or a wiped Temporal store can leave a Turn with no workflow.
-    ours = [ref_of(books, turn) for turn in books.unfinished() if turn.managed or turn.owes_steps]
+    ours = loose_turns(books)
     if ours or running:
         return Agenda(ruling.action, start=[ref for ref in ours if ref not in running])
     if awaits_verdict(books) and goal.current_verdict is None:

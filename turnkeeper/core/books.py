@@ -57,6 +57,10 @@ class Books(Protocol):
         """The time of one debit after `start`, counting from the oldest."""
 
 
+def ref_of(goal: Goal, turn: Turn) -> TurnRef:
+    return TurnRef(goal.goal_id, turn.agent_id, turn.turn_id)
+
+
 def turn_of(books: Books, ref: TurnRef) -> Turn:
     turn = books.find_turn(ref.agent_id, ref.turn_id)
     if turn is None:

@@ -8,8 +8,7 @@ from typing import Literal
 
 from pydantic import Field
 
-from turnkeeper.core.agenda import ref_of
-from turnkeeper.core.books import Books, attempts_of
+from turnkeeper.core.books import Books, attempts_of, ref_of
 from turnkeeper.core.decision import Action, Ruling
 from turnkeeper.core.limits import QuotaBalance, quota_balance
 from turnkeeper.core.models import Closure, Goal, Receipt, Step, Todo, Turn
@@ -153,7 +152,7 @@ def describe(books: Books, ruling: Ruling, locate: Locate) -> Decision:
 
 
 def _next_commands(books: Books, action: Action, turn: Turn) -> list[str]:
-    identity = ref_of(books, turn).options
+    identity = ref_of(books.goal, turn).options
     if action == "settle" and turn.remaining == ["quota_spend"]:
         return [f"turnkeeper quota spend-slot {identity} {binding_option(turn)}"]
     if action == "settle":

@@ -5,7 +5,8 @@ import socket
 import time
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
-from typing import Any
+from dataclasses import replace
+from typing import Any, TypeVar
 
 import psutil
 from temporalio.api.enums.v1 import PendingActivityState
@@ -15,9 +16,8 @@ from temporalio.exceptions import ApplicationError
 from temporalio.service import RPCError
 
 from turnkeeper.core import events as ev
-from turnkeeper.core.agenda import ref_of
-from turnkeeper.core.books import Books
-from turnkeeper.core.decision import Ruling, decide
+from turnkeeper.core.books import ref_of
+from turnkeeper.core.envelope import Decision
 from turnkeeper.core.models import Goal, Turn
 from turnkeeper.core.refs import MANAGED_AGENT, GoalRef, TurnOrder, TurnRef
 from turnkeeper.worker.runtime import Runtime
@@ -26,6 +26,7 @@ from turnkeeper.workflows.goal import GoalWorkflow
 from turnkeeper.workflows.turn import RETRY, TASK_TIMEOUT, TurnWorkflow
 
 POLL_SECONDS = 0.2
+T = TypeVar("T")
 Handle = WorkflowHandle[Any, Any]
 
 
@@ -77,12 +78,12 @@ async def _follow(runtime: Runtime, handle: Handle, give_up: Callable[[], Awaita
         ended.cancel()
 
 
-async def _despite_restarts(runtime: Runtime, attempt: Callable[[], Awaitable[bool]]) -> None:
-    """Repeat an attempt until it says that it is over."""
+async def _despite_restarts(runtime: Runtime, attempt: Callable[[], Awaitable[T | None]]) -> T:
+    """Repeat an attempt until it has an answer."""
     while True:
         try:
-            if await attempt():
-                return
+            if answer := await attempt():
+                return answer
         except RPCError:
             await asyncio.sleep(POLL_SECONDS)
             await runtime.keep_server_up()
@@ -120,34 +121,34 @@ async def start_turn(runtime: Runtime, goal: Goal, ref: TurnRef, *, launch: bool
     )
 
 
-async def finish_turn(runtime: Runtime, goal: Goal, ref: TurnRef, *, launch: bool, wait: bool = False) -> None:
-    """Run a Turn's workflow until the Turn has ended or is held. Without `launch` no agent is hosted."""
-    ledger, order, patience = runtime.site.ledger, TurnOrder(goal_ref(goal), ref), _Patience()
+async def finish_turn(runtime: Runtime, goal: Goal, ref: TurnRef, *, launch: bool) -> Decision:
+    """Run a Turn's workflow until the Turn has ended or is held.
 
-    def look(books: Books) -> tuple[Ruling, list[Turn], list[TurnRef]]:
-        ahead = [ref_of(books, turn) for turn in books.unfinished() if turn.holds_branch]
-        return decide(books, ref.agent_id, ref.turn_id), books.unfinished(), ahead
+    Without `launch` no agent is hosted, and a Turn whose step keeps failing is left to a later worker.
+    """
+    site, order, patience = runtime.site, TurnOrder(goal_ref(goal), ref), _Patience()
+
+    async def decision() -> Decision:
+        return await site.ledger.read(ref.goal_id, site.describe, ref.agent_id, ref.turn_id)
 
     async def give_up() -> bool:
         _serve(runtime, goal, launch=launch)
-        _, unfinished, ahead = await ledger.read(ref.goal_id, look)
-        for other in set(ahead) - {ref}:  # This Turn may be queueing behind one whose host has died.
-            await start_turn(runtime, goal, other)
-        return not wait and patience.is_out(unfinished)
+        unfinished = await site.ledger.read(ref.goal_id, lambda books: books.unfinished())
+        for other in {ref_of(goal, turn) for turn in unfinished if turn.holds_branch} - {ref}:
+            await start_turn(runtime, goal, other)  # This Turn may be queueing behind one whose host has died.
+        return not launch and patience.is_out(unfinished)
 
-    async def attempt() -> bool:
-        turn = await ledger.read(ref.goal_id, lambda books: books.find_turn(ref.agent_id, ref.turn_id))
-        running = turn is not None and await _unstick(runtime, order, turn)
-        if turn and not turn.remaining and not running:
-            return True
-        if not await _follow(runtime, await start_turn(runtime, goal, ref, launch=launch), give_up):
-            return True
-        ruling = (await ledger.read(ref.goal_id, look))[0]
-        if ruling.action == "settle" and ruling.turn and ruling.turn.turn_id != ref.turn_id:
-            await finish_turn(runtime, goal, TurnRef(ref.goal_id, ref.agent_id, ruling.turn.turn_id), launch=False)
-        return ruling.action not in ("run", "replan", "settle")
+    async def attempt() -> Decision | None:
+        turn = await site.ledger.read(ref.goal_id, lambda books: books.find_turn(ref.agent_id, ref.turn_id))
+        if turn and not await _unstick(runtime, order, turn) and not turn.remaining:
+            return await decision()
+        ended = await _follow(runtime, await start_turn(runtime, goal, ref, launch=launch), give_up)
+        now = await decision()
+        if now.turn_instance_id and now.turn_instance_id != ref.turn_id:  # An earlier Turn must settle first.
+            await finish_turn(runtime, goal, replace(ref, turn_id=now.turn_instance_id), launch=launch)
+        return None if ended and now.should_run else now
 
-    await _despite_restarts(runtime, attempt)
+    return await _despite_restarts(runtime, attempt)
 
 
 class _Waker:
@@ -206,7 +207,7 @@ async def drive(runtime: Runtime, goal: Goal, seat: Seat, *, wait: bool, drain: 
 
     async def attempt() -> bool:
         for turn in await ledger.read(goal.goal_id, lambda books: books.turns(limit=1) + books.unfinished()):
-            await _unstick(runtime, TurnOrder(ref, TurnRef(goal.goal_id, turn.agent_id, turn.turn_id)), turn)
+            await _unstick(runtime, TurnOrder(ref, ref_of(goal, turn)), turn)
         handle = await wake()
         await give_up()
         if not await _follow(runtime, handle, give_up):

@@ -3,7 +3,7 @@
 import asyncio
 from contextlib import suppress
 
-from turnkeeper.core.agenda import agenda, ref_of
+from turnkeeper.core.agenda import agenda, loose_turns
 from turnkeeper.core.books import Books
 from turnkeeper.core.errors import Refusal
 from turnkeeper.core.models import Goal
@@ -30,8 +30,7 @@ async def run_goal(runtime: Runtime, goal: Goal, *, wait: bool, drain: asyncio.E
 def _needs(books: Books) -> tuple[Goal, bool, list[TurnRef]]:
     goal = books.goal
     driven = goal.started and not agenda(books, [], wait=True, draining=False).last
-    loose = [ref_of(books, turn) for turn in books.unfinished() if turn.managed or turn.owes_steps]
-    return goal, driven, [] if goal.stop_reason else loose
+    return goal, driven, [] if goal.stop_reason else loose_turns(books)
 
 
 async def _attend(runtime: Runtime, goal_id: str, drain: asyncio.Event) -> None:
@@ -40,7 +39,7 @@ async def _attend(runtime: Runtime, goal_id: str, drain: asyncio.Event) -> None:
         if driven:
             await run_goal(runtime, goal, wait=True, drain=drain)
         elif loose:
-            await asyncio.gather(*(finish_turn(runtime, goal, ref, launch=True, wait=True) for ref in loose))
+            await asyncio.gather(*(finish_turn(runtime, goal, ref, launch=True) for ref in loose))
             await runtime.release(goal_ref(goal), at_once=False)
     except Refusal as refusal:
         log.error("cannot serve this Goal", goal=goal_id, reason=str(refusal))

@@ -1,0 +1,90 @@
+"""A project whose commands run beside the scripted model, where only loopback exists, with pinned agents."""
+
+import asyncio
+import json
+import os
+import shutil
+import subprocess
+import sys
+
+import scripted_model
+import tools
+from harness import Project
+
+from turnkeeper.worker.binary import temporal_binary
+
+URL = f"http://127.0.0.1:{scripted_model.PORT}"
+KEY = "made-up-key"
+CODEX_CONFIG = f"""
+model = "gpt-5.5"
+model_provider = "scripted"
+check_for_update_on_startup = false
+web_search = "disabled"
+analytics.enabled = false
+feedback.enabled = false
+otel = {{ exporter = "none", trace_exporter = "none", metrics_exporter = "none" }}
+features = {{ apps = false, plugins = false, remote_plugin = false, daemon_auto_start = false }}
+
+[model_providers.scripted]
+name = "scripted"
+base_url = "{URL}/v1"
+wire_api = "responses"
+env_key = "SCRIPTED_API_KEY"
+request_max_retries = 0
+stream_max_retries = 0
+"""
+
+
+class Offline(Project):
+    def __init__(self, root, *agents):
+        super().__init__(root, SCRIPTED_API_KEY=KEY, TMPDIR=str(root / "tmp"))
+        (root / "tmp").mkdir()
+        (root / "bin/temporal").symlink_to(asyncio.run(temporal_binary()))
+        (root / "bin/node").symlink_to(tools.conda(tools.NODE) / "node")
+        for name in agents:
+            (root / "bin" / name).symlink_to(tools.agent(name))
+            assert shutil.which(name, path=self.env["PATH"]) == str(root / "bin" / name)
+        self.write({".codex/config.toml": CODEX_CONFIG}, root / "user")
+        self.script()
+        as_user = os.geteuid() != 0
+        model = ["unshare", "--net", *["--map-root-user"] * as_user, sys.executable, scripted_model.__file__, root]
+        self.model = subprocess.Popen(model, stdout=subprocess.PIPE, env=self.env)
+        assert self.model.stdout.readline() == b"ready\n", "these tests need network namespaces"
+        self.prefix = [
+            "nsenter",
+            f"--target={self.model.pid}",
+            "--net",
+            *["--user", "--preserve-credentials"] * as_user,
+        ]
+
+    def __exit__(self, *error):
+        try:
+            super().__exit__(*error)
+        finally:
+            self.model.kill()
+            self.model.communicate()
+
+    def script(self, *steps):
+        with (self.root / "script.jsonl").open("a") as script:
+            script.writelines(json.dumps(step) + "\n" for step in steps)
+
+    def requests(self):
+        return [json.loads(line) for line in (self.root / "requests.jsonl").read_text().splitlines()]
+
+    def tokens_served(self):
+        answered = sum("status" not in request["step"] for request in self.requests())
+        return answered * (scripted_model.INPUT_TOKENS + scripted_model.OUTPUT_TOKENS)
+
+
+def claim(outcome, **more):
+    return {
+        "result": {
+            "outcome": outcome,
+            "summary": "",
+            "todos": [],
+            "skip": [],
+            "question": None,
+            "retry_at": None,
+            **more,
+        }
+    }

@@ -1,0 +1,67 @@
+"""The rules on a real ledger, with a clock that the test moves and with no worker."""
+
+from datetime import UTC, datetime, timedelta
+
+from turnkeeper.core import admission, execution, settlement, steering
+from turnkeeper.core.books import turn_of
+from turnkeeper.core.decision import decide
+from turnkeeper.core.envelope import describe
+from turnkeeper.core.events import GoalCreated
+from turnkeeper.core.models import CheckRun, Place
+from turnkeeper.core.refs import TurnRef
+from turnkeeper.core.result import TurnResult, Usage
+from turnkeeper.core.spec import Options
+from turnkeeper.ledger.audit import AuditReport, audit_goal
+from turnkeeper.ledger.door import Ledger
+
+
+class Rules:
+    def __init__(self, folder):
+        self.folder, self.now, self.count = folder, datetime(2030, 1, 1, tzinfo=UTC), 0
+        self.ledger = Ledger(f"sqlite:///{folder}/ledger.db", clock=lambda: self.now)
+
+    async def configure(self, *todos, **options):
+        given = Options(**{"objective": "The objective", "check": "judge", "in_place": True, **options})
+        spec = steering.settings_for(None, given, Options())
+        created = GoalCreated(goal_id="g", nonce="n", spec=spec, place=Place(folder=self.folder), filed={})
+        await self.ledger.create(created, lambda books: steering.configure(books, given, Options(), list(todos)))
+
+    async def do(self, rule, *arguments, **options):
+        return await self.ledger.change("g", rule, *arguments, **options)
+
+    async def decision(self, agent=None, turn=None):
+        return await self.ledger.read("g", lambda books: describe(books, decide(books, agent, turn), self._locate))
+
+    def _locate(self, goal, slot):
+        return self.folder
+
+    async def admit(self, agent="a", managed=False):
+        self.count += 1
+        ref = TurnRef("g", agent, f"t{self.count}")
+        ruling = await self.do(admission.admit, ref, managed=managed)
+        assert ruling.turn and ruling.turn.turn_id == ref.turn_id, ruling
+        return ref
+
+    async def settle(self, ref, outcome="done", passes=True, upto="quota_spend", **fields):
+        await self.do(execution.submit, ref, TurnResult(outcome=outcome, **fields), None)
+        commands = await self.do(lambda books: settlement.checks_for(books, turn_of(books, ref)))
+        runs = [CheckRun(command=command, exit_code=int(not passes), output="it broke") for command in commands]
+        await self.do(settlement.validate, ref, runs)
+        if upto != "validate":
+            await self.do(settlement.write_back, ref, None)
+        if upto == "quota_spend":
+            await self.do(settlement.spend, ref)
+        return await self.decision(ref.agent_id, ref.turn_id)
+
+    async def turn(self, outcome="done", **more):
+        return await self.settle(await self.admit(), outcome, **more)
+
+    async def launch_fails(self, failure):
+        ref = await self.admit(managed=True)
+        turn, agent = await self.do(execution.launch, ref, None)
+        reading = execution.Reading(Usage(), timedelta())
+        await self.do(execution.finish_launch, ref, turn.launches, agent.label, failure, reading, None)
+        return agent
+
+    async def audit(self):
+        return await self.ledger.query(lambda connection: audit_goal(connection, "g", AuditReport()), None)

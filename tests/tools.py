@@ -1,0 +1,58 @@
+"""Pinned copies of real programs for the tests, fetched into `.tools` on first use."""
+
+import asyncio
+import fcntl
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import rattler
+
+TOOLS = Path(__file__).parent.parent / ".tools"
+NODE = "nodejs ==26.10.0"
+AGENTS = {"codex": "@openai/codex@0.177.4"}
+SOURCE_DISTRIBUTION = "toolz==1.0.0"
+
+
+def _once(name, install):
+    TOOLS.mkdir(exist_ok=True)
+    folder = TOOLS / "".join(character if character.isalnum() else "-" for character in name).strip("-")
+    with (TOOLS / f"{folder.name}.lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        if not (folder / ".complete").exists():
+            shutil.rmtree(folder, ignore_errors=True)
+            folder.mkdir()
+            install(folder)
+            (folder / ".complete").touch()
+    return folder
+
+
+def conda(spec):
+    """The `bin` folder of a package from conda-forge."""
+
+    async def install(folder):
+        records = await rattler.solve(["conda-forge"], [spec], virtual_packages=rattler.VirtualPackage.detect())
+        await rattler.install(records, folder, show_progress=False)
+
+    return _once(spec, lambda folder: asyncio.run(install(folder))) / "bin"
+
+
+def agent(name):
+    """The full path of a pinned agent program."""
+    node = conda(NODE)
+
+    def install(folder):
+        npm = [node / "npm", "install", "--prefix", folder, "--no-audit", "--no-fund", "--no-package-lock"]
+        subprocess.run([*npm, AGENTS[name]], env=os.environ | {"PATH": f"{node}:{os.environ['PATH']}"}, check=True)
+
+    return _once(AGENTS[name], install) / "node_modules/.bin" / name
+
+
+def source_distribution():
+    def install(folder):
+        download = [sys.executable, "-m", "pip", "download", "-q", "--no-deps", "--no-binary", "toolz", "-d", folder]
+        subprocess.run([*download, SOURCE_DISTRIBUTION], check=True)
+
+    return next(_once(SOURCE_DISTRIBUTION, install).glob("*.tar.gz"))
