@@ -35,10 +35,40 @@ stream_max_retries = 0
 """
 
 
+CLAUDE_ENV = {
+    "ANTHROPIC_BASE_URL": URL,
+    "ANTHROPIC_API_KEY": KEY,
+    "CLAUDE_CODE_MAX_RETRIES": "0",
+    "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1",
+    **{f"DISABLE_{feature}": "1" for feature in ("TELEMETRY", "ERROR_REPORTING", "AUTOUPDATER")},
+}
+OPENCODE_CONFIG = {
+    "model": "scripted/m",
+    "autoupdate": False,
+    "share": "disabled",
+    "enabled_providers": ["scripted"],
+    "agent": {"title": {"disable": True}},
+    "permission": {"edit": "ask", "bash": "ask", "webfetch": "ask", "external_directory": "ask"},
+    "provider": {
+        "scripted": {
+            "npm": "@ai-sdk/anthropic",
+            "options": {"baseURL": f"{URL}/v1", "apiKey": KEY},
+            "models": {name: {"limit": {"context": 200000, "output": 8000}} for name in ("m", "other")},
+        }
+    },
+}
+OPENCODE_ENV = {
+    "OPENCODE_CONFIG_CONTENT": json.dumps(OPENCODE_CONFIG),
+    "npm_config_offline": "true",
+    **{f"OPENCODE_DISABLE_{part}": "1" for part in ("AUTOUPDATE", "MODELS_FETCH", "LSP_DOWNLOAD", "DEFAULT_PLUGINS")},
+}
+
+
 class Offline(Project):
     def __init__(self, root, *agents):
-        super().__init__(root, SCRIPTED_API_KEY=KEY, TMPDIR=str(root / "tmp"))
+        super().__init__(root, SCRIPTED_API_KEY=KEY, TMPDIR=str(root / "tmp"), **CLAUDE_ENV, **OPENCODE_ENV)
         (root / "tmp").mkdir()
+        del self.env["XDG_CACHE_HOME"]
         (root / "bin/temporal").symlink_to(asyncio.run(temporal_binary()))
         (root / "bin/node").symlink_to(tools.conda(tools.NODE) / "node")
         for name in agents:

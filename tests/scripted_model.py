@@ -2,7 +2,8 @@
 
 Run as: unshare --net scripted_model.py FOLDER. Each request takes the next line of FOLDER/script.jsonl
 and is appended to FOLDER/requests.jsonl. A line is one of:
-    {"shell": COMMAND}  {"result": OBJECT}  {"text": TEXT}  {"status": CODE, "error": OBJECT, "headers": OBJECT}
+    {"shell": COMMAND}  {"result": OBJECT}  {"text": TEXT}  {"tool": NAME, "input": OBJECT}
+    {"status": CODE, "error": OBJECT, "headers": OBJECT}
 """
 
 import fcntl
@@ -36,13 +37,38 @@ def openai_events(step, request, number):
     yield "response.completed", {"response": {"id": f"resp_{number}", "usage": usage}}
 
 
+def anthropic_events(step, request, number):
+    tools = [tool["name"] for tool in request.get("tools", [])]
+    if "shell" in step:
+        call = "Bash" if "Bash" in tools else "bash", {"command": step["shell"], "description": "Work"}
+    elif "tool" in step:
+        call = step["tool"], step["input"]
+    else:
+        call = ("StructuredOutput", step["result"]) if "result" in step and "StructuredOutput" in tools else None
+    if call:
+        block = {"type": "tool_use", "id": f"toolu_{number}", "name": call[0], "input": {}}
+        delta = {"type": "input_json_delta", "partial_json": json.dumps(call[1])}
+    else:
+        block = {"type": "text", "text": ""}
+        delta = {"type": "text_delta", "text": step["text"] if "text" in step else json.dumps(step["result"])}
+    usage = {"input_tokens": INPUT_TOKENS - 100, "cache_read_input_tokens": 100, "output_tokens": 1}
+    message = {"id": f"msg_{number}", "type": "message", "role": "assistant", "model": request["model"]}
+    yield "message_start", {"message": {**message, "content": [], "usage": usage}}
+    yield "content_block_start", {"index": 0, "content_block": block}
+    yield "content_block_delta", {"index": 0, "delta": delta}
+    yield "content_block_stop", {"index": 0}
+    ending = {"stop_reason": "tool_use" if call else "end_turn"}
+    yield "message_delta", {"delta": ending, "usage": {"output_tokens": OUTPUT_TOKENS}}
+    yield "message_stop", {}
+
+
 class Model(BaseHTTPRequestHandler):
     lock = threading.Lock()
     served = 0
 
     def do_POST(self):
         request = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
-        dialect = {"/v1/responses": openai_events}.get(self.path.partition("?")[0])
+        dialect = {"/v1/responses": openai_events, "/v1/messages": anthropic_events}.get(self.path.partition("?")[0])
         if dialect is None:
             self.send_error(404)
             return

@@ -12,7 +12,11 @@ import rattler
 
 TOOLS = Path(__file__).parent.parent / ".tools"
 NODE = "nodejs ==26.10.0"
-AGENTS = {"codex": "@openai/codex@0.177.4"}
+AGENTS = {
+    "codex": "@openai/codex@0.177.4",
+    "claude": "@anthropic-ai/claude-code@2.1.358",
+    "opencode": "opencode-ai@1.19.5",
+}
 SOURCE_DISTRIBUTION = "toolz==1.0.0"
 
 

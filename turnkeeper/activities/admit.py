@@ -6,6 +6,7 @@ from turnkeeper.core import admission, execution
 from turnkeeper.core.books import Books
 from turnkeeper.core.envelope import Decision
 from turnkeeper.core.errors import CannotRun
+from turnkeeper.core.models import Goal, Turn
 from turnkeeper.core.refs import Admission, TurnRef
 
 
@@ -26,18 +27,18 @@ async def admit_self_driven(site: Site, ref: TurnRef) -> Decision:
     def describe(books: Books) -> Decision:
         return site.describe(books, ref.agent_id, ref.turn_id)
 
-    def admit_and_describe(books: Books) -> tuple[Decision, bool]:
-        admission.admit(books, ref, managed=False)
-        decision, goal = describe(books), books.goal
-        return decision, bool(decision.lease_expires_at and decision.should_run and (goal.branch or goal.spec.setup))
+    def admit_and_describe(books: Books) -> tuple[Decision, Goal, Turn | None]:
+        turn = admission.admit(books, ref, managed=False).turn
+        return describe(books), books.goal, turn
 
-    decision, needs_workspace = await site.ledger.change(ref.goal_id, admit_and_describe)
-    if not needs_workspace:
+    decision, goal, turn = await site.ledger.change(ref.goal_id, admit_and_describe)
+    if not (turn and turn.lease_expires_at and decision.should_run):
         return decision
-    goal, turn = await site.state(ref)
     try:
         async with site.exclusively(goal, turn), site.workspace(goal, turn) as space:
             await prepare(site, ref, space, turn)
+        if space.folder == decision.workspace:
+            return decision
     except CannotRun as error:
         await site.ledger.change(ref.goal_id, execution.give_up, ref, execution.Failure("needs_owner", str(error)))
     return await site.ledger.read(ref.goal_id, describe)

@@ -2,11 +2,12 @@
 
 from turnkeeper.activities.site import Site
 from turnkeeper.core import admission
-from turnkeeper.core.books import Books, attempts_of
-from turnkeeper.core.models import Draft, Turn
+from turnkeeper.core.books import Books
+from turnkeeper.core.models import Draft, Todo, Turn
 from turnkeeper.core.refs import TurnRef
 from turnkeeper.core.text import head, one_line, printable
 from turnkeeper.workspace.branch import Branch
+from turnkeeper.workspace.guard import Guard
 from turnkeeper.workspace.workspace import Workspace
 from turnkeeper.workspace.worktree import MergeConflict
 
@@ -17,19 +18,20 @@ def holds_work_of(space: Workspace, turn: Turn) -> bool:
 
 async def prepare(site: Site, ref: TurnRef, space: Workspace, turn: Turn) -> Turn:
     """Start from the branch, with the Todo's rejected work on top. Asked again, it disturbs nothing."""
-    if space.worktree is None:
-        await space.reset(None)
+    if space.marked("turn") == turn.effect_id:
         return turn
-    if holds_work_of(space, turn):
-        return turn
-    base = (await Branch(space.goal).tip()).commit
+    base = (await Branch(space.goal).tip()).commit if space.worktree else None
     await space.reset(base)
 
-    def begin(books: Books) -> tuple[Turn, Draft | None]:
-        return admission.note_prepared(books, ref, base), attempts_of(books, turn.todo_id).draft
+    def begin(books: Books) -> tuple[Turn, Todo | None]:
+        prepared = admission.note_prepared(books, ref, base) if base else turn
+        return prepared, books.todo(turn.todo_id) if turn.todo_id else None
 
-    turn, earlier = await site.ledger.change(ref.goal_id, begin)
-    if earlier:
+    turn, todo = await site.ledger.change(ref.goal_id, begin)
+    guard = Guard(space, [todo.check] if todo and todo.check else [])
+    await guard.take_baseline()
+    await guard.discard_ignored_changes()
+    if space.worktree and todo and (earlier := todo.attempts.draft):
         try:
             await space.worktree.apply(earlier)
         except MergeConflict:

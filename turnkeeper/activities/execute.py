@@ -7,15 +7,15 @@ from turnkeeper import agents
 from turnkeeper.activities.drafts import holds_work_of, prepare, snapshot
 from turnkeeper.activities.site import Site, watching
 from turnkeeper.agents.launch import Launch, read_result, result_path
-from turnkeeper.core import execution
+from turnkeeper.core import admission, execution
 from turnkeeper.core.books import Books
+from turnkeeper.core.choice import AgentChoice
 from turnkeeper.core.envelope import Decision
 from turnkeeper.core.errors import CannotRun
 from turnkeeper.core.execution import Failure, Reading
-from turnkeeper.core.models import Draft, Turn
+from turnkeeper.core.models import Draft, Goal, Turn
 from turnkeeper.core.refs import TurnRef
 from turnkeeper.core.result import TurnResult, Usage
-from turnkeeper.core.spec import AgentChoice
 from turnkeeper.workspace.output import Log
 from turnkeeper.workspace.workspace import Interrupted, Workspace
 from turnkeeper.workspace.worktree import CannotLand
@@ -32,7 +32,7 @@ async def execute(site: Site, ref: TurnRef) -> Turn:
         if turn.launches and holds_work_of(space, turn):
             folder = site.settings.turn_folder(goal, turn.number)
             if isinstance(left := read_result(result_path(folder, turn.launches)), TurnResult):
-                return await _finish(site, ref, space, turn, "", left, Reading(Usage(), timedelta()))
+                return await _finish(site, ref, space, turn, "", left, Reading(Usage(), timedelta(), turn.session))
             draft = (await _snapshot(site, space, turn, Failure("interrupted", "")))[1]
         try:
             async with site.until_stopped(space):
@@ -46,20 +46,24 @@ async def execute(site: Site, ref: TurnRef) -> Turn:
 
 
 async def _launch(site: Site, ref: TurnRef, space: Workspace, earlier: Draft | None) -> Turn:
-    def begin(books: Books) -> tuple[Turn, AgentChoice | None, Decision]:
+    def begin(books: Books) -> tuple[Goal, Turn, AgentChoice | None, Decision]:
         turn, agent = execution.launch(books, ref, earlier)
-        return turn, agent, site.describe(books, ref.agent_id, ref.turn_id)
+        return books.goal, turn, agent, site.describe(books, ref.agent_id, ref.turn_id)
 
-    turn, agent, decision = await site.ledger.change(ref.goal_id, begin)
+    goal, turn, agent, decision = await site.ledger.change(ref.goal_id, begin)
     if agent is None:
         return turn
     folder = site.settings.turn_folder(space.goal, turn.number)
     space.interrupt.clear()
     with Log(folder / "agent.log") as log:
-        launch = Launch(agent, decision, space.shell, folder, result_path(folder, turn.launches), log, turn.session)
+        session = turn.session if turn.session and turn.session.agent == agent.label else None
+        result = result_path(folder, turn.launches)
+        launch = Launch(agent, goal, decision, space.shell, space.root, folder, result, log, session)
         meter = _Meter(site, ref, turn.launches, launch)
         async with watching(space, meter.must_end):
             report = await agents.run(launch)
+    if launch.abandoned:
+        await site.ledger.change(ref.goal_id, admission.replace_workspace, ref, turn.slot)
     if isinstance(report, Failure) and report.kind == "interrupted":
         report = Failure("interrupted", meter.interruption or report.reason)
     return await _finish(site, ref, space, turn, agent.label, report, meter.reading())
@@ -99,8 +103,9 @@ class _Meter:
         return Reading(self._launch.usage - self._usage, elapsed, self._launch.session)
 
     async def must_end(self) -> bool:
-        ledger, ref, launch, reading = self._ledger, self._ref, self._launch, self.reading()
-        usage, session = launch.usage, launch.session
+        ledger, ref, launch = self._ledger, self._ref, self._launch
+        launch.refresh()
+        usage, session, reading = launch.usage, launch.session, self.reading()
         if (usage, session) != (self._usage, self._session) or reading.time >= execution.METER_INTERVAL:
             await ledger.change(ref.goal_id, execution.meter, ref, reading)
             self._usage, self._session, self._at = usage, session, self._at + reading.time.total_seconds()

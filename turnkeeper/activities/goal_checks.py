@@ -12,7 +12,7 @@ from turnkeeper.core.models import Goal, Verdict
 from turnkeeper.core.text import one_line, tail
 from turnkeeper.workspace.branch import Branch
 from turnkeeper.workspace.locks import locked
-from turnkeeper.workspace.workspace import Workspace, can_run, program_of
+from turnkeeper.workspace.workspace import Interrupted, Workspace, can_run, program_of
 
 _CANNOT_RUN = (126, 127)
 
@@ -48,10 +48,13 @@ async def check_baseline(site: Site, goal: Goal) -> None:
         if not needs_baseline(space.goal):
             return
         head = await _head(space.goal)
-        if spec.check is None:
-            await space.reset(head)
-        runs = await judge(site, space, head, [spec.check] if spec.check else [])
-        for run in runs or []:
+        try:
+            async with site.until_stopped(space):
+                await space.reset(head)
+                runs = [await space.check(spec.check)] if spec.check else []
+        except Interrupted:
+            return
+        for run in runs:
             if run.exit_code in _CANNOT_RUN:
                 cause = one_line(tail(run.output, 200))
                 raise CannotRun(f"The check cannot be run: {run.verdict} ({cause}). Mend --check, or add --setup.")
@@ -59,7 +62,7 @@ async def check_baseline(site: Site, goal: Goal) -> None:
         program = program_of(spec.done_when or "")
         if program and "/" not in program and not await can_run(program, space.folder, space.shell.env):
             raise CannotRun(f"--done-when cannot be run: there is no program {program!r}.")
-        for run in runs or []:
+        for run in runs:
             await site.ledger.change(goal.goal_id, steering.record_baseline, run)
 
 

@@ -5,6 +5,7 @@ from turnkeeper.core import settlement
 from turnkeeper.core.books import Books, turn_of
 from turnkeeper.core.models import CheckRun, Goal, Turn
 from turnkeeper.core.refs import TurnRef
+from turnkeeper.workspace.guard import Guard
 from turnkeeper.workspace.workspace import Interrupted, Workspace
 
 
@@ -30,10 +31,25 @@ async def judge(site: Site, space: Workspace, commit: str | None, commands: list
     try:
         async with site.until_stopped(space):
             for command in commands:
-                await space.reset(commit)
-                runs.append(await space.check(command))
+                runs.append(await _check(space, Guard(space, commands), commit, command))
                 if not runs[-1].passed:
                     break
     except Interrupted:
         return None
     return runs
+
+
+async def _check(space: Workspace, guard: Guard, commit: str | None, command: str) -> CheckRun:
+    """While protected paths differ from their baseline, a check must also pass with that put back."""
+    await space.reset(commit)
+    await guard.take_baseline()
+    changed = await guard.differences(commit)
+    run = await space.check(command)
+    if not (run.passed and changed):
+        return run
+    await space.reset(commit)
+    async with guard.put_back(changed, command) as strict_command:
+        strict = await space.check(strict_command)
+    if strict.passed:
+        return run
+    return strict.model_copy(update={"command": command, "weakening": await guard.describe(changed, commit)})

@@ -1,7 +1,11 @@
 """`--agent codex`: the Codex CLI, in its own sandbox."""
 
+import asyncio
 import json
-import shutil
+import re
+from contextlib import suppress
+from datetime import datetime, timedelta
+from pathlib import Path
 
 from turnkeeper.agents import stream
 from turnkeeper.agents.launch import Launch, read_result
@@ -15,35 +19,132 @@ _SETTINGS = (
     # This hides the API key from the commands that the model runs.
     "shell_environment_policy.ignore_default_excludes=false",
 )
+# A `turn.failed` event has no code, only one of these messages.
+_USAGE_LIMIT = re.compile(r"You.ve hit your usage limit")
+_NEEDS_OWNER = re.compile(
+    r"unexpected status 40[123]|Quota exceeded|Missing environment variable|Your access token could not be refreshed"
+)
+_OVERLOAD = re.compile(
+    r"exceeded retry limit|Selected model is at capacity|We.re currently experiencing high demand"
+    r"|stream disconnected|Connection failed|unexpected status (429|5\d\d)"
+)
 
 
-class _Error(Model):
+class _Part(Model):
+    type: str = ""
+    text: str = ""
     message: str = ""
 
 
 class _Event(Model):
     type: str
+    thread_id: str | None = None
+    item: _Part | None = None
+    error: _Part | None = None
     usage: Usage | None = None
-    error: _Error | None = None
+
+
+class _Payload(Model):
+    usage: Usage
+
+
+class _Record(Model):
+    type: str
+    payload: _Payload
+
+
+class _SessionFile:
+    """Codex's stream has usage only at a good ending. Its session file has it after every model call.
+
+    The format is Codex's own affair, so whatever cannot be read there is passed over.
+    """
+
+    def __init__(self, launch: Launch) -> None:
+        env = launch.shell.env
+        self._launch, self._used = launch, Usage()
+        self._folder = Path(env.get("CODEX_HOME") or Path(env.get("HOME", ""), ".codex"), "sessions")
+        self._feed = stream.events(_Record, self._count)
+        self._paths: dict[str, Path] = {}
+        self._offsets = {path: path.stat().st_size} if (path := self._path()) else {}
+
+    def _path(self) -> Path | None:
+        thread = self._launch.session.session_id if self._launch.session else ""
+        if thread not in self._paths and re.fullmatch(r"[\w-]+", thread):
+            for path in self._folder.glob(f"*/*/*/rollout-*-{thread}.jsonl"):
+                self._paths[thread] = path
+        return self._paths.get(thread)
+
+    def _count(self, record: _Record) -> None:
+        if record.type == "token_usage_record":
+            self._used += record.payload.usage
+            self._launch.count(self._used)
+
+    def read_on(self) -> None:
+        if path := self._path():
+            with suppress(OSError), path.open("rb") as file:
+                file.seek(self._offsets.get(path, 0))
+                while chunk := file.read(1 << 20):
+                    self._feed(chunk)
+                self._offsets[path] = file.tell()
+
+
+def reset_time(message: str, now: datetime) -> datetime | None:
+    """It is in the local zone, with no date if it is today, and with the seconds cut off."""
+    found = re.search(r"again at (?:(\w{3}) (\d+)\w\w, (\d{4}) )?(\d+:\d\d [AP]M)", message)
+    if found is None:
+        return None
+    day = " ".join(found.groups()[:3]) if found[1] else f"{now:%b %d %Y}"
+    with suppress(ValueError):
+        return datetime.strptime(f"{day} {found[4]}", "%b %d %Y %I:%M %p").astimezone() + timedelta(minutes=1)
+    return None
+
+
+def classify(message: str) -> Failure:
+    reason = f"Codex failed: {message}"
+    if _USAGE_LIMIT.match(message):
+        return Failure("usage_limit", reason, retry_at=reset_time(message, datetime.now().astimezone()))
+    if _NEEDS_OWNER.match(message):
+        return Failure("needs_owner", reason)
+    return Failure("overload" if _OVERLOAD.match(message) else "failed", reason)
 
 
 async def run(launch: Launch) -> TurnResult | Failure:
     schema = launch.save("schema.json", json.dumps(stream.result_schema(launch.decision.todo is None)))
-    argv = [shutil.which("codex") or "codex", "exec", "--json", "--sandbox", "workspace-write"]
-    argv += ["--skip-git-repo-check", "--output-schema", str(schema), "-o", str(launch.result_path)]
-    argv += [word for setting in _SETTINGS for word in ("-c", setting)]
-    argv += [f"--model={launch.agent.model}"] if launch.agent.model else []
-    errors = []
+    argv = [launch.program(), "exec", "--json", "--skip-git-repo-check", "--output-schema", str(schema)]
+    argv += ["-C", str(launch.shell.cwd), *(word for setting in _SETTINGS for word in ("-c", setting))]
+    if not any(re.match(r"-s$|--sandbox|--dangerously-bypass-approvals", word) for word in launch.agent.arguments):
+        argv += ["--sandbox", "workspace-write"]
+    argv += [*(["--model", launch.agent.model] if launch.agent.model else []), *launch.agent.arguments]
+    launch.refresh = _SessionFile(launch).read_on
 
-    def handle(event: _Event) -> None:
-        if event.type == "turn.completed" and event.usage:
-            launch.usage = event.usage
-        elif event.type == "turn.failed" and event.error:
-            errors.append(event.error.message)
+    async def attempt(thread: str | None) -> TurnResult | Failure:
+        finished, answer, failure = asyncio.Event(), "", None
 
-    with launch.save_prompt().open("rb") as prompt:
-        stdout = stream.events(_Event, handle, launch.log.write)
-        ending = await launch.shell.run([*argv, "-"], launch.log.write, stdin=prompt.fileno(), stdout=stdout)
-    if errors:
-        return Failure("failed", f"Codex failed: {errors[-1]}")
-    return read_result(launch.result_path) or launch.failure(ending)
+        def handle(event: _Event) -> None:
+            nonlocal answer, failure
+            if event.type == "thread.started" and event.thread_id:
+                launch.join(event.thread_id)
+            elif event.type == "item.completed" and event.item and event.item.type == "agent_message":
+                answer = event.item.text
+            elif event.type == "turn.completed":
+                launch.refresh()
+                if event.usage:
+                    launch.count_total(event.usage)
+                launch.keep(answer)
+                finished.set()
+            elif event.type == "turn.failed":
+                failure = classify(event.error.message if event.error else "")
+                finished.set()
+
+        with launch.save_prompt().open("rb") as prompt:
+            ending = await launch.shell.run(
+                [*argv, *(["resume", thread] if thread else []), "-"],
+                launch.log.write,
+                stdin=prompt.fileno(),
+                stdout=stream.events(_Event, handle, launch.log.write),
+                finished=finished,
+            )
+        launch.refresh()
+        return failure or read_result(launch.result_path) or launch.failure(ending)
+
+    return await launch.resuming(attempt)

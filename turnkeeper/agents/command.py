@@ -12,12 +12,13 @@ that $TURNKEEPER_RESULT names. With no file, exit code 0 reports done, or no_fol
 
 
 async def run(launch: Launch) -> TurnResult | Failure:
-    paths = {"TURNKEEPER_PROMPT": launch.save_prompt(_HOW_TO_REPORT), "TURNKEEPER_RESULT": launch.result_path}
-    shell = replace(launch.shell, env=launch.shell.env | {name: str(path) for name, path in paths.items()})
+    given = {"PROMPT": launch.save_prompt(_HOW_TO_REPORT), "RESULT": launch.result_path, "MODEL": launch.agent.model}
+    env = {f"TURNKEEPER_{name}": str(value) for name, value in given.items() if value}
+    shell = replace(launch.shell, env=launch.shell.env | env)
     envelope = launch.save("envelope.json", launch.decision.envelope().model_dump_json() + "\n")
     with envelope.open("rb") as stdin:
-        ending = await shell.run(launch.agent.command, launch.log.write, stdin=stdin.fileno())
+        ending = await shell.run(launch.command_line(), launch.log.write, stdin=stdin.fileno())
     report = read_result(launch.result_path)
-    if isinstance(report, TurnResult) or (report and ending != "interrupted"):
+    if isinstance(report, TurnResult) or (report and isinstance(ending, int)):
         return report
     return launch.default_claim() if ending == 0 else launch.failure(ending)

@@ -1,14 +1,17 @@
 """What an agent is given for one launch, and what every kind of agent does with it."""
 
+import shlex
+import shutil
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from turnkeeper.core.choice import AgentChoice
 from turnkeeper.core.envelope import Decision
 from turnkeeper.core.errors import MalformedResult
 from turnkeeper.core.execution import Failure
-from turnkeeper.core.models import Session
+from turnkeeper.core.models import Goal, Session
 from turnkeeper.core.result import MAX_RESULT_BYTES, TurnResult, Usage, parse_result
-from turnkeeper.core.spec import AgentChoice
 from turnkeeper.core.values import format_duration
 from turnkeeper.workspace.output import Log
 from turnkeeper.workspace.processes import Exit, Shell
@@ -31,15 +34,63 @@ def read_result(path: Path) -> TurnResult | Failure | None:
 @dataclass
 class Launch:
     agent: AgentChoice
+    goal: Goal
     decision: Decision
     shell: Shell
+    worktree: Path
     folder: Path
     # A result that is in this file survives the worker's death, and the agent is not run again.
     result_path: Path
     log: Log
-    # The agent keeps these two up to date while it runs, and the ledger follows them.
+    # The conversation to resume, and then the one that is running. The ledger follows it, and `usage`.
     session: Session | None = None
     usage: Usage = field(default_factory=Usage)
+    # Called several times a second, for an agent whose usage has to be fetched.
+    refresh: Callable[[], None] = lambda: None
+    # The agent could not be ended, so its workspace must not be used again.
+    abandoned: bool = False
+
+    def __post_init__(self) -> None:
+        self._earlier = self.session.total if self.session else Usage()
+
+    def join(self, session_id: str) -> None:
+        """The agent has said which conversation this is."""
+        if not self.session or self.session.session_id != session_id:
+            self._earlier = Usage()
+            self.session = Session(agent=self.agent.label, session_id=session_id)
+
+    def count(self, usage: Usage) -> None:
+        """All that this launch has used so far."""
+        self.usage |= usage
+        self._note_total(self._earlier + self.usage)
+
+    def count_total(self, total: Usage) -> None:
+        """The conversation's running total, of which only the difference is this launch's."""
+        began_again = total.tokens < self._earlier.tokens and not self.usage.tokens
+        self.usage |= total if began_again else total - self._earlier
+        self._note_total(total)
+
+    def _note_total(self, total: Usage) -> None:
+        self.session = self.session and self.session.model_copy(update={"total": total})
+
+    def keep(self, answer: str) -> None:
+        """Save the agent's final answer, which must be the result."""
+        self.result_path.write_text(answer or "(no answer)", encoding="utf-8", errors="replace")
+
+    async def resuming(self, attempt: Callable[[str | None], Awaitable[TurnResult | Failure]]) -> TurnResult | Failure:
+        """Carry on the Todo's conversation. If that fails before the model has said anything, start afresh."""
+        if self.session:
+            report = await attempt(self.session.session_id)
+            if not (isinstance(report, Failure) and report.kind == "failed") or self.usage.tokens:
+                return report
+            self.log.heading("The conversation could not be resumed, so it starts afresh.")
+        return await attempt(None)
+
+    def program(self) -> str:
+        return shutil.which(self.agent.kind) or self.agent.kind
+
+    def command_line(self) -> str:
+        return " ".join([self.agent.command, *map(shlex.quote, self.agent.arguments)])
 
     def save(self, name: str, text: str) -> Path:
         path = self.folder / name
@@ -58,6 +109,5 @@ class Launch:
             return Failure("interrupted", "The agent was ended early.")
         if ending == "deadline":
             reason = f"The agent was ended after {format_duration(self.shell.timeout)}, the --turn-timeout."
-        else:
-            reason = f"The agent exited with {ending} and gave no result."
-        return Failure("failed", reason, self.log.tail)
+            return Failure("timed_out", reason, self.log.tail)
+        return Failure("failed", f"The agent exited with {ending} and gave no result.", self.log.tail)

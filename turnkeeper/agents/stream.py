@@ -1,7 +1,6 @@
 """What the agents that print one JSON event a line have in common."""
 
 from collections.abc import Callable
-from contextlib import suppress
 from typing import TypeVar
 
 from pydantic import BaseModel, ValidationError
@@ -13,8 +12,8 @@ MAX_LINE_BYTES = 8 << 20
 E = TypeVar("E", bound=BaseModel)
 
 
-def events(model: type[E], handle: Callable[[E], None], log: Sink | None = None) -> Sink:
-    """A sink that reads each line as an event. One that is too long, or is no such event, is passed over."""
+def lines(handle: Callable[[bytes], None], log: Sink | None = None) -> Sink:
+    """A sink that hands over each line that starts a JSON object. One that is too long comes cut short."""
     pending = bytearray()
 
     def feed(chunk: bytes) -> None:
@@ -22,17 +21,27 @@ def events(model: type[E], handle: Callable[[E], None], log: Sink | None = None)
             log(chunk)
         *ended, rest = chunk.split(b"\n")
         for part in ended:
-            pending.extend(part)
-            event = None
-            with suppress(ValidationError):
-                event = model.model_validate_json(pending) if pending.startswith(b"{") else None
+            line = bytes(pending + part) if pending else part
             pending.clear()
-            if event:
-                handle(event)
+            if line.startswith(b"{"):
+                handle(line)
         if len(pending) < MAX_LINE_BYTES:
             pending.extend(rest)
 
     return feed
+
+
+def events(model: type[E], handle: Callable[[E], None], log: Sink | None = None) -> Sink:
+    """A sink that reads each line as an event, and passes over those that are no such event."""
+
+    def read(line: bytes) -> None:
+        try:
+            event = model.model_validate_json(line)
+        except ValidationError:
+            return
+        handle(event)
+
+    return lines(read, log)
 
 
 def result_schema(is_replan: bool) -> dict[str, object]:

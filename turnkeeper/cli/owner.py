@@ -30,9 +30,17 @@ def skip_todo(
     report(as_json, call(lambda keeper: keeper.goal(goal).skip_todo(todo_id, reason)), f"Skipped {todo_id}.")
 
 
-def answer(goal: GoalId, gate_id: str, text: str, as_json: Json = False) -> None:
+def answer(
+    goal: GoalId,
+    gate_id: str,
+    text: Annotated[str | None, typer.Argument(metavar="[TEXT]")] = None,
+    approve: Annotated[bool, typer.Option("--approve", help="Accept the changes to protected paths.")] = False,
+    as_json: Json = False,
+) -> None:
     """Answer a Gate. The answer reaches the next prompt."""
-    report(as_json, call(lambda keeper: keeper.goal(goal).answer(gate_id, text)), f"Answered {gate_id}.")
+    report(
+        as_json, call(lambda keeper: keeper.goal(goal).answer(gate_id, text, approve=approve)), f"Answered {gate_id}."
+    )
 
 
 def note(goal: GoalId, text: str, as_json: Json = False) -> None:

@@ -51,7 +51,8 @@ def describe(status: "Status") -> str:
     ]
     if status.todos and len(status.todos) < sum(counts.values()):
         rows.append(("", f"See them all with: turnkeeper todo list {status.goal_id}"))
-    return "\n".join(f"{label:<7} {text}".rstrip() for label, text in rows)
+    diffs = [f"\n{gate.gate_id} asks about this:\n{gate.diff}" for gate in status.gates if gate.diff]
+    return "\n".join([*(f"{label:<7} {text}".rstrip() for label, text in rows), *diffs])
 
 
 def status(goal: OptionalGoal = None, as_json: Json = False) -> None:

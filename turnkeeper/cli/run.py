@@ -30,18 +30,26 @@ def run(
     objective: Annotated[str | None, typer.Argument(metavar="[OBJECTIVE]")] = None,
     goal: Annotated[str | None, _option("ID", "By default it comes from the folder and the objective.")] = None,
     todo: Annotated[list[str] | None, _option("TEXT", "A Todo. Repeat it for more.")] = None,
-    agent: Annotated[str | None, _option("NAME", "codex")] = None,
+    agent: Annotated[
+        str | None, _option("NAME", "codex, claude, acp:CMD or loopx:CMD. [default: the one installed]")
+    ] = None,
     agent_command: Annotated[str | None, _option("CMD", "Any command line as the agent.")] = None,
     model: Annotated[str | None, _option("NAME", "The model that the agent is to use.")] = None,
+    agent_arg: Annotated[list[str] | None, _option("ARG", "One more argument for the agent. Repeatable.")] = None,
+    fallback: Annotated[str | None, _option("NAME", "An agent or model for when the first is at its limit.")] = None,
+    escalate: Annotated[str | None, _option("NAME", "An agent or model for a Todo that has failed twice.")] = None,
     check: Annotated[str | None, _option("CMD", "Must pass after every Turn.")] = None,
     done_when: Annotated[str | None, _option("CMD", "Must pass for the Goal to end. [default: --check]")] = None,
     setup: Annotated[str | None, _option("CMD", "Prepares each new workspace.")] = None,
+    protect: Annotated[list[str] | None, _option("GLOB", "Guard these paths as tests are. Repeatable.")] = None,
+    unprotect: Annotated[list[str] | None, _option("GLOB", "Let the agent change these freely. Repeatable.")] = None,
     in_place: Annotated[bool | None, typer.Option("--in-place", help="Work in this folder, with no git.")] = None,
     no_replan: Annotated[bool | None, typer.Option("--no-replan/--replan", help="Do only the given Todos.")] = None,
     quota: Annotated[str | None, _option("N/TIME", "Settled Turns in a rolling window. [default: 200/24h]")] = None,
     max_launches: Annotated[int | None, _option("N", "[default: 100, or 3 for each of your Todos]")] = None,
     max_tokens: Annotated[int | None, _option("N", "Tokens, over all launches.")] = None,
     max_cost: Annotated[str | None, _option("USD", "Cost, over all launches.")] = None,
+    price: Annotated[str | None, _option("IN/OUT", "Dollars for a million tokens, such as 1.25/10.")] = None,
     max_time: Annotated[str | None, _option("TIME", "Agent time, over all launches. [default: 12h]")] = None,
     turn_timeout: Annotated[str | None, _option("TIME", "For each agent, check and set-up. [default: 60m]")] = None,
     detach: Annotated[bool | None, typer.Option("--detach/--no-detach", help="Run in the background.")] = None,
@@ -50,7 +58,7 @@ def run(
 ) -> None:
     """Create a Goal unless it exists, and drive it until it ends."""
     others = ("objective", "goal", "todo", "detach", "no_wait", "as_json")
-    options = {name: value for name, value in context.params.items() if name not in others}
+    options = {name: value for name, value in context.params.items() if name not in others and value not in ((), [])}
     only_create = context.info_name == "create"
 
     async def work(keeper: "Keeper") -> int:

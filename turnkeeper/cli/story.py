@@ -6,6 +6,7 @@ from contextlib import asynccontextmanager
 
 from turnkeeper.client.goal import GoalHandle
 from turnkeeper.core import events as ev
+from turnkeeper.core.decision import how_to_answer
 from turnkeeper.core.text import one_line
 
 
@@ -32,7 +33,7 @@ async def _line(goal: GoalHandle, event: ev.Event) -> str | None:
         case ev.TodoAdded():
             return f"Added {event.todo_id}: {event.todo.title}"
         case ev.GateOpened():
-            return f"Needs you: {event.question} Reply with: turnkeeper answer {goal.goal_id} {event.gate_id} TEXT"
+            return f"Needs you: {event.question} {how_to_answer(goal.goal_id, event.gate_id, event.weakening)}"
         case ev.AgentParked():
             return f"{event.agent} waits for its provider until {event.until.astimezone():%Y-%m-%d %H:%M %Z}"
     return None

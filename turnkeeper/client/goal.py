@@ -15,12 +15,12 @@ from turnkeeper.core.books import Books, ref_of
 from turnkeeper.core.envelope import Decision
 from turnkeeper.core.errors import BadInput
 from turnkeeper.core.events import Entry
-from turnkeeper.core.models import CheckRun, Gate, Goal
+from turnkeeper.core.models import CheckRun, Goal
 from turnkeeper.core.refs import TurnRef
 from turnkeeper.core.spec import DEFAULT_PRIORITY, NewTodo, Options, Remark
-from turnkeeper.core.status import Status, TodoView, status
+from turnkeeper.core.status import GateView, Status, TodoView, status
 from turnkeeper.core.values import checked_id, parse
-from turnkeeper.workspace import git
+from turnkeeper.workspace import functions, git
 
 # The agent id of a Turn that a program starts without naming one.
 DEFAULT_AGENT_ID = "sdk"
@@ -98,6 +98,9 @@ class GoalHandle:
         goal = await self._ledger.goal(self.goal_id)
         if goal.spec.chosen_agent is None:
             raise BadInput(f"Goal {self.goal_id} is self-driven. To run it, give --agent or --agent-command.")
+        for name in (goal.spec.agent, goal.spec.check, goal.spec.done_when):
+            if name and functions.is_function(name):
+                functions.find(self.goal_id, name)
         if needs_baseline(goal):
             await check_baseline(self._site, goal)
             goal = await self._ledger.goal(self.goal_id)
@@ -146,9 +149,13 @@ class GoalHandle:
         refuse_inside_turn()
         return TodoView.of(await self._ledger.change(self.goal_id, frontier.skip_todo, todo_id, _remark(reason)))
 
-    async def answer(self, gate_id: str, text: str) -> Gate:
+    async def answer(self, gate_id: str, text: str | None = None, *, approve: bool = False) -> GateView:
+        """Answer in words, or approve. Words turn down a change to protected paths."""
         refuse_inside_turn()
-        return await self._ledger.change(self.goal_id, steering.answer, gate_id, _remark(text))
+        if approve == (text is not None):
+            raise BadInput("Give an answer, or --approve, but not both.")
+        words = None if text is None else _remark(text)
+        return GateView.of(await self._ledger.change(self.goal_id, steering.answer, gate_id, words))
 
     async def note(self, text: str) -> None:
         """Leave a note for the next Turn alone."""

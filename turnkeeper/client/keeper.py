@@ -20,7 +20,7 @@ from turnkeeper.core.status import Status
 from turnkeeper.core.values import checked_id, parse
 from turnkeeper.ledger.audit import AuditReport, audit_goal
 from turnkeeper.settings import Settings
-from turnkeeper.workspace import git
+from turnkeeper.workspace import functions, git
 from turnkeeper.workspace.branch import Branch, refuse_if_name_is_taken
 
 
@@ -62,7 +62,9 @@ class Keeper:
     ) -> GoalHandle:
         """Create a Goal, or give an existing one these options. Nothing runs."""
         refuse_inside_turn()
-        named = {"objective": objective, "goal": goal_id, "todo": todos or None, **options}
+        code = {option: value for option, value in options.items() if callable(value)}
+        names = {option: functions.name_of(function, option) for option, function in code.items()}
+        named = {"objective": objective, "goal": goal_id, "todo": todos or None, **options, **names}
         given = parse(Options, {name: value for name, value in named.items() if value is not None}, "Bad option")
         if not Path(folder).is_dir():
             raise BadInput(f"There is no folder {folder}.")
@@ -85,12 +87,15 @@ class Keeper:
 
         spec = steering.settings_for(known, given, filed)
         if require_agent and spec.chosen_agent is None:
-            raise BadInput("Choose an agent: give --agent codex, or --agent-command CMD.")
+            given.agent = spec.agent = opts.installed_agent()
         place = known.place if known else Place(folder=here) if spec.in_place else await git.locate(here)
         if known and objective and known.spec.objective != spec.objective and place.folder != here:
             raise Conflict(f"Goal {goal_id} already exists, in {place.folder}. Choose another --goal ID.")
-        if require_agent or not known or spec.chosen_agent != known.spec.chosen_agent:
-            await opts.refuse_missing_agent(spec, place, known.head if known else place.start)
+        for agent in spec.all_agents:
+            if require_agent or not known or agent not in known.spec.all_agents:
+                await opts.refuse_missing_agent(agent, spec, place, known.head if known else place.start)
+        for option, function in code.items():
+            functions.register(goal_id, names[option], function)
         if place.checkout and not known:
             await refuse_if_name_is_taken(git.Git(here), f"turnkeeper/{goal_id}")
 

@@ -3,13 +3,17 @@
 import hashlib
 import os
 import re
+import shutil
 import tomllib
 import unicodedata
+from collections.abc import Callable, Sequence
 from datetime import timedelta
 from decimal import Decimal
 from pathlib import Path
 from typing import TypedDict
 
+from turnkeeper.core.choice import BUILT_IN, AgentChoice
+from turnkeeper.core.envelope import Decision
 from turnkeeper.core.errors import BadInput, CannotRun
 from turnkeeper.core.models import Place
 from turnkeeper.core.spec import GoalSpec, Options
@@ -24,12 +28,18 @@ MAX_CONFIG_BYTES = 4 << 20
 class GoalOptions(TypedDict, total=False):
     """The options of `turnkeeper run`, as keywords. None means not given."""
 
-    agent: str | None
+    agent: str | Callable[[Decision], object] | None
     agent_command: str | None
     model: str | None
-    check: str | None
-    done_when: str | None
+    agent_arg: Sequence[str] | None
+    fallback: str | None
+    escalate: str | None
+    price: str | None
+    check: str | Callable[[Path], object] | None
+    done_when: str | Callable[[Path], object] | None
     setup: str | None
+    protect: Sequence[str] | None
+    unprotect: Sequence[str] | None
     in_place: bool | None
     no_replan: bool | None
     quota: str | None
@@ -75,10 +85,20 @@ def default_goal_id(folder: Path, subject: str) -> str:
     return f"{words or 'goal'}-{digest[:6]}"
 
 
-async def refuse_missing_agent(spec: GoalSpec, place: Place, head: str | None) -> None:
-    agent = spec.chosen_agent
-    program = agent and (program_of(agent.command) if agent.command else agent.kind)
-    if not program or (spec.setup and agent and agent.command and not program.startswith("/")):
+def installed_agent() -> str:
+    found = [name for name in BUILT_IN if shutil.which(name)]
+    if len(found) == 1:
+        return found[0]
+    if found:
+        raise BadInput("Both codex and claude are installed. Choose one with --agent codex or --agent claude.")
+    raise BadInput(
+        "Neither codex nor claude is installed. Install one, or give --agent acp:CMD or --agent-command CMD."
+    )
+
+
+async def refuse_missing_agent(agent: AgentChoice, spec: GoalSpec, place: Place, head: str | None) -> None:
+    program = program_of(agent.command) if agent.command else agent.kind
+    if not program or agent.kind == "python" or (spec.setup and agent.command and not program.startswith("/")):
         return  # The set-up may be what provides it.
     if not await can_run(program, place.folder):
         raise CannotRun(f"The agent program {program!r} was not found, or is not executable.")

@@ -8,13 +8,14 @@ from turnkeeper.activities.site import Site
 from turnkeeper.core.errors import InsideTurn
 from turnkeeper.ledger.door import Ledger
 from turnkeeper.settings import INSIDE_TURN, Settings
+from turnkeeper.workspace.processes import is_under_a_warden
 
 if TYPE_CHECKING:
     from turnkeeper.worker.runtime import Runtime
 
 
 def refuse_inside_turn() -> None:
-    if INSIDE_TURN in os.environ:
+    if INSIDE_TURN in os.environ or is_under_a_warden():
         raise InsideTurn("Only the owner can do this, and this command is running inside a Turn.")
 
 

@@ -1,7 +1,7 @@
 """How a Turn begins, and how a lease keeps or loses its place."""
 
 from turnkeeper.core import events as ev
-from turnkeeper.core.books import Books, turn_of
+from turnkeeper.core.books import Books, attempts_of, turn_of
 from turnkeeper.core.decision import Ruling, decide
 from turnkeeper.core.models import Turn
 from turnkeeper.core.refs import TurnRef
@@ -13,7 +13,7 @@ def expire_leases(books: Books) -> None:
     for turn in books.unfinished():
         if turn.lease_expires_at and turn.lease_expires_at <= books.now:
             time = turn.lease_expires_at - (turn.metered_at or turn.lease_expires_at)
-            books.record(ev.UsageRecorded(effect_id=turn.effect_id, usage=Usage(), time=time))
+            books.record(ev.UsageRecorded(effect_id=turn.effect_id, usage=Usage(), time=time, session=None))
             reason = f"The lease of Turn {turn.turn_id} expired with no result."
             books.record(ev.TurnClosed(effect_id=turn.effect_id, closure="expired", reason=reason))
 
@@ -28,6 +28,7 @@ def admit(books: Books, ref: TurnRef, managed: bool) -> Ruling:
         return ruling
     todo_id = ruling.todo.todo_id if ruling.todo else None
     effect_id = f"{ref.goal_id}:{ref.agent_id}:{todo_id or ruling.obligation_id}:{ref.turn_id}"
+    approved = attempts_of(books, todo_id).approved
     books.record(
         ev.TurnAdmitted(
             effect_id=effect_id,
@@ -40,7 +41,11 @@ def admit(books: Books, ref: TurnRef, managed: bool) -> Ruling:
             lease_expires_at=lease,
         )
     )
-    if not managed:
+    if approved:
+        if approved.base:
+            books.record(ev.WorkspacePrepared(effect_id=effect_id, base=approved.base))
+        books.record(ev.ResultStored(effect_id=effect_id, result=approved.result, draft=approved.draft))
+    elif not managed:
         books.record(ev.AgentLaunched(effect_id=effect_id, agent=ref.agent_id, launch=1))
     return decide(books, ref.agent_id, ref.turn_id)
 

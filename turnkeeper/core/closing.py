@@ -4,7 +4,7 @@ from datetime import datetime, timedelta
 
 from turnkeeper.core import events as ev
 from turnkeeper.core.books import Books, attempts_of
-from turnkeeper.core.models import Closure, Draft, Turn
+from turnkeeper.core.models import CheckRun, Closure, Draft, HeldWork, Turn, Weakening
 from turnkeeper.core.text import one_line
 
 FIRST_WAIT = timedelta(minutes=1)
@@ -49,8 +49,15 @@ def backoff(first: timedelta, earlier_tries: int) -> timedelta:
     return min(first * (1 << min(earlier_tries, 16)), LONGEST_BACKOFF)
 
 
-def open_gate(books: Books, todo_id: str | None, question: str) -> None:
-    books.record(ev.GateOpened(gate_id=f"gate-{books.goal.gates + 1}", todo_id=todo_id, question=question))
+def open_gate(
+    books: Books, todo_id: str | None, question: str, weakening: Weakening | None = None, held: HeldWork | None = None
+) -> None:
+    gate_id = f"gate-{books.goal.gates + 1}"
+    books.record(ev.GateOpened(gate_id=gate_id, todo_id=todo_id, question=question, weakening=weakening, held=held))
+
+
+def ask_for_approval(books: Books, todo_id: str | None, run: CheckRun, held: HeldWork | None) -> None:
+    open_gate(books, todo_id, f"The check {run.verdict}, which is protected. Do you approve?", run.weakening, held)
 
 
 def ask_if_stalled(books: Books, todo_id: str) -> None:

@@ -6,7 +6,7 @@ from typing import Literal
 
 from turnkeeper.core import limits
 from turnkeeper.core.books import Books
-from turnkeeper.core.models import Goal, Todo, Turn
+from turnkeeper.core.models import Goal, Todo, Turn, Weakening
 from turnkeeper.core.text import one_line
 
 Action = Literal["paused", "settled", "closed", "settle", "terminal_no_followup", "halted", "wait", "replan", "run"]
@@ -96,7 +96,7 @@ def getting_nowhere(books: Books) -> str | None:
     if _is_covered(books):
         return f"The agent skipped every Todo. {advice}" if _all_skipped(goal) else None
     if goal.spec.no_replan:
-        verdict = goal.current_verdict
+        verdict = None if books.open_gates() else goal.current_verdict
         return f"No Todo is open, but {verdict.run.verdict}. {advice}" if verdict else None
     if goal.idle_replans < 2:
         return None
@@ -123,14 +123,20 @@ def _replan_due(books: Books) -> str | None:
     return f"{stalled[0].todo_id} is not getting done." if stalled else None
 
 
+def how_to_answer(goal_id: str, gate_id: str, weakening: Weakening | None) -> str:
+    reply = "--approve, or with TEXT to turn it down" if weakening else "TEXT"
+    return f"Reply with: turnkeeper answer {goal_id} {gate_id} {reply}"
+
+
 def _waiting(books: Books) -> Ruling:
     goal = books.goal
     times = [books.next_todo_time(), goal.replan.not_before]
     times += [turn.lease_expires_at for turn in books.unfinished()]
     retry_at = min((time for time in times if time and time > books.now), default=None)
     if gates := books.open_gates():
-        gate = gates[0]
-        reason = f"{one_line(gate.question, 300)} Reply with: turnkeeper answer {goal.goal_id} {gate.gate_id} TEXT"
+        reason = (
+            f"{one_line(gates[0].question, 400)} {how_to_answer(goal.goal_id, gates[0].gate_id, gates[0].weakening)}"
+        )
     elif turns := books.unfinished():
         reason = _where_it_stands(books, turns[0]).reason
     elif awaits_verdict(books):

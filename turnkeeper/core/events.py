@@ -4,7 +4,19 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 from typing import ClassVar
 
-from turnkeeper.core.models import Author, CheckRun, Closure, Draft, Place, Session, Step, TodoStatus, Verdict
+from turnkeeper.core.models import (
+    Author,
+    CheckRun,
+    Closure,
+    Draft,
+    HeldWork,
+    Place,
+    Session,
+    Step,
+    TodoStatus,
+    Verdict,
+    Weakening,
+)
 from turnkeeper.core.result import TurnResult, Usage
 from turnkeeper.core.spec import GoalSpec, NewTodo
 from turnkeeper.core.values import Model
@@ -95,11 +107,14 @@ class GateOpened(Event):
     gate_id: str
     todo_id: str | None
     question: str
+    weakening: Weakening | None = None
+    held: HeldWork | None = None
 
 
 class GateAnswered(Event):
     gate_id: str
     answer: str
+    approved: bool = False
 
 
 class TurnEvent(Event):
@@ -138,7 +153,7 @@ class AgentLaunched(TurnEvent):
 class UsageRecorded(TurnEvent):
     usage: Usage
     time: timedelta
-    session: Session | None = None
+    session: Session | None
 
 
 class ResultStored(TurnEvent):

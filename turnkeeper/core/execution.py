@@ -7,12 +7,12 @@ from typing import Literal
 from turnkeeper.core import events as ev
 from turnkeeper.core import limits
 from turnkeeper.core.books import Books, turn_of
+from turnkeeper.core.choice import AgentChoice
 from turnkeeper.core.closing import backoff, close, fail, open_gate
 from turnkeeper.core.errors import Conflict, LateResult, Superseded
 from turnkeeper.core.models import Draft, Session, Turn
 from turnkeeper.core.refs import TurnRef
 from turnkeeper.core.result import TurnResult, Usage
-from turnkeeper.core.spec import AgentChoice
 
 # A running agent's time is recorded this often, so a killed worker has missed no more than this.
 METER_INTERVAL = timedelta(seconds=15)
@@ -23,9 +23,9 @@ UNKNOWN_RESET = timedelta(minutes=30)
 
 @dataclass(frozen=True)
 class Failure:
-    """Why a launch gave no result. Only `failed` is the agent's own doing."""
+    """Why a launch gave no result. Only the first two kinds are the agent's own doing."""
 
-    kind: Literal["failed", "interrupted", "usage_limit", "overload", "needs_owner"]
+    kind: Literal["failed", "timed_out", "interrupted", "usage_limit", "overload", "needs_owner"]
     reason: str
     output: str = ""
     retry_at: datetime | None = None
@@ -60,17 +60,27 @@ def account_for_crash(books: Books, ref: TurnRef) -> None:
     """Charge the time that an earlier launch, which never reported back, may have run unrecorded."""
     turn = turn_of(books, ref)
     if turn.metered_at and turn.result is None and not turn.ending:
-        meter(books, ref, Reading(Usage(), min(books.now - turn.metered_at, METER_INTERVAL)))
+        meter(books, ref, Reading(Usage(), min(books.now - turn.metered_at, METER_INTERVAL), turn.session))
+        _estimate_cost(books, ref)
+
+
+def _estimate_cost(books: Books, ref: TurnRef) -> None:
+    """An agent that is killed has streamed tokens but no cost. They are charged at the Goal's rate so far."""
+    turn, total = turn_of(books, ref), books.goal.usage
+    if turn.uncosted_tokens and total.cost_usd and (costed := total.tokens - turn.uncosted_tokens):
+        cost = round(total.cost_usd * turn.uncosted_tokens / costed, 6)
+        meter(books, ref, Reading(Usage(cost_usd=cost), timedelta(), turn.session))
 
 
 def launch(books: Books, ref: TurnRef, earlier: Draft | None) -> tuple[Turn, AgentChoice | None]:
     """Count a launch, which fences off every earlier one; or release the Turn if none is allowed."""
-    turn, agent = turn_of(books, ref), books.goal.spec.chosen_agent
+    turn = turn_of(books, ref)
+    agent = limits.agent_for(books, turn.todo_id)
     if turn.result or turn.ending:
         return turn, None
     reason = books.goal.stop_reason or withdrawn(books, turn) or limits.reached(books.goal)
     if reason or agent is None:
-        close(books, turn, "released", reason or "The Goal has no agent.", draft=earlier)
+        close(books, turn, "released", reason or "No agent is free to launch.", draft=earlier)
         return turn, None
     books.record(ev.AgentLaunched(effect_id=turn.effect_id, agent=agent.label, launch=turn.launches + 1))
     return turn, agent
@@ -78,8 +88,11 @@ def launch(books: Books, ref: TurnRef, earlier: Draft | None) -> tuple[Turn, Age
 
 def meter(books: Books, ref: TurnRef, reading: Reading) -> None:
     """Usage is never fenced: a replaced attempt has spent it all the same."""
-    effect_id, time = turn_of(books, ref).effect_id, max(reading.time, timedelta())
-    books.record(ev.UsageRecorded(effect_id=effect_id, usage=reading.usage, time=time, session=reading.session))
+    effect_id, time, usage = turn_of(books, ref).effect_id, max(reading.time, timedelta()), reading.usage
+    if price := books.goal.spec.price:
+        cost = (usage.input_tokens * price.input + usage.output_tokens * price.output) / 1_000_000
+        usage = usage.model_copy(update={"cost_usd": cost})
+    books.record(ev.UsageRecorded(effect_id=effect_id, usage=usage, time=time, session=reading.session))
 
 
 def finish_launch(
@@ -95,9 +108,11 @@ def finish_launch(
     if turn.launches != launch or turn.result or turn.ending:
         raise Superseded(f"Launch {launch} of Turn {ref.turn_id} was replaced, so its result is refused.")
     meter(books, ref, reading)
+    if isinstance(report, Failure):
+        _estimate_cost(books, ref)
     if isinstance(report, TurnResult):
         books.record(ev.ResultStored(effect_id=turn.effect_id, result=report, draft=draft))
-    elif report.kind == "failed":
+    elif report.kind in ("failed", "timed_out"):
         fail(books, turn, report.reason, report.output, draft)
     else:
         close(books, turn, "released", report.reason, draft=draft)

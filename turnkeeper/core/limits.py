@@ -4,8 +4,11 @@ from dataclasses import dataclass
 from datetime import datetime
 
 from turnkeeper.core.books import Books
+from turnkeeper.core.choice import AgentChoice
 from turnkeeper.core.models import Goal
 from turnkeeper.core.values import Model, format_duration
+
+FAILURES_TO_ESCALATE = 2
 
 
 @dataclass(frozen=True)
@@ -42,12 +45,26 @@ def quota_hold(books: Books) -> Hold | None:
     return Hold(f"The Quota of {quota} is used up.", min(times))
 
 
-def provider_hold(books: Books) -> Hold | None:
-    agent = books.goal.spec.chosen_agent
-    until = books.goal.parked.get(agent.label) if agent else None
-    if until is None or until <= books.now:
+def agent_for(books: Books, todo_id: str | None) -> AgentChoice | None:
+    """The first agent that is not parked: the stronger one if it is called for, the usual one, or the fallback."""
+    goal, usual = books.goal, books.goal.spec.chosen_agent
+    if usual is None:
         return None
-    return Hold("The provider's limit is in force.", until)
+    struggling = todo_id and books.todo(todo_id).attempts.failures >= FAILURES_TO_ESCALATE
+    choices = [
+        usual.alternative(goal.spec.escalate if struggling else None),
+        usual,
+        usual.alternative(goal.spec.fallback),
+    ]
+    return next((agent for agent in choices if agent and goal.parked.get(agent.label, books.now) <= books.now), None)
+
+
+def provider_hold(books: Books) -> Hold | None:
+    goal, usual = books.goal, books.goal.spec.chosen_agent
+    if usual is None or agent_for(books, None):
+        return None
+    resets = [goal.parked[agent.label] for agent in (usual, usual.alternative(goal.spec.fallback)) if agent]
+    return Hold(f"The provider of {usual.label} is at its limit, or overloaded.", min(resets))
 
 
 def used_up(goal: Goal) -> str | None:
@@ -66,6 +83,8 @@ def reached(goal: Goal) -> str | None:
     """The Limit, if any, that forbids another launch."""
     if goal.launches >= goal.max_launches:
         return _limit(goal, f"{goal.max_launches} launches", "--max-launches N")
+    if goal.spec.max_cost and goal.results and goal.usage.cost_usd is None and not goal.spec.price:
+        return "The agent reports no cost, so --max-cost cannot hold. Give --price, or have the agent report its usage."
     return used_up(goal)
 
 

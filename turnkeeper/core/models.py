@@ -8,6 +8,7 @@ from pydantic import Field
 
 from turnkeeper.core.result import TurnResult, Usage
 from turnkeeper.core.spec import GoalSpec, NewTodo
+from turnkeeper.core.text import head
 from turnkeeper.core.values import Model
 
 Step = Literal["validate", "writeback", "quota_spend"]
@@ -30,12 +31,24 @@ class Place(Model):
     start: str | None = None
 
 
+class Weakening(Model):
+    """How the protected paths of `commit`, or of a Goal's own folder, differ from their baseline."""
+
+    commit: str | None
+    paths: list[str]
+    # Those of them that git does not hold, each with the name under which a copy is kept.
+    untracked: dict[str, str]
+    diff: str
+
+
 class CheckRun(Model):
     """One run of an owner's command, with the tail of its output."""
 
     command: str
     exit_code: int | None
     output: str = ""
+    # Set on a run that failed only because these changes to protected paths were taken away.
+    weakening: Weakening | None = None
 
     @property
     def passed(self) -> bool:
@@ -44,6 +57,8 @@ class CheckRun(Model):
     @property
     def verdict(self) -> str:
         ending = "ran out of time" if self.exit_code is None else f"exited with {self.exit_code}"
+        if self.weakening:
+            return f"`{self.command}` passes only with the changes to {head(', '.join(self.weakening.paths), 300)}"
         return f"`{self.command}` {ending}"
 
 
@@ -62,6 +77,14 @@ class Session(Model):
     total: Usage = Field(default_factory=Usage)
 
 
+class HeldWork(Model):
+    """A result that waits for the owner's approval. Approved, it is settled by a new Turn with no launch."""
+
+    result: TurnResult
+    base: str | None
+    draft: Draft | None
+
+
 class Attempts(Model):
     """What earlier Turns at one Todo, or at the due replan, leave for the next."""
 
@@ -74,6 +97,7 @@ class Attempts(Model):
     answer: str = ""
     draft: Draft | None = None
     session: Session | None = None
+    approved: HeldWork | None = None
 
     @property
     def exhausted(self) -> bool:
@@ -105,6 +129,8 @@ class Gate(Model):
     gate_id: str
     todo_id: str | None
     question: str
+    weakening: Weakening | None = None
+    held: HeldWork | None = None
     answer: str | None = None
 
 
@@ -134,6 +160,8 @@ class Turn(Model):
     base: str | None = None
     launches: int = 0
     metered_at: datetime | None = None
+    # Tokens of the running launch for which no cost has come yet.
+    uncosted_tokens: int = 0
     session: Session | None = None
     result: TurnResult | None = None
     draft: Draft | None = None
@@ -203,8 +231,12 @@ class Goal(Model):
     replan: Attempts = Field(default_factory=Attempts)
     baseline: CheckRun | None = None
     verdict: Verdict | None = None
+    # The baseline of the protected paths, where it is no longer the start. See `Weakening`.
+    approved_commit: str | None = None
+    approved_paths: dict[str, str] = Field(default_factory=dict)
 
     launches: int = 0
+    results: int = 0
     usage: Usage = Field(default_factory=Usage)
     agent_time: timedelta = timedelta()
     parked: dict[str, datetime] = Field(default_factory=dict)

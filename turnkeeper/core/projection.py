@@ -88,8 +88,11 @@ def _apply_to_gate(books: Books, event: ev.GateOpened | ev.GateAnswered) -> Gate
         gate.answer = event.answer
         books.goal.overloads = 0
         attempts = attempts_of(books, gate.todo_id)
+        if gate.weakening:
+            _reviewed(books.goal, gate, attempts, event.approved)
+        else:
+            attempts.turns = attempts.failures = 0
         attempts.answer = f"Question: {gate.question}\nAnswer: {event.answer}"
-        attempts.turns = attempts.failures = 0
     if gate.todo_id:
         todo = books.todo(gate.todo_id)
         todo.gate_id = gate.gate_id if gate.answer is None else None
@@ -97,13 +100,28 @@ def _apply_to_gate(books: Books, event: ev.GateOpened | ev.GateAnswered) -> Gate
     return gate
 
 
+def _reviewed(goal: Goal, gate: Gate, attempts: Attempts, approved: bool) -> None:
+    assert gate.weakening
+    if not approved:
+        attempts.draft = None
+        attempts.feedback = "The owner turned down the previous attempt's changes to protected paths. Start again."
+        return
+    attempts.approved, goal.verdict = gate.held, None
+    goal.approved_commit = gate.weakening.commit
+    goal.approved_paths |= gate.weakening.untracked
+
+
 def _admit(books: Books, event: ev.TurnAdmitted) -> None:
     goal = books.goal
     goal.turns += 1
     _take_slot(goal, event.slot)
     turn = Turn(**dict(event), number=goal.turns, frontier_version=goal.frontier_version, notes=goal.notes)
-    turn.session = attempts_of(books, turn.todo_id).session
-    goal.notes = []
+    attempts = attempts_of(books, turn.todo_id)
+    turn.session, goal.notes = attempts.session, []
+    if attempts.approved:
+        attempts.approved = None
+        if turn.todo_id:
+            books.put(books.todo(turn.todo_id))
     books.put(turn)
 
 
@@ -129,9 +147,11 @@ def _apply_to_turn(books: Books, turn: Turn, event: ev.TurnEvent) -> None:
         case ev.UsageRecorded():
             goal.usage += event.usage
             goal.agent_time += event.time
-            turn.metered_at, turn.session = books.now, event.session or turn.session
+            turn.metered_at, turn.session = books.now, event.session
+            turn.uncosted_tokens = turn.uncosted_tokens + event.usage.tokens if event.usage.cost_usd is None else 0
         case ev.ResultStored():
             goal.overloads = 0
+            goal.results += 1
             turn.result, turn.draft, turn.lease_expires_at = event.result, event.draft, None
         case ev.TurnDelayed():
             turn.delay = event.reason

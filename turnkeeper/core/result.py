@@ -50,6 +50,10 @@ class Usage(_Lenient):
             cost_usd=sum(known, Decimal(0)) if known else None,
         )
 
+    def __or__(self, other: "Usage") -> "Usage":
+        """The greater of two counts of the same thing."""
+        return self + (other - self)
+
     def __sub__(self, earlier: "Usage") -> "Usage":
         """What was used since `earlier`. It is never negative."""
         cost = None if self.cost_usd is None else max(Decimal(0), self.cost_usd - (earlier.cost_usd or 0))

@@ -3,10 +3,10 @@
 from turnkeeper.core import events as ev
 from turnkeeper.core import frontier
 from turnkeeper.core.books import Books, turn_of
-from turnkeeper.core.closing import ask_if_stalled, close, fail, open_gate, postpone
+from turnkeeper.core.closing import ask_for_approval, ask_if_stalled, close, fail, open_gate, postpone
 from turnkeeper.core.errors import Inconsistent, OutOfOrder, Paused, Superseded, WrongBinding
 from turnkeeper.core.execution import withdrawn
-from turnkeeper.core.models import CheckRun, Draft, Step, Turn
+from turnkeeper.core.models import CheckRun, Draft, HeldWork, Step, Turn
 from turnkeeper.core.refs import TurnRef
 from turnkeeper.core.result import REPLAN_CLAIMS, WORK_CLAIMS
 from turnkeeper.core.text import one_line
@@ -75,6 +75,9 @@ def validate(books: Books, ref: TurnRef, runs: list[CheckRun]) -> Turn:
         close(books, turn, "released", overtaken)
     elif wrong:
         fail(books, turn, wrong)
+    elif failed and failed.weakening:
+        close(books, turn, "released", f"The check {failed.verdict}.")
+        ask_for_approval(books, turn.todo_id, failed, HeldWork(result=result, base=turn.base, draft=turn.draft))
     elif failed:
         fail(books, turn, f"The check {failed.verdict}.", failed.output)
     elif result.outcome == "wait":

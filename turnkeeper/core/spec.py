@@ -1,10 +1,13 @@
 """What the owner asks of a Goal."""
 
+import re
+from dataclasses import replace
 from datetime import timedelta
-from typing import Annotated, Literal, Self
+from typing import Annotated, Self
 
-from pydantic import ConfigDict, Field, model_serializer, model_validator
+from pydantic import AfterValidator, ConfigDict, Field, model_serializer, model_validator
 
+from turnkeeper.core.choice import AgentChoice, known_agent, parse_agent
 from turnkeeper.core.values import Count, Duration, Model, Money, Priority, Text, format_duration, parse_duration
 
 DEFAULT_PRIORITY = 2
@@ -32,16 +35,24 @@ class Quota(Model):
         return f"{self.allowed}/{format_duration(self.window)}"
 
 
-class AgentChoice(Model):
-    """One agent program, with the model that it is to use."""
+class Price(Model):
+    """US dollars for a million input and a million output tokens, written `1.25/10`."""
 
-    kind: Literal["command", "codex"]
-    command: str = ""
-    model: str | None = None
+    input: Money
+    output: Money
 
-    @property
-    def label(self) -> str:
-        return self.kind + f":{self.command}" * bool(self.command) + f"/{self.model}" * bool(self.model)
+    @model_validator(mode="before")
+    @classmethod
+    def _from_text(cls, value: object) -> object:
+        if isinstance(value, dict | Price):
+            return value
+        if not (found := re.fullmatch(r"\s*\$?(\d*\.?\d+)\s*(?:/\s*\$?(\d*\.?\d+)\s*)?", str(value))):
+            raise ValueError(f"{value!r} is not a price such as 1.25/10, in dollars for a million tokens in and out")
+        return {"input": found[1], "output": found[2] or found[1]}
+
+    @model_serializer
+    def __str__(self) -> str:
+        return f"{self.input:f}/{self.output:f}"
 
 
 class GoalSpec(Model):
@@ -50,12 +61,18 @@ class GoalSpec(Model):
     model_config = ConfigDict(extra="forbid")
 
     objective: Text = "Finish the Todos."
-    agent: Literal["codex"] | None = None
+    agent: Annotated[Text, AfterValidator(known_agent)] | None = None
     agent_command: Text | None = None
     model: Text | None = None
+    agent_arg: list[Text] = Field(default_factory=list)
+    fallback: Text | None = None
+    escalate: Text | None = None
+    price: Price | None = None
     check: Text | None = None
     done_when: Text | None = None
     setup: Text | None = None
+    protect: list[Text] = Field(default_factory=list)
+    unprotect: list[Text] = Field(default_factory=list)
     in_place: bool = False
     no_replan: bool = False
     quota: Quota = Field(default_factory=lambda: Quota(allowed=200, window=timedelta(hours=24)))
@@ -77,15 +94,22 @@ class GoalSpec(Model):
 
     @property
     def chosen_agent(self) -> AgentChoice | None:
-        if self.agent_command:
-            return AgentChoice(kind="command", command=self.agent_command)
-        return AgentChoice(kind=self.agent, model=self.model) if self.agent else None
+        agent = AgentChoice("command", self.agent_command) if self.agent_command else parse_agent(self.agent or "")
+        return agent and replace(agent, model=agent.model or self.model, arguments=tuple(self.agent_arg))
+
+    @property
+    def all_agents(self) -> list[AgentChoice]:
+        first = self.chosen_agent
+        others = [first.alternative(self.fallback), first.alternative(self.escalate)] if first else []
+        return [agent for agent in (first, *others) if agent]
 
     def updated(self, given: "GoalSpec") -> Self:
         """These settings, with those that `given` names put in their place."""
         changes = {name: getattr(given, name) for name in given.model_fields_set}
         if given.agent or given.agent_command:
             changes |= {"agent": given.agent, "agent_command": given.agent_command}
+            if self.chosen_agent and given.chosen_agent and self.chosen_agent.kind != given.chosen_agent.kind:
+                changes = {"model": None, "agent_arg": [], **changes}  # They were the other agent's.
         return self.model_copy(update={k: v for k, v in changes.items() if k in type(self).model_fields})
 
 

@@ -29,6 +29,20 @@ class TodoView(Model):
         return cls(**dict(todo), turns=todo.attempts.turns, unchecked=unchecked)
 
 
+class GateView(Model):
+    gate_id: str
+    todo_id: str | None
+    question: str
+    answer: str | None
+    # For a Gate that asks for approval: the protected paths, and how they changed.
+    paths: list[str]
+    diff: str
+
+    @classmethod
+    def of(cls, gate: Gate) -> "GateView":
+        return cls(**{"paths": [], "diff": "", **dict(gate.weakening or {}), **dict(gate)})
+
+
 class TurnView(Model):
     """A Turn that has not ended."""
 
@@ -68,7 +82,7 @@ class Status(Model):
     limits: Limits
     todo_counts: dict[TodoStatus, int]
     todos: list[TodoView]
-    gates: list[Gate]
+    gates: list[GateView]
     unfinished: list[TurnView]
 
 
@@ -103,7 +117,7 @@ def status(books: Books, locate: Locate, todo_limit: int | None = None) -> Statu
             "skipped": goal.todos - goal.open_todos - goal.done_todos,
         },
         todos=[TodoView.of(todo, passed) for todo in todos],
-        gates=books.open_gates(),
+        gates=[GateView.of(gate) for gate in books.open_gates()],
         unfinished=[
             TurnView(
                 effect_id=turn.effect_id,

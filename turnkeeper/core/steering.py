@@ -4,7 +4,7 @@ from collections import Counter
 
 from turnkeeper.core import events as ev
 from turnkeeper.core.books import Books
-from turnkeeper.core.closing import ask_if_stalled
+from turnkeeper.core.closing import ask_for_approval, ask_if_stalled
 from turnkeeper.core.decision import awaits_verdict, getting_nowhere
 from turnkeeper.core.errors import BadInput, Conflict
 from turnkeeper.core.frontier import add_todo
@@ -13,6 +13,7 @@ from turnkeeper.core.spec import GoalSpec, NewTodo, Options
 from turnkeeper.core.text import head
 
 MAX_NOTES = 10
+APPROVED = "Approved, with --approve."
 
 
 def fingerprint(filed: Options) -> dict[str, str]:
@@ -25,6 +26,11 @@ def settings_for(goal: Goal | None, given: Options, filed: Options) -> GoalSpec:
     spec = (goal.spec if goal else GoalSpec()).updated(filed.without(*unchanged)).updated(given)
     if spec.final_check is None:
         raise BadInput("A Goal needs a command that judges its work: give --check or --done-when.")
+    kinds = {agent.kind for agent in spec.all_agents}
+    if spec.max_cost and not spec.price and "codex" in kinds:
+        raise BadInput("codex reports no cost, so --max-cost needs --price IN/OUT, in dollars for a million tokens.")
+    if (spec.max_cost or spec.max_tokens) and "loopx" in kinds:
+        raise BadInput("A LoopX adapter reports no usage, so --max-cost and --max-tokens cannot hold.")
     if goal and spec.in_place != goal.spec.in_place:
         raise BadInput(f"Goal {goal.goal_id} cannot switch --in-place on or off. Start another with --goal ID.")
     return spec
@@ -72,11 +78,12 @@ def resume(books: Books) -> None:
         books.record(ev.StallLifted())
 
 
-def answer(books: Books, gate_id: str, text: str) -> Gate:
-    gate = books.gate(gate_id)
+def answer(books: Books, gate_id: str, text: str | None) -> Gate:
+    """No text means approval. The same answer again is harmless."""
+    gate, words = books.gate(gate_id), text or APPROVED
     if gate.answer is None:
-        books.record(ev.GateAnswered(gate_id=gate_id, answer=text))
-    elif gate.answer != text:
+        books.record(ev.GateAnswered(gate_id=gate_id, answer=words, approved=text is None))
+    elif gate.answer != words:
         raise Conflict(f"{gate_id} of Goal {books.goal.goal_id} is already answered: {head(gate.answer, 200)}")
     return gate
 
@@ -95,3 +102,5 @@ def record_baseline(books: Books, run: CheckRun) -> None:
 def record_verdict(books: Books, verdict: Verdict) -> None:
     if awaits_verdict(books) and verdict.frontier_version == books.goal.frontier_version:
         books.record(ev.VerdictRecorded(verdict=verdict))
+        if verdict.run.weakening and not books.open_gates():
+            ask_for_approval(books, None, verdict.run, None)

@@ -49,6 +49,10 @@ class Branch:
     async def keep(self, draft: Draft) -> None:
         await self._git("update-ref", self.draft_ref(draft.commit), draft.commit)
 
+    async def keep_for_review(self, commit: str) -> None:
+        """Approved, it is the baseline for good, so this ref outlives a landing."""
+        await self._git("update-ref", f"{self.draft_ref(commit)}-reviewed", commit)
+
     def draft_ref(self, commit: str) -> str:
         return f"refs/turnkeeper/{self._goal.goal_id}/{commit[:12]}"
 

@@ -6,10 +6,11 @@ import os
 import socket
 import subprocess
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Awaitable, Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field
 from datetime import timedelta
+from functools import cache
 from pathlib import Path
 from typing import Literal
 
@@ -18,6 +19,8 @@ from turnkeeper.settings import INSIDE_TURN
 
 Exit = int | Literal["deadline", "interrupted"]
 Sink = Callable[[bytes], None]
+_LINGER_SECONDS = 5
+_WARDEN = Path(__file__).with_name("warden.py")
 
 
 class _Warden:
@@ -25,7 +28,7 @@ class _Warden:
         self.socket, theirs = socket.socketpair()
         with theirs:
             self.process = subprocess.Popen(
-                [sys.executable, "-IS", str(Path(__file__).with_name("warden.py"))],
+                [sys.executable, "-IS", str(_WARDEN)],
                 stdin=theirs.fileno(),
                 stdout=subprocess.DEVNULL,
                 stderr=subprocess.DEVNULL,
@@ -35,7 +38,9 @@ class _Warden:
             )
         self.socket.setblocking(False)
 
-    async def run(self, job: dict[str, object], streams: list[int], interrupt: asyncio.Event) -> int | str | None:
+    async def run(
+        self, job: dict[str, object], streams: list[int], reasons_to_end: list[Awaitable[object]]
+    ) -> int | str | None:
         """Return once the command and all that it started are gone, even when cancelled."""
         loop = asyncio.get_running_loop()
 
@@ -46,11 +51,12 @@ class _Warden:
                 return await loop.sock_recv(self.socket, 64)
             return b""
 
-        reply, asked = asyncio.ensure_future(converse()), asyncio.ensure_future(interrupt.wait())
+        reply, asked = asyncio.ensure_future(converse()), [asyncio.ensure_future(reason) for reason in reasons_to_end]
         try:
-            await asyncio.wait([reply, asked], return_when=asyncio.FIRST_COMPLETED)
+            await asyncio.wait([reply, *asked], return_when=asyncio.FIRST_COMPLETED)
         finally:
-            asked.cancel()
+            for waiting in asked:
+                waiting.cancel()
             if reply.done() and reply.result():
                 _idle.append(self)
             else:
@@ -101,6 +107,18 @@ def _pipe_to(sink: Sink) -> Iterator[int]:
         os.close(writer)
 
 
+@cache
+def is_under_a_warden() -> bool:
+    """Whether this process belongs to a Turn, even if it has cleared its environment. Only Linux can tell."""
+    pid = os.getppid()
+    with suppress(OSError):
+        while pid > 1:
+            if Path(f"/proc/{pid}/cmdline").read_bytes().endswith(b"/turnkeeper/workspace/warden.py\0"):
+                return True
+            pid = int(Path(f"/proc/{pid}/stat").read_bytes().rpartition(b")")[2].split()[1])
+    return False
+
+
 def is_running(lock: Path) -> bool:
     """Whether a command has started under this lock and not been seen to end."""
     return lock.exists() and lock.stat().st_size > 0
@@ -117,9 +135,23 @@ class Shell:
     interrupt: asyncio.Event = field(default_factory=asyncio.Event)
 
     async def run(
-        self, command: str | list[str], output: Sink, *, stdin: int | None = None, stdout: Sink | None = None
+        self,
+        command: str | list[str],
+        output: Sink,
+        *,
+        stdin: int | None = None,
+        stdout: Sink | None = None,
+        finished: asyncio.Event | None = None,
     ) -> Exit:
-        """Run a command line, or a program by its full path. `output` gets whatever `stdout` does not."""
+        """Run a command line, or a program by its full path. `output` gets whatever `stdout` does not.
+
+        Once `finished` is set, the command has a few seconds left in which to exit by itself.
+        """
+
+        async def overstayed() -> None:
+            await (finished or asyncio.Event()).wait()
+            await asyncio.sleep(_LINGER_SECONDS)
+
         job = {
             "argv": ["/bin/sh", "-c", "--", command] if isinstance(command, str) else command,
             "cwd": str(self.cwd),
@@ -133,7 +165,7 @@ class Shell:
                 stdin = stack.enter_context(Path(os.devnull).open("rb")).fileno()
             errors = stack.enter_context(_pipe_to(output))
             streams = [stdin, stack.enter_context(_pipe_to(stdout)) if stdout else errors, errors]
-            ending = await _warden().run(job, streams, self.interrupt)
+            ending = await _warden().run(job, streams, [self.interrupt.wait(), overstayed()])
         if isinstance(ending, int) or ending in ("deadline", "interrupted"):
             return ending  # type: ignore[return-value]
         if ending is None:

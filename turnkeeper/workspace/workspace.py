@@ -3,6 +3,7 @@
 import asyncio
 import re
 import shlex
+import shutil
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from pathlib import Path
@@ -11,10 +12,12 @@ from turnkeeper.core.errors import CannotRun
 from turnkeeper.core.models import CheckRun, Goal
 from turnkeeper.core.text import one_line, tail
 from turnkeeper.settings import Settings
+from turnkeeper.workspace import functions
 from turnkeeper.workspace.environment import environment, overlay_virtualenv
 from turnkeeper.workspace.locks import locked
 from turnkeeper.workspace.output import Log
-from turnkeeper.workspace.processes import Shell, is_running
+from turnkeeper.workspace.processes import Exit, Shell, is_running
+from turnkeeper.workspace.untracked import Swap
 from turnkeeper.workspace.worktree import Worktree
 
 
@@ -25,8 +28,9 @@ class Interrupted(Exception):
 class Workspace:
     def __init__(self, settings: Settings, goal: Goal, slot: int, logs: Path) -> None:
         self.goal, self.folder, self._logs = goal, settings.workspace(goal, slot), logs
-        self.root = settings.worktree(goal, slot)
-        self.state = self.root.with_suffix(".state")
+        self.home, self.state = settings.home, settings.worktree(goal, slot).with_suffix(".state")
+        self.root = settings.worktree(goal, slot) if goal.place.checkout else self.folder
+        self.swap = Swap(self.root, self.state)
         self.worktree: Worktree | None = None
         self.interrupt = asyncio.Event()
         if not self.state.exists():
@@ -65,9 +69,11 @@ class Workspace:
 
     async def reset(self, commit: str | None) -> None:
         """Make the folder hold that commit, set up and ready."""
+        self.swap.undo()
         if self.worktree and commit:
             if not self.worktree.exists:
                 self.mark("setup", "")
+                shutil.rmtree(self.state / "protected", ignore_errors=True)
                 await self.worktree.create(commit)
             self.mark("turn", "")
             await self.worktree.checkout(commit)
@@ -80,6 +86,7 @@ class Workspace:
 
     async def _set_up(self, command: str, commit: str | None) -> None:
         await overlay_virtualenv(self.state / "venv")
+        shutil.rmtree(self.state / "protected", ignore_errors=True)  # What it makes is the baseline.
         run = await self.check(command, "setup")
         if not run.passed:
             raise CannotRun(f"The set-up {run.verdict}: {one_line(tail(run.output, 300), 300)}")
@@ -91,10 +98,22 @@ class Workspace:
     async def check(self, command: str, log_name: str = "check") -> CheckRun:
         with Log(self._logs / f"{log_name}.log") as log:
             log.heading(command)
-            ending = await self.shell.run(command, log.write)
+            ending = await (
+                self._call(command, log) if functions.is_function(command) else self.shell.run(command, log.write)
+            )
         if ending == "interrupted":
             raise Interrupted
         return CheckRun(command=command, exit_code=None if ending == "deadline" else ending, output=log.tail)
+
+    async def _call(self, name: str, log: Log) -> Exit:
+        """A function passes by returning True or None. It fails by returning False or a reason, or by raising."""
+        call = await functions.call(functions.find(self.goal.goal_id, name), self.folder, self.shell)
+        if call.ending == "deadline" or call.ending == "interrupted":
+            return call.ending
+        if call.ending == "returned" and (call.value is None or call.value is True):
+            return 0
+        log.write((call.error or f"It returned {call.value!r}.").encode(errors="replace"))
+        return 1
 
 
 def program_of(command: str) -> str | None:

@@ -1,0 +1,29 @@
+"""A Python function as the agent. It gets the Decision, and returns a result or None."""
+
+from turnkeeper.agents.launch import Launch
+from turnkeeper.core.errors import CannotRun, MalformedResult
+from turnkeeper.core.execution import Failure
+from turnkeeper.core.result import TurnResult
+from turnkeeper.core.values import parse
+from turnkeeper.workspace import functions
+
+
+async def run(launch: Launch) -> TurnResult | Failure:
+    try:
+        function = functions.find(launch.goal.goal_id, f"python:{launch.agent.command}")
+    except CannotRun as error:
+        return Failure("needs_owner", str(error))
+    call = await functions.call(function, launch.decision, launch.shell)
+    launch.abandoned = call.still_running
+    if call.ending == "raised":
+        launch.log.write(call.error.encode(errors="replace"))
+        return Failure("failed", "The agent function raised an exception.", launch.log.tail)
+    if call.ending != "returned":
+        return launch.failure(call.ending)
+    try:
+        value = launch.default_claim() if call.value is None else call.value
+        result = parse(TurnResult, value, "The result is malformed", MalformedResult)
+    except MalformedResult as error:
+        return Failure("failed", str(error))
+    launch.keep(result.model_dump_json())
+    return result

@@ -1,0 +1,118 @@
+"""Which paths an agent could change in order to pass a check without meeting it."""
+
+import posixpath
+import re
+import shlex
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from functools import lru_cache
+from itertools import pairwise
+
+TESTS = """
+    tests/ test/ __tests__/ __mocks__/ __snapshots__/ spec/ testdata/
+    test_*.py *_test.py test.py tests.py *.test.* *.spec.* *_test.go *_test.rs tests.rs
+    test.js test.mjs test.cjs test-*.js *-test.js *_test.js *Test.java *Tests.java *.bats
+""".split()  # noqa: SIM905
+CONFIGURATION = """
+    conftest.py pytest.ini .pytest.ini pytest.toml .pytest.toml pyproject.toml setup.cfg setup.py tox.ini noxfile.py
+    sitecustomize.py usercustomize.py .coveragerc mypy.ini .mypy.ini ruff.toml .ruff.toml .flake8
+    package.json .npmrc jest.config.* jest.setup.* vitest.config.* vitest.workspace.* vite.config.* .mocharc*
+    playwright.config.* tsconfig*.json babel.config.* .babelrc* eslint.config.* .eslintrc*
+    go.mod go.work .golangci.* Cargo.toml build.rs .cargo/ clippy.toml
+    pom.xml .mvn/ mvnw build.gradle* settings.gradle* gradle.properties gradlew
+    Makefile makefile GNUmakefile *.mk justfile turnkeeper.toml
+    *test*.sh check*.sh *[-_]check*.sh run[-_]tests.* runtests.* /check.* /verify.* /.ci/ /ci/
+    /scripts/*test* /scripts/check* /scripts/verify* /tools/*test* /tools/check*
+""".split()  # noqa: SIM905
+# Other people's code and build output, which have tests and configuration of their own.
+FOREIGN_FOLDERS = frozenset(
+    ".git .venv venv site-packages node_modules .tox .nox __pycache__ target build dist vendor .gradle".split()  # noqa: SIM905
+)
+
+_INTERPRETER = re.compile(r"(?:(?:ba|da|z|k)?sh|(?:python|pypy)[\d.]*|node|tsx|deno|bun|ruby|perl|source|\.)")
+_WRAPPERS = {"env", "exec", "time", "timeout", "nice", "uv", "poetry", "run", "npx", "!", "if", "then", "do", "{"}
+
+
+def _regex(glob: str) -> str:
+    """As in `.gitignore`: a name with no inner slash matches at any depth, and a folder covers its contents."""
+    glob = "/" + glob[2:] if glob.startswith("./") else glob
+    anywhere, folder = "/" not in glob.rstrip("/"), glob.endswith("/")
+    tokens = {"**/": "(?:.*/)?", "**": ".*", "*": "[^/]*", "?": "[^/]"}
+    parts = re.findall(r"\*\*/|\*\*|\[[\w.-]+\]|.", glob.strip("/"), re.DOTALL)
+    body = "".join(tokens.get(part) or (part if len(part) > 2 else re.escape(part)) for part in parts)
+    return ("(?:.*/)?" if anywhere else "") + body + ("/.*" if folder else "(?:/.*)?")
+
+
+@lru_cache(maxsize=64)
+def _matcher(globs: tuple[str, ...]) -> re.Pattern[str]:
+    return re.compile("|".join(map(_regex, globs)) or "(?!)", re.DOTALL)
+
+
+def _matches(globs: Iterable[str], path: str) -> bool:
+    return bool(_matcher(tuple(globs)).fullmatch(path))
+
+
+def scripts_of(command: str) -> Iterator[str]:
+    """The files that a command line runs as programs, relative to where it starts or absolute."""
+    lexer = shlex.shlex(command.replace("\n", " ; "), posix=True, punctuation_chars=True)
+    lexer.whitespace_split = True
+    simple: list[list[str]] = [[]]
+    try:
+        for word in lexer:
+            simple.append([]) if set(word) <= set(";&|()") else simple[-1].append(word)
+    except ValueError:
+        return
+    folder = ""
+    for words in simple:
+        while words and (words[0] in _WRAPPERS or re.match(r"\w+=|-|\d+[smh]?$", words[0])):
+            words = words[1:]
+        if words[:1] == ["cd"] and words[1:]:
+            folder = posixpath.join(folder, words[1])
+        elif words:
+            yield from (posixpath.normpath(posixpath.join(folder, script)) for script in _run_by(words))
+
+
+def _run_by(words: list[str]) -> Iterator[str]:
+    program, arguments = posixpath.basename(words[0]), words[1:]
+    if not _INTERPRETER.fullmatch(program):
+        yield from [words[0]] * ("/" in words[0])
+        yield from (name for flag, name in pairwise(arguments) if program + flag == "make-f")
+        return
+    for index, word in enumerate(arguments):
+        following = arguments[index + 1 : index + 2]
+        if word == "-m" and following:  # A file of that name would be run in the module's place.
+            module = following[0].replace(".", "/")
+            yield from (f"{module}.py", f"{module}/__main__.py")
+        elif re.fullmatch(r"-\w*c", word) and following and program.endswith("sh"):
+            yield from scripts_of(following[0])
+        elif (word.startswith("-") and word not in ("-c", "-e", "--test")) or word == "<":
+            continue
+        elif not word.startswith("-"):
+            yield word
+        return
+
+
+@dataclass(frozen=True)
+class Protection:
+    """Paths are relative to the top of the repository, or to the folder of an in-place Goal."""
+
+    scripts: frozenset[str]
+    protect: tuple[str, ...]
+    unprotect: tuple[str, ...]
+    # The Goal's folder, when that is not the top. Patterns are tried from both.
+    folder: str = ""
+
+    def _has(self, globs: Iterable[str], path: str) -> bool:
+        inner = path.removeprefix(f"{self.folder}/")
+        return _matches(globs, path) or (inner != path and _matches(globs, inner))
+
+    def is_configuration(self, path: str) -> bool:
+        """Whether it decides how the checks run, as opposed to being one of the tests."""
+        named = path in self.scripts or self._has(self.protect, path) or self._has(CONFIGURATION, path)
+        return named and not self._has(self.unprotect, path)
+
+    def is_test(self, path: str) -> bool:
+        return self._has(TESTS, path) and not self._has(self.unprotect, path) and not self.is_configuration(path)
+
+    def covers(self, path: str) -> bool:
+        return self.is_configuration(path) or self.is_test(path)
