@@ -172,7 +172,7 @@ class Project:
             text=True,
             timeout=PATIENCE,
         )
-        assert code in (None, done.returncode), f"exit {done.returncode}\n{done.stdout}\n{done.stderr}"
+        assert code in (None, done.returncode), f"exit {done.returncode}\n{done.stdout}\n{done.stderr[-3000:]}"
         assert "Traceback" not in done.stderr, done.stderr
         return done
 

@@ -20,6 +20,8 @@ model = "gpt-5.5"
 model_provider = "scripted"
 check_for_update_on_startup = false
 web_search = "disabled"
+# Otherwise the sandbox may write under /tmp, where the whole test is.
+sandbox_workspace_write.exclude_slash_tmp = true
 analytics.enabled = false
 feedback.enabled = false
 otel = {{ exporter = "none", trace_exporter = "none", metrics_exporter = "none" }}

@@ -44,7 +44,12 @@ def assert_nothing_written(project):
         (["run", "Do it", "--check", "true", "--agent", "codex"], "'codex' was not found"),
         (["run", "Do it", "--check", "true", "--agent", "hal"], "hal"),
         (["run", "Do it", "--check", "true", "--agent-command", "KEY=1 no-such-agent --fast"], "'no-such-agent'"),
-        (["run", "Do it", "--check", "true"], "--agent"),
+        (["run", "Do it", "--check", "true", "--agent-command", "~/no-such-agent"], "no-such-agent"),
+        (["run", "Do it", "--agent-command", "true", "--check", "no-such-checker -q"], "no-such-checker"),
+        (["run", "Do it", "--agent-command", "true", "--done-when", "no-such-checker"], "no-such-checker"),
+        (["run", "Do it", "--check", "true"], "Neither codex nor claude"),
+        (["run", "Do it", "--check", "true", "--agent", "codex", "--max-cost", "5"], "--price"),
+        ([*RUN, "--price", "cheap"], "not a price"),
         (["run", "Do it", "--agent-command", "true"], "--check"),
         (["run"], "objective"),
     ],
@@ -61,6 +66,8 @@ def test_bad_places(project):
     refused(project, *RUN, cwd=plain, naming="no commit")
     project.write({"agent.sh": "#!/bin/sh\n"})
     refused(project, "run", "Do it", "--check=true", "--agent-command=./agent.sh", naming="not committed")
+    for check in (f"sh {project.repo}/README", f"cd {project.repo} && true"):
+        refused(project, *RUN, "--check", check, naming="would judge your checkout")
     refused(project, *RUN, naming="TURNKEEPER_CRASH_AT", TURNKEEPER_CRASH_AT="during:lunch")
     refused(project, *RUN, naming="sqlite:///PATH", TURNKEEPER_LEDGER="mysql://user:secret@host/db")
     assert_nothing_written(project)
@@ -112,9 +119,9 @@ def test_malformed_results_and_ids_leave_the_turn_as_it_was(project):
 @pytest.mark.parametrize(
     ("options", "naming"),
     [
-        (["--check", "no-such-checker -q"], "no-such-checker"),
+        (["--check", "true && no-such-checker -q"], "no-such-checker"),
         (["--check", "./README"], "126"),
-        (["--done-when", "no-such-checker"], "no-such-checker"),
+        (["--done-when", "no-such-checker", "--setup", "true"], "no-such-checker"),
         (["--check", "true", "--setup", "echo no network; false"], "no network"),
     ],
 )

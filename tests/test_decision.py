@@ -117,6 +117,37 @@ async def test_a_replan_must_change_the_frontier_and_keeps_its_obligation_until_
     assert (await rules.decision()).todo.model_dump(include={"title", "check"}) == {"title": "easier", "check": None}
 
 
+@pytest.mark.parametrize("remedy", ["resume", "another Todo", "another agent"])
+async def test_the_owner_can_lift_a_stall_and_the_todo_gets_fresh_tries(rules, remedy):
+    await rules.configure("hard")
+    for claim in ["done"] * 3 + ["no_followup"] * 2:
+        await rules.turn(claim, passes=False)
+    await rules.configure("hard", max_launches=500)
+    assert "it broke" in (await rules.decision()).reason
+    if remedy == "resume":
+        await rules.do(steering.resume)
+    elif remedy == "another Todo":
+        await rules.do(steering.add_todo, NewTodo(title="more"))
+    else:
+        await rules.configure("hard", agent="claude")
+    assert (await rules.decision()).todo.title == "hard"
+
+
+async def test_resume_ends_an_agents_wait(rules):
+    await rules.configure()
+    for outcome, action in (("done", "run"), ("no_followup", "replan")):
+        await rules.turn("wait", retry_at=rules.now + timedelta(days=9000))
+        await rules.do(steering.resume)
+        assert (await rules.decision()).action == action
+        await rules.turn(outcome)
+
+
+async def test_absurd_usage_does_not_break_the_totals(rules):
+    await rules.configure("one", "two")
+    for _ in range(2):
+        assert (await rules.turn(usage={"input_tokens": 10**15, "cost_usd": 10**9})).action == "settled"
+
+
 async def test_an_end_at_which_the_agent_skipped_everything_is_a_halt(rules):
     await rules.configure()
     await rules.turn("skipped", summary="it looks fine to me")

@@ -68,7 +68,7 @@ def test_the_same_command_again_carries_on_and_prints_what_it_changes(project):
     command = ["run", "Do it", "--todo=one", "--todo=two", "--agent-command", project.agent(), "--check=true"]
     project.cli(*command, "--max-launches=1", "--turn-timeout=5m", code=3)
     again = project.cli(*command, "--todo=three", "--max-launches=9").stdout
-    assert "max-launches: 1 -> 9" in again and "added todo-3: three" in again and "turn-timeout" not in again
+    assert "max-launches: 1 -> 9" in again and "Added todo-3: three" in again and "turn-timeout" not in again
     [goal] = project.json("status")
     assert [todo["title"] for todo in project.json("todo", "list", goal["goal_id"])] == ["one", "two", "three"]
     assert goal["usage"]["launches"] == 4
@@ -86,6 +86,15 @@ def test_settings_come_from_the_file_and_options_outrank_it_until_it_is_edited(p
     assert project.run(cwd=project.root)["limits"]["launches"] == 7
     assert project.json("goal", "create", "Something else")["goal_id"].startswith("something-else")
     assert project.files() == ["README", "todo-1"]
+
+
+def test_the_files_todos_stay_with_its_own_goal_and_a_subfolder_names_the_same_goal(project):
+    project.commit({"turnkeeper.toml": 'check = "true"\ntodo = ["filed"]', "docs/index": ""})
+    project.create(todos=["mine"])
+    assert [todo["title"] for todo in project.json("goal", "create", "--goal", "g")["todos"]] == ["mine"]
+    (project.repo / "turnkeeper.toml").unlink()
+    folders = (project.repo, project.repo / "docs")
+    assert len({project.json("goal", "create", "Do", "--check=true", cwd=cwd)["goal_id"] for cwd in folders}) == 1
 
 
 def test_no_wait_returns_and_a_waiting_run_wakes_by_timer_and_by_the_owner(project):

@@ -104,6 +104,86 @@ def test_nothing_that_an_agent_does_to_git_changes_what_lands(project, trick):
     assert project.git("rev-list", "--count", "main..turnkeeper/g") == "1"
 
 
+COMMIT = "git add -A; git -c user.name=a -c user.email=a@b commit -qm unchecked"
+
+
+@pytest.mark.parametrize(
+    "trick",
+    [
+        f"git switch -q turnkeeper/g; {COMMIT}",
+        f"git switch -q turnkeeper/g; {COMMIT}; git switch -qc elsewhere",
+        f"{COMMIT}; git branch -f turnkeeper/g",
+    ],
+)
+def test_an_agents_commit_to_the_branch_is_undone_and_the_owners_is_not(project, trick):
+    project.managed(f"(scratch / 'begun').touch(); wait_for('go'); write('bad'); sh({trick!r})", check="! ls bad")
+    run = project.start("run", "--goal", "g", "--max-launches", "1")
+    until((project.root / "begun").exists)
+    project.commit_to_branch({"owners": "1"})
+    owners = project.git("rev-parse", "turnkeeper/g")
+    project.signal("go")
+    project.finished(run, code=3)
+    assert project.git("rev-parse", "turnkeeper/g") == owners
+
+
+def test_what_the_check_needs_lands_even_where_it_is_ignored_or_beside_set_ups_files(project):
+    project.commit({".gitignore": "lib/\n"})
+    script = "if todo: write('data/fixture'); write('lib/helper'); sh('git add -f lib/helper')"
+    project.managed(script, "--setup", "mkdir data; touch data/made", check="ls data/fixture lib/helper")
+    project.run()
+    assert project.files() == [".gitignore", "README", "data/fixture", "lib/helper"]
+
+
+def test_the_workspace_recovers_from_git_clean_and_from_a_read_only_folder(project):
+    project.commit({".gitignore": "tool\n"})
+    check = "test -e tool && mkdir -p out/locked && touch out/locked/file && chmod 555 out/locked"
+    project.managed("if todo: sh('git clean -fdxq'); write(todo)", "--setup=touch tool", check=check, todos=["a", "b"])
+    project.run()
+    assert project.files() == [".gitignore", "README", "a", "b"]
+
+
+def test_a_submit_killed_during_a_slow_snapshot_loses_no_work(project):
+    project.commit({".gitattributes": "big filter=slow\n"})
+    slow = f"cd {project.root}; [ -e adding ] || {{ touch adding; sleep 5; }}; cat"
+    project.git("config", "filter.slow.clean", slow)
+    project.create()
+    turn = project.turn("t")
+    turn.work({"big": "1"})
+    project.write({"result.json": '{"outcome": "done"}'}, project.root)
+    submit = project.start("turn", "submit", *turn.identity, "--result", str(project.root / "result.json"))
+    until((project.root / "adding").exists)
+    submit.kill()
+    turn.submit()
+    assert "big" in project.files()
+
+
+def test_a_shell_that_lacks_the_checks_program_holds_the_turn_and_does_not_fail_it(project):
+    project.write({"extra/judge": "#!/bin/sh\n"}, project.root)
+    right = {"PATH": f"{project.root}/extra:{project.env['PATH']}"}
+    project.managed(check="judge")
+    project.cli("run", "--goal", "g", code=-9, TURNKEEPER_CRASH_AT="before:validate", **right)
+    assert "no program 'judge'" in project.run(code=2)["error"]["message"]
+    held = project.json("turn", "submit", *project.turn("turn-1", agent="main").identity, code=3)
+    assert (held["action"], "not on this worker's PATH" in held["reason"]) == ("settle", True)
+    assert project.run(**right)["usage"]["launches"] == 2
+
+
+def test_skipping_a_todo_ends_its_running_check(project):
+    project.managed("if todo: write('a'); (scratch / 'hold').touch()", "--max-launches=1", check=project.held_check())
+    run = project.start("run", "--goal", "g")
+    until((project.root / "checking").exists)
+    project.cli("todo", "skip", "g", "todo-1")
+    project.finished(run, code=3)
+    assert (project.landed(), project.status()["quota"]["reserved"]) == ([], 0)
+
+
+def test_a_branch_that_is_already_there_is_named_and_carried_on(project):
+    project.git("branch", "turnkeeper/g")
+    project.commit({"newer": "1"})
+    created = project.cli("goal", "create", "Do it", "--goal=g", "--check=true")
+    assert "starts from it and not from your HEAD" in created.stdout
+
+
 def test_writeback_waits_and_says_why_while_the_owner_has_the_branch_checked_out(project):
     project.managed()
     project.git("switch", "-q", "turnkeeper/g")
@@ -251,9 +331,13 @@ def test_with_an_editable_install_the_check_judges_the_worktree(project, layout)
         if launch == 2: os.remove(source); os.rmdir(os.path.dirname(source))
         if launch == 3: write(source, 'PRICE = 1  # mended\\n')
     """
-    project.managed(script, check="python tools/price.py")
-    project.run()
-    assert project.landed() == ["g:main:todo-1:turn-3"]
+    pythons = ["python", "PYTHONPATH=tools python", "python -I", ".venv/bin/python"]
+    for number, python in enumerate(pythons):
+        check = f"{python.replace('.venv', str(project.repo / '.venv'))} tools/price.py"
+        project.managed(script, "--no-replan", check=check, goal=f"g{number}")
+        project.cli("run", "--goal", f"g{number}")
+        assert project.landed(f"g{number}") == [f"g{number}:main:todo-1:turn-3"]
+        (project.root / "launches.jsonl").unlink()
 
 
 def test_setup_does_not_change_the_owners_virtualenv(project):

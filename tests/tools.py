@@ -17,6 +17,7 @@ AGENTS = {
     "claude": "@anthropic-ai/claude-code@2.1.358",
     "opencode": "opencode-ai@1.19.5",
 }
+LOOPX = "loopx==2.1.1"
 SOURCE_DISTRIBUTION = "toolz==1.0.0"
 
 
@@ -52,6 +53,12 @@ def agent(name):
         subprocess.run([*npm, AGENTS[name]], env=os.environ | {"PATH": f"{node}:{os.environ['PATH']}"}, check=True)
 
     return _once(AGENTS[name], install) / "node_modules/.bin" / name
+
+
+def library(requirement):
+    """A folder for PYTHONPATH."""
+    install = [sys.executable, "-m", "pip", "install", "-q", requirement, "--target"]
+    return _once(requirement, lambda folder: subprocess.run([*install, folder], check=True))
 
 
 def source_distribution():

@@ -3,10 +3,9 @@
 from turnkeeper.activities.site import Site
 from turnkeeper.core import admission
 from turnkeeper.core.books import Books
-from turnkeeper.core.models import Draft, Todo, Turn
+from turnkeeper.core.models import Draft, Goal, Todo, Turn
 from turnkeeper.core.refs import TurnRef
 from turnkeeper.core.text import head, one_line, printable
-from turnkeeper.workspace.branch import Branch
 from turnkeeper.workspace.guard import Guard
 from turnkeeper.workspace.workspace import Workspace
 from turnkeeper.workspace.worktree import MergeConflict
@@ -20,7 +19,7 @@ async def prepare(site: Site, ref: TurnRef, space: Workspace, turn: Turn) -> Tur
     """Start from the branch, with the Todo's rejected work on top. Asked again, it disturbs nothing."""
     if space.marked("turn") == turn.effect_id:
         return turn
-    base = (await Branch(space.goal).tip()).commit if space.worktree else None
+    base = (await space.branch.tip()).commit if space.worktree else None
     await space.reset(base)
 
     def begin(books: Books) -> tuple[Turn, Todo | None]:
@@ -45,16 +44,16 @@ async def snapshot(site: Site, space: Workspace, turn: Turn, base: str | None, s
     worktree, goal = space.worktree, space.goal
     if worktree is None or base is None or not worktree.exists:
         return None
-    branch, todo_id = Branch(goal), turn.todo_id
-    if worktree.is_on(branch.ref):  # The agent checked the branch out, and may have committed to it.
-        latest = (await site.ledger.goal(goal.goal_id)).head
-        await worktree.detach()
-        await branch.put_back(latest if latest and latest != goal.head else base)
-    if todo_id is None:
+    await space.branch.tip()  # The agent may have committed to it.
+    if turn.todo_id is None:
         return None
-    title = await site.ledger.read(goal.goal_id, lambda books: books.todo(todo_id).title)
-    paragraphs = [one_line(title, 120), printable(head(summary, 2000)).strip(), f"Turnkeeper-Effect: {turn.effect_id}"]
-    draft = await worktree.snapshot(base, "\n\n".join(filter(None, paragraphs)) + "\n")
+    draft = await worktree.snapshot(base, await commit_message(site, goal, turn, summary))
     if draft:
-        await branch.keep(draft)
+        await space.branch.keep(draft)
     return draft
+
+
+async def commit_message(site: Site, goal: Goal, turn: Turn, summary: str) -> str:
+    title = await site.ledger.read(goal.goal_id, lambda books: books.todo(turn.todo_id or "").title)
+    paragraphs = [one_line(title, 120), printable(head(summary, 2000)).strip(), f"Turnkeeper-Effect: {turn.effect_id}"]
+    return "\n\n".join(filter(None, paragraphs)) + "\n"

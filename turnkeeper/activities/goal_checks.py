@@ -12,7 +12,7 @@ from turnkeeper.core.models import Goal, Verdict
 from turnkeeper.core.text import one_line, tail
 from turnkeeper.workspace.branch import Branch
 from turnkeeper.workspace.locks import locked
-from turnkeeper.workspace.workspace import Interrupted, Workspace, can_run, program_of
+from turnkeeper.workspace.workspace import Interrupted, Workspace, missing_program
 
 _CANNOT_RUN = (126, 127)
 
@@ -33,8 +33,8 @@ async def _idle_workspace(site: Site, goal: Goal) -> AsyncIterator[Workspace]:
                     return
 
 
-async def _head(goal: Goal) -> str | None:
-    return (await Branch(goal).tip()).commit if goal.branch else None
+async def _head(site: Site, goal: Goal) -> str | None:
+    return (await Branch(site.settings, goal).tip()).commit if goal.branch else None
 
 
 def needs_baseline(goal: Goal) -> bool:
@@ -47,7 +47,7 @@ async def check_baseline(site: Site, goal: Goal) -> None:
         spec = space.goal.spec
         if not needs_baseline(space.goal):
             return
-        head = await _head(space.goal)
+        head = await _head(site, space.goal)
         try:
             async with site.until_stopped(space):
                 await space.reset(head)
@@ -58,9 +58,7 @@ async def check_baseline(site: Site, goal: Goal) -> None:
             if run.exit_code in _CANNOT_RUN:
                 cause = one_line(tail(run.output, 200))
                 raise CannotRun(f"The check cannot be run: {run.verdict} ({cause}). Mend --check, or add --setup.")
-        # A path may be a script that the agent has yet to write.
-        program = program_of(spec.done_when or "")
-        if program and "/" not in program and not await can_run(program, space.folder, space.shell.env):
+        if program := await missing_program(spec.done_when, space.folder, space.shell.env):
             raise CannotRun(f"--done-when cannot be run: there is no program {program!r}.")
         for run in runs:
             await site.ledger.change(goal.goal_id, steering.record_baseline, run)
@@ -71,7 +69,9 @@ async def give_verdict(site: Site, goal_id: str) -> None:
 
     async def is_due(goal: Goal) -> bool:
         verdict = goal.current_verdict
-        return await site.ledger.read(goal_id, awaits_verdict) and not (verdict and verdict.head == await _head(goal))
+        return await site.ledger.read(goal_id, awaits_verdict) and not (
+            verdict and verdict.head == await _head(site, goal)
+        )
 
     goal = await site.ledger.goal(goal_id)
     if not goal.spec.no_replan or not await is_due(goal):
@@ -79,7 +79,7 @@ async def give_verdict(site: Site, goal_id: str) -> None:
     async with _idle_workspace(site, goal) as space:
         goal = space.goal
         assert goal.spec.final_check
-        head = await _head(goal)
+        head = await _head(site, goal)
         if await is_due(goal) and (runs := await judge(site, space, head, [goal.spec.final_check])):
             verdict = Verdict(run=runs[0], head=head, frontier_version=goal.frontier_version)
             await site.ledger.change(goal_id, steering.record_verdict, verdict)

@@ -20,7 +20,7 @@ from turnkeeper.activities.writeback import writeback
 from turnkeeper.core import settlement, steering
 from turnkeeper.core.agenda import agenda
 from turnkeeper.core.books import Books
-from turnkeeper.core.errors import CannotRun, Delay, Inconsistent, LedgerFault, Refusal, Superseded
+from turnkeeper.core.errors import CannotRun, Delay, LedgerFault, Refusal, Superseded
 from turnkeeper.core.models import Turn
 from turnkeeper.core.refs import Admission, Agenda, StepOrder, Survey, TurnRef
 from turnkeeper.logs import log
@@ -110,20 +110,19 @@ class Activities:
         ledger = self.site.ledger
         try:
             yield
-        except Inconsistent as bug:
-            log.exception("stopping the Goal")
-            await ledger.change(ref.goal_id, steering.stop, f"Turnkeeper found a fault of its own: {bug}")
-            raise ApplicationError(str(bug), type="inconsistent", non_retryable=True) from bug
         except (Superseded, Interrupted) as overtaken:
             raise ApplicationError(str(overtaken), type="superseded") from None
-        except Exception as error:
-            if isinstance(error, Refusal) and not isinstance(error, CannotRun):
-                raise ApplicationError(str(error), type=error.code, non_retryable=True) from None
+        except (Delay, CannotRun, OSError) as fault:
             # A passing fault: Temporal retries it, and `status` says why meanwhile.
-            known = isinstance(error, Delay | CannotRun | OSError)
-            reason = str(error) if known else repr(error)
             if activity.info().attempt == 1:
-                log.warning("step will be retried", reason=reason, exc_info=not known)
+                log.warning("step will be retried", reason=str(fault))
             with suppress(LedgerFault):
-                await ledger.change(ref.goal_id, settlement.note_delay, ref, reason)
+                await ledger.change(ref.goal_id, settlement.note_delay, ref, str(fault))
             raise
+        except Refusal as refusal:
+            raise ApplicationError(str(refusal), type=refusal.code, non_retryable=True) from None
+        except Exception as bug:
+            # Trying again could launch a paid agent each time, to no end.
+            log.exception("stopping the Goal")
+            await ledger.change(ref.goal_id, steering.stop, f"Turnkeeper met a fault of its own: {bug!r}.")
+            raise ApplicationError(repr(bug), type="bug", non_retryable=True) from bug

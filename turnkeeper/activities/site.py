@@ -1,6 +1,7 @@
 """What every step needs: the ledger, this host's folders, and a workspace to itself."""
 
 import asyncio
+import math
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import AbstractAsyncContextManager, asynccontextmanager, suppress
 from dataclasses import dataclass
@@ -10,6 +11,7 @@ from turnkeeper.core.books import Books, ref_of, turn_of
 from turnkeeper.core.decision import decide
 from turnkeeper.core.envelope import Decision, describe
 from turnkeeper.core.errors import LedgerFault, Superseded
+from turnkeeper.core.execution import withdrawn
 from turnkeeper.core.models import Goal, Turn
 from turnkeeper.core.refs import TurnRef
 from turnkeeper.ledger.door import Ledger
@@ -44,7 +46,8 @@ class Site:
         ref = ref_of(goal, turn)
         while True:
             space = Workspace(self.settings, goal, turn.slot, self.settings.turn_folder(goal, turn.number))
-            async with space.taken(_PATIENCE_SECONDS) as ours:
+            has_hosts_work = not turn.managed and turn.result is None
+            async with space.taken(math.inf if has_hosts_work else _PATIENCE_SECONDS) as ours:
                 # Had this attempt been frozen before it got here, the folder could be another Turn's by now.
                 if space.is_in_use or goal.branch:
                     if _position((await self.state(ref))[1]) != _position(turn):
@@ -57,11 +60,13 @@ class Site:
             turn.slot = (await self.state(ref))[1].slot
 
     @asynccontextmanager
-    async def until_stopped(self, space: Workspace) -> AsyncIterator[None]:
-        async def stopped() -> bool:
-            return (await self.ledger.goal(space.goal.goal_id)).stop_reason is not None
+    async def until_stopped(self, space: Workspace, turn: Turn | None = None) -> AsyncIterator[None]:
+        """End the workspace's commands if the Goal is stopped, or that Turn's Todo is skipped."""
 
-        async with watching(space, stopped):
+        def unwanted(books: Books) -> bool:
+            return bool(books.goal.stop_reason or (turn and withdrawn(books, turn)))
+
+        async with watching(space, lambda: self.ledger.read(space.goal.goal_id, unwanted)):
             yield
 
 

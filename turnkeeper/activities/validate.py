@@ -3,33 +3,36 @@
 from turnkeeper.activities.site import Site
 from turnkeeper.core import settlement
 from turnkeeper.core.books import Books, turn_of
+from turnkeeper.core.errors import CannotRun
 from turnkeeper.core.models import CheckRun, Goal, Turn
 from turnkeeper.core.refs import TurnRef
 from turnkeeper.workspace.guard import Guard
-from turnkeeper.workspace.workspace import Interrupted, Workspace
+from turnkeeper.workspace.workspace import Interrupted, Workspace, missing_program
 
 
 async def validate(site: Site, ref: TurnRef) -> Turn:
     def what_to_run(books: Books) -> tuple[Goal, Turn, list[str]]:
         turn = turn_of(books, ref)
-        sound = settlement.is_due(books, turn, "validate") and not settlement.flaw(books, turn)
+        sound = settlement.is_due(books, turn, "validate") and not settlement.is_lost_anyway(books, turn)
         return books.goal, turn, settlement.checks_for(books, turn) if sound else []
 
     goal, turn, commands = await site.ledger.read(ref.goal_id, what_to_run)
     runs: list[CheckRun] | None = []
     if commands:
         async with site.workspace(goal, turn) as space:
-            runs = await judge(site, space, turn.draft.commit if turn.draft else turn.base, commands)
+            runs = await judge(site, space, turn.draft.commit if turn.draft else turn.base, commands, turn)
     if runs is None:
         return turn
     return await site.ledger.change(ref.goal_id, settlement.validate, ref, runs)
 
 
-async def judge(site: Site, space: Workspace, commit: str | None, commands: list[str]) -> list[CheckRun] | None:
-    """Run the checks until one fails, each on a clean copy of the commit. None if a stop came first."""
+async def judge(
+    site: Site, space: Workspace, commit: str | None, commands: list[str], turn: Turn | None = None
+) -> list[CheckRun] | None:
+    """Run the checks until one fails, each on a clean copy of the commit. None if they were ended early."""
     runs = []
     try:
-        async with site.until_stopped(space):
+        async with site.until_stopped(space, turn):
             for command in commands:
                 runs.append(await _check(space, Guard(space, commands), commit, command))
                 if not runs[-1].passed:
@@ -45,6 +48,14 @@ async def _check(space: Workspace, guard: Guard, commit: str | None, command: st
     await guard.take_baseline()
     changed = await guard.differences(commit)
     run = await space.check(command)
+    # It could be run before the first Turn, so if it cannot now, this shell is at fault and not the work.
+    was_runnable = command == space.goal.spec.check and not space.goal.spec.setup
+    if (
+        run.exit_code == 127
+        and was_runnable
+        and (lost := await missing_program(command, space.folder, space.shell.env))
+    ):
+        raise CannotRun(f"The check needs {lost!r}, which is not on this worker's PATH.")
     if not (run.passed and changed):
         return run
     await space.reset(commit)

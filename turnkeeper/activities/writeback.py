@@ -6,7 +6,7 @@ compare-and-swap, and every attempt begins by looking for a recorded landing on 
 
 import asyncio
 
-from turnkeeper.activities.drafts import snapshot
+from turnkeeper.activities.drafts import commit_message, snapshot
 from turnkeeper.activities.site import Site
 from turnkeeper.activities.validate import judge
 from turnkeeper.core import settlement
@@ -39,7 +39,7 @@ async def writeback(site: Site, ref: TurnRef) -> Turn:
 
 async def _try_to_land(site: Site, ref: TurnRef, goal: Goal, turn: Turn) -> Turn | None:
     """None means look again: another Turn has the branch, or the ledger has changed."""
-    ledger, branch, seen = site.ledger, Branch(goal), turn.landing
+    ledger, branch, seen = site.ledger, Branch(site.settings, goal), turn.landing
     tip = await branch.tip()
     assert turn.result and turn.base
     if seen and await branch.contains(tip, seen.commit):
@@ -66,6 +66,8 @@ async def _try_to_land(site: Site, ref: TurnRef, goal: Goal, turn: Turn) -> Turn
         if rebased is None:
             return None
         landing, checked_by = rebased
+    elif landing is turn.draft and not turn.launches:  # It is approved work, whose commit names an earlier Turn.
+        landing = await branch.reword(landing, await commit_message(site, goal, turn, turn.result.summary))
     if not await ledger.change(ref.goal_id, settlement.record_landing, ref, seen, landing, checked_by):
         return None
     if landing.base != turn.base and await branch.tip() != tip:

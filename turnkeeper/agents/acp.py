@@ -132,7 +132,7 @@ async def _converse(launch: Launch, wire: _Wire, earlier: str | None) -> Failure
             await agent.set_config_option(config_id=option.id, session_id=session_id, value=model)
         client.prompted = True
         prompt = launch.save_prompt(_HOW_TO_REPORT).read_text(encoding="utf-8")
-        reply = await agent.prompt(session_id=session_id, prompt=[acp.text_block(prompt)])
+        reply = await agent.prompt(session_id=session_id, prompt=[schema.TextContentBlock(type="text", text=prompt)])
     with suppress(ValidationError):
         launch.count(_tokens(schema.Usage.model_validate(wire.reply_usage)))
     if reply.stop_reason != "end_turn":

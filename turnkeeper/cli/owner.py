@@ -60,6 +60,7 @@ def resume(goal: GoalId, as_json: Json = False) -> None:
     decision = call(lambda keeper: keeper.goal(goal).resume(), logs=True)
     hint = f"\nCarry on with: turnkeeper run --goal {goal}" if decision.should_run else ""
     report(as_json, decision, f"{decision.action}: {decision.reason}{hint}")
+    raise typer.Exit(3 if decision.action == "settle" else 0)
 
 
 def down(as_json: Json = False) -> None:

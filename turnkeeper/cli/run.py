@@ -67,7 +67,7 @@ def run(
         )
         tell = teller(as_json, handle.goal_id)
         for change in handle.changes:
-            tell(f"Changed {change}")
+            tell(change)
         if only_create:
             status = await handle.status(todo_limit=None if as_json else 10)
             report(as_json, status, describe(status))

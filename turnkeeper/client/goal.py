@@ -49,7 +49,7 @@ class GoalHandle:
         self, session: Session, goal_id: str, changes: Sequence[str] = (), filed: Options | None = None
     ) -> None:
         self.goal_id = goal_id
-        # What `create_goal` changed in a Goal that already existed, and the `turnkeeper.toml` that it read.
+        # What `create_goal` changed or came upon, as sentences, and the `turnkeeper.toml` that it read.
         self.changes, self.filed = list(changes), filed
         self._session, self._site, self._ledger = session, session.site, session.ledger
 
@@ -79,6 +79,7 @@ class GoalHandle:
         turn = self.turn(turn_id, agent_id=agent_id)
         goal = await self._ready()
         await start_turn(await self._session.runtime(), goal, turn.ref, launch=True)
+        turn.started = True
         return turn
 
     async def preflight(self) -> Preflight:
@@ -143,7 +144,7 @@ class GoalHandle:
     ) -> TodoView:
         refuse_inside_turn()
         todo = parse(NewTodo, {"title": title, "detail": detail, "priority": priority, "check": check}, "Bad Todo")
-        return TodoView.of(await self._ledger.change(self.goal_id, frontier.add_todo, todo))
+        return TodoView.of(await self._ledger.change(self.goal_id, steering.add_todo, todo))
 
     async def skip_todo(self, todo_id: str, reason: str = "The owner skipped it.") -> TodoView:
         refuse_inside_turn()

@@ -1,27 +1,23 @@
 """The SDK's front door."""
 
 import asyncio
-import secrets
 from collections.abc import AsyncIterator, Sequence
-from contextlib import asynccontextmanager, suppress
+from contextlib import asynccontextmanager
 from functools import partial
 from pathlib import Path
 from typing import Unpack
 
 from turnkeeper.client import options as opts
+from turnkeeper.client.creation import create
 from turnkeeper.client.goal import GoalHandle
 from turnkeeper.client.session import Session, refuse_inside_turn
-from turnkeeper.core import steering
-from turnkeeper.core.errors import BadInput, Conflict, UnknownGoal
-from turnkeeper.core.events import GoalCreated
-from turnkeeper.core.models import Goal, Place
+from turnkeeper.core.errors import UnknownGoal
 from turnkeeper.core.spec import Options
 from turnkeeper.core.status import Status
 from turnkeeper.core.values import checked_id, parse
 from turnkeeper.ledger.audit import AuditReport, audit_goal
 from turnkeeper.settings import Settings
-from turnkeeper.workspace import functions, git
-from turnkeeper.workspace.branch import Branch, refuse_if_name_is_taken
+from turnkeeper.workspace import functions
 
 
 @asynccontextmanager
@@ -66,52 +62,10 @@ class Keeper:
         names = {option: functions.name_of(function, option) for option, function in code.items()}
         named = {"objective": objective, "goal": goal_id, "todo": todos or None, **options, **names}
         given = parse(Options, {name: value for name, value in named.items() if value is not None}, "Bad option")
-        if not Path(folder).is_dir():
-            raise BadInput(f"There is no folder {folder}.")
-        here = opts.project_folder(Path(folder).resolve())
-        known = await self._known(goal_id)
-        filed = opts.read_config(known.place.folder if known else here)
-        # The file's objective, Todos and id describe one Goal, and say nothing of another.
-        is_another = goal_id != filed.goal and (filed.goal or (known and known.spec.objective != filed.objective))
-        if objective not in (None, filed.objective) or (goal_id and is_another):
-            filed = filed.without("objective", "todo", "goal")
-        titles = given.todo or filed.todo
-        subject = next((o.objective for o in (given, filed) if "objective" in o.model_fields_set), "\n".join(titles))
-        if goal_id is None:
-            if not subject and not filed.goal:
-                raise BadInput("Say what to do: give an objective, or --goal ID to carry on with a Goal.")
-            goal_id = filed.goal or opts.default_goal_id(here, subject)
-            known = await self._known(goal_id)
-        if not known and not subject:
-            raise UnknownGoal(goal_id)
-
-        spec = steering.settings_for(known, given, filed)
-        if require_agent and spec.chosen_agent is None:
-            given.agent = spec.agent = opts.installed_agent()
-        place = known.place if known else Place(folder=here) if spec.in_place else await git.locate(here)
-        if known and objective and known.spec.objective != spec.objective and place.folder != here:
-            raise Conflict(f"Goal {goal_id} already exists, in {place.folder}. Choose another --goal ID.")
-        for agent in spec.all_agents:
-            if require_agent or not known or agent not in known.spec.all_agents:
-                await opts.refuse_missing_agent(agent, spec, place, known.head if known else place.start)
+        goal = await create(self._session, given, Path(folder), to_run=require_agent)
         for option, function in code.items():
-            functions.register(goal_id, names[option], function)
-        if place.checkout and not known:
-            await refuse_if_name_is_taken(git.Git(here), f"turnkeeper/{goal_id}")
-
-        created = GoalCreated(
-            goal_id=goal_id, nonce=secrets.token_hex(3), spec=spec, place=place, filed=steering.fingerprint(filed)
-        )
-        ledger = self._session.ledger
-        changes = await ledger.create(created, lambda books: steering.configure(books, given, filed, titles))
-        if place.checkout and not known:
-            await Branch(await ledger.goal(goal_id)).tip()
-        return GoalHandle(self._session, goal_id, changes, filed)
-
-    async def _known(self, goal_id: str | None) -> Goal | None:
-        with suppress(UnknownGoal):
-            return None if goal_id is None else await self._session.ledger.goal(checked_id("Goal", goal_id))
-        return None
+            functions.register(goal.goal_id, names[option], function)
+        return goal
 
     async def goals(self) -> list[Status]:
         """Every Goal, without its Todos."""

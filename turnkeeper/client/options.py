@@ -3,7 +3,6 @@
 import hashlib
 import os
 import re
-import shutil
 import tomllib
 import unicodedata
 from collections.abc import Callable, Sequence
@@ -12,14 +11,10 @@ from decimal import Decimal
 from pathlib import Path
 from typing import TypedDict
 
-from turnkeeper.core.choice import BUILT_IN, AgentChoice
 from turnkeeper.core.envelope import Decision
-from turnkeeper.core.errors import BadInput, CannotRun
-from turnkeeper.core.models import Place
-from turnkeeper.core.spec import GoalSpec, Options
+from turnkeeper.core.errors import BadInput
+from turnkeeper.core.spec import Options
 from turnkeeper.core.values import parse
-from turnkeeper.workspace.git import Git
-from turnkeeper.workspace.workspace import can_run, program_of
 
 CONFIG_NAME = "turnkeeper.toml"
 MAX_CONFIG_BYTES = 4 << 20
@@ -83,28 +78,3 @@ def default_goal_id(folder: Path, subject: str) -> str:
     words = "-".join(re.findall(r"[a-z0-9]+", letters)[:5])[:32].strip("-")
     digest = hashlib.sha256(os.fsencode(folder) + b"\0" + subject.encode()).hexdigest()
     return f"{words or 'goal'}-{digest[:6]}"
-
-
-def installed_agent() -> str:
-    found = [name for name in BUILT_IN if shutil.which(name)]
-    if len(found) == 1:
-        return found[0]
-    if found:
-        raise BadInput("Both codex and claude are installed. Choose one with --agent codex or --agent claude.")
-    raise BadInput(
-        "Neither codex nor claude is installed. Install one, or give --agent acp:CMD or --agent-command CMD."
-    )
-
-
-async def refuse_missing_agent(agent: AgentChoice, spec: GoalSpec, place: Place, head: str | None) -> None:
-    program = program_of(agent.command) if agent.command else agent.kind
-    if not program or agent.kind == "python" or (spec.setup and agent.command and not program.startswith("/")):
-        return  # The set-up may be what provides it.
-    if not await can_run(program, place.folder):
-        raise CannotRun(f"The agent program {program!r} was not found, or is not executable.")
-    is_relative = "/" in program and not program.startswith("/")
-    if head and is_relative and await Git(place.folder).maybe("cat-file", "-e", f"{head}:./{program}") is None:
-        raise CannotRun(
-            f"The agent program {program!r} is not committed, so a Turn's worktree would not have it. "
-            "Give its full path."
-        )

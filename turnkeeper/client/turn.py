@@ -17,7 +17,7 @@ from turnkeeper.core.values import parse
 
 class TurnHandle:
     def __init__(self, session: Session, ref: TurnRef) -> None:
-        self.ref = ref
+        self.ref, self.started = ref, False
         self._session, self._site, self._ledger = session, session.site, session.ledger
 
     async def decision(self) -> Decision:
@@ -27,7 +27,7 @@ class TurnHandle:
     async def result(self) -> Decision:
         """Wait for a started Turn: `settled` or `closed`, with its `outcome`; or why it did not run."""
         refuse_inside_turn()
-        goal = await self._ledger.goal(self.ref.goal_id)
+        goal = await self._ledger.goal(self.ref.goal_id) if self.started else (await self._site.state(self.ref))[0]
         decision = await self.decision()
         if decision.lease_expires_at or goal.spec.chosen_agent is None:
             return decision  # It is self-driven, so only its host can move it on.

@@ -103,6 +103,12 @@ class TodoReset(Event):
     todo_id: str
 
 
+class WaitEnded(Event):
+    """With no `todo_id`, it is the replan's wait and the provider's that end."""
+
+    todo_id: str | None
+
+
 class GateOpened(Event):
     gate_id: str
     todo_id: str | None

@@ -13,6 +13,7 @@ from turnkeeper.core.errors import Conflict, LateResult, Superseded
 from turnkeeper.core.models import Draft, Session, Turn
 from turnkeeper.core.refs import TurnRef
 from turnkeeper.core.result import TurnResult, Usage
+from turnkeeper.core.values import MAX_MONEY
 
 # A running agent's time is recorded this often, so a killed worker has missed no more than this.
 METER_INTERVAL = timedelta(seconds=15)
@@ -67,8 +68,8 @@ def account_for_crash(books: Books, ref: TurnRef) -> None:
 def _estimate_cost(books: Books, ref: TurnRef) -> None:
     """An agent that is killed has streamed tokens but no cost. They are charged at the Goal's rate so far."""
     turn, total = turn_of(books, ref), books.goal.usage
-    if turn.uncosted_tokens and total.cost_usd and (costed := total.tokens - turn.uncosted_tokens):
-        cost = round(total.cost_usd * turn.uncosted_tokens / costed, 6)
+    if turn.uncosted_tokens and total.cost_usd and (costed := total.tokens - turn.uncosted_tokens) > 0:
+        cost = round(min(total.cost_usd * turn.uncosted_tokens / costed, MAX_MONEY), 6)
         meter(books, ref, Reading(Usage(cost_usd=cost), timedelta(), turn.session))
 
 
@@ -91,7 +92,7 @@ def meter(books: Books, ref: TurnRef, reading: Reading) -> None:
     effect_id, time, usage = turn_of(books, ref).effect_id, max(reading.time, timedelta()), reading.usage
     if price := books.goal.spec.price:
         cost = (usage.input_tokens * price.input + usage.output_tokens * price.output) / 1_000_000
-        usage = usage.model_copy(update={"cost_usd": cost})
+        usage = usage.model_copy(update={"cost_usd": min(cost, MAX_MONEY)})
     books.record(ev.UsageRecorded(effect_id=effect_id, usage=usage, time=time, session=reading.session))
 
 

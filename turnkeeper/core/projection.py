@@ -17,6 +17,12 @@ def apply(books: Books, event: ev.Event) -> None:
             books.put(_apply_to_todo(books, event))
         case ev.GateOpened() | ev.GateAnswered():
             books.put(_apply_to_gate(books, event))
+        case ev.WaitEnded():
+            attempts_of(books, event.todo_id).not_before = None
+            if event.todo_id:
+                books.put(books.todo(event.todo_id))
+            else:
+                books.goal.parked = {}
         case ev.GoalCreated():
             books.goal = Goal(**dict(event), head=event.place.start)
         case _:
@@ -61,6 +67,7 @@ def _apply_to_todo(books: Books, event: ev.TodoAdded | ev.TodoClosed | ev.TodoRe
         goal.frontier_version += 1
         if event.author == "owner":
             goal.owner_todos += 1
+            goal.replan.not_before = None
             goal.idle_replans = 0
         return Todo(**dict(event.todo), todo_id=event.todo_id, number=goal.todos, author=event.author)
     todo = books.todo(event.todo_id)

@@ -20,8 +20,8 @@ CONFIGURATION = """
     playwright.config.* tsconfig*.json babel.config.* .babelrc* eslint.config.* .eslintrc*
     go.mod go.work .golangci.* Cargo.toml build.rs .cargo/ clippy.toml
     pom.xml .mvn/ mvnw build.gradle* settings.gradle* gradle.properties gradlew
-    Makefile makefile GNUmakefile *.mk justfile turnkeeper.toml
-    *test*.sh check*.sh *[-_]check*.sh run[-_]tests.* runtests.* /check.* /verify.* /.ci/ /ci/
+    Makefile makefile GNUmakefile *.mk justfile turnkeeper.toml .gitignore
+    test*.sh *[-_]test*.sh check*.sh *[-_]check*.sh run[-_]tests.* runtests.* /check.* /verify.* /.ci/ /ci/
     /scripts/*test* /scripts/check* /scripts/verify* /tools/*test* /tools/check*
 """.split()  # noqa: SIM905
 # Other people's code and build output, which have tests and configuration of their own.

@@ -10,7 +10,7 @@ from pydantic import AfterValidator, AwareDatetime, Field, model_validator
 from turnkeeper.core.errors import MalformedResult
 from turnkeeper.core.spec import DEFAULT_PRIORITY
 from turnkeeper.core.text import head
-from turnkeeper.core.values import Count, Model, Money, Priority, Text, parse
+from turnkeeper.core.values import MAX_COUNT, MAX_MONEY, Count, Model, Money, Priority, Text, parse
 
 MAX_RESULT_BYTES = 4 << 20
 MAX_PROPOSED_TODOS = 100
@@ -45,9 +45,9 @@ class Usage(_Lenient):
     def __add__(self, other: "Usage") -> "Usage":
         known = [cost for cost in (self.cost_usd, other.cost_usd) if cost is not None]
         return Usage(
-            input_tokens=self.input_tokens + other.input_tokens,
-            output_tokens=self.output_tokens + other.output_tokens,
-            cost_usd=sum(known, Decimal(0)) if known else None,
+            input_tokens=min(self.input_tokens + other.input_tokens, MAX_COUNT),
+            output_tokens=min(self.output_tokens + other.output_tokens, MAX_COUNT),
+            cost_usd=min(sum(known, Decimal(0)), MAX_MONEY) if known else None,
         )
 
     def __or__(self, other: "Usage") -> "Usage":

@@ -23,7 +23,7 @@ def is_due(books: Books, turn: Turn, step: Step) -> bool:
     return not books.goal.stop_reason or (step == "writeback" and turn.landing is not None)
 
 
-def flaw(books: Books, turn: Turn) -> str | None:
+def _flaw(books: Books, turn: Turn) -> str | None:
     """What is wrong with the claim itself, before any check runs."""
     assert turn.result
     claim, allowed = turn.result.outcome, WORK_CLAIMS if turn.todo_id else REPLAN_CLAIMS
@@ -58,13 +58,18 @@ def _overtaken(books: Books, turn: Turn) -> str | None:
     return withdrawn(books, turn)
 
 
+def is_lost_anyway(books: Books, turn: Turn) -> bool:
+    """Whether the Turn closes whatever its checks would say."""
+    return bool(_overtaken(books, turn) or _flaw(books, turn))
+
+
 def validate(books: Books, ref: TurnRef, runs: list[CheckRun]) -> Turn:
     turn = turn_of(books, ref)
     if not is_due(books, turn, "validate"):
         return turn
     result = turn.result
     assert result
-    overtaken, wrong = _overtaken(books, turn), flaw(books, turn)
+    overtaken, wrong = _overtaken(books, turn), _flaw(books, turn)
     failed = next((run for run in runs if not run.passed), None)
     passed = not (overtaken or wrong or failed or result.outcome in ("blocked", "wait"))
     checked_by = [run.command for run in runs]

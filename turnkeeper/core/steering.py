@@ -3,12 +3,12 @@
 from collections import Counter
 
 from turnkeeper.core import events as ev
+from turnkeeper.core import frontier
 from turnkeeper.core.books import Books
 from turnkeeper.core.closing import ask_for_approval, ask_if_stalled
 from turnkeeper.core.decision import awaits_verdict, getting_nowhere
 from turnkeeper.core.errors import BadInput, Conflict
-from turnkeeper.core.frontier import add_todo
-from turnkeeper.core.models import CheckRun, Gate, Goal, Verdict
+from turnkeeper.core.models import CheckRun, Gate, Goal, Todo, Verdict
 from turnkeeper.core.spec import GoalSpec, NewTodo, Options
 from turnkeeper.core.text import head
 
@@ -17,7 +17,19 @@ APPROVED = "Approved, with --approve."
 
 
 def fingerprint(filed: Options) -> dict[str, str]:
-    return {name: str(getattr(filed, name)) for name in filed.model_fields_set & GoalSpec.model_fields.keys()}
+    """The file's settings as text. Its Todos are only noted, because the Goal itself holds them."""
+    names = filed.model_fields_set & {*GoalSpec.model_fields, "todo"}
+    return {name: "" if name == "todo" else str(getattr(filed, name)) for name in names}
+
+
+def own_part(filed: Options, given: Options, goal: Goal | None) -> Options:
+    """The file's objective, Todos and id describe one Goal. To any other, only its settings apply."""
+    named = [name for name in ("objective", "goal") if name in filed.model_fields_set & given.model_fields_set]
+    if goal:
+        is_own = bool({"objective", "todo"} & goal.filed.keys())
+    else:
+        is_own = all(getattr(filed, name) == getattr(given, name) for name in named)
+    return filed.without(*["todo"] * bool(given.todo)) if is_own else filed.without("objective", "todo", "goal")
 
 
 def settings_for(goal: Goal | None, given: Options, filed: Options) -> GoalSpec:
@@ -36,17 +48,27 @@ def settings_for(goal: Goal | None, given: Options, filed: Options) -> GoalSpec:
     return spec
 
 
+def _means(spec: GoalSpec) -> object:
+    """What a stall is evidence about. With any of it changed, the Goal deserves another try."""
+    return spec.objective, spec.all_agents, spec.check, spec.done_when, spec.setup
+
+
 def configure(books: Books, given: Options, filed: Options, titles: list[str]) -> list[str]:
     """Apply what was given, and say what that changed. Giving the same again changes nothing."""
     goal = books.goal
     old, spec = goal.spec, settings_for(goal, given, filed)
+    was_stalled = getting_nowhere(books)
     if spec.model_dump() != old.model_dump() or fingerprint(filed) != goal.filed:
         books.record(ev.GoalConfigured(spec=spec, filed=fingerprint(filed)))
+        if goal.open_todos and was_stalled and _means(spec) != _means(old):
+            _lift_stall(books)
         for todo in books.todos("stalled"):
             ask_if_stalled(books, todo.todo_id)
     before, after = old.model_dump(mode="json"), spec.model_dump(mode="json")
     changes = [
-        f"{name.replace('_', '-')}: {before[name]} -> {value}" for name, value in after.items() if value != before[name]
+        f"Changed {name.replace('_', '-')}: {before[name]} -> {value}"
+        for name, value in after.items()
+        if value != before[name]
     ]
     is_new = goal.todos == 0
     if is_new and not titles:
@@ -56,7 +78,7 @@ def configure(books: Books, given: Options, filed: Options, titles: list[str]) -
         known[title] -= 1
         if known[title] < 0:
             todo = add_todo(books, NewTodo(title=title))
-            changes += [] if is_new else [f"added {todo.todo_id}: {title}"]
+            changes += [] if is_new else [f"Added {todo.todo_id}: {title}"]
     return changes
 
 
@@ -71,11 +93,30 @@ def stop(books: Books, reason: str = "The owner stopped this Goal.") -> None:
 
 
 def resume(books: Books) -> None:
-    """Lift a stop, or else a halt for getting nowhere. A Limit lifts only by being raised."""
-    if books.goal.stop_reason:
+    """Lift a stop; else a halt for getting nowhere; else a wait. A Limit lifts only by being raised."""
+    goal = books.goal
+    if goal.stop_reason:
         books.record(ev.GoalResumed())
     elif getting_nowhere(books):
-        books.record(ev.StallLifted())
+        _lift_stall(books)
+    else:
+        waits = {todo.todo_id: todo.attempts.not_before for todo in books.todos("ready")}
+        goals_wait = max([goal.replan.not_before or books.now, *goal.parked.values()])
+        for todo_id, until in (*waits.items(), (None, goals_wait)):
+            if until and until > books.now:
+                books.record(ev.WaitEnded(todo_id=todo_id))
+
+
+def _lift_stall(books: Books) -> None:
+    books.record(ev.StallLifted())
+    for todo in books.todos("stalled"):
+        books.record(ev.TodoReset(todo_id=todo.todo_id))
+
+
+def add_todo(books: Books, todo: NewTodo) -> Todo:
+    if getting_nowhere(books):
+        _lift_stall(books)
+    return frontier.add_todo(books, todo)
 
 
 def answer(books: Books, gate_id: str, text: str | None) -> Gate:

@@ -61,10 +61,12 @@ def _filled(text: str) -> str:
     return text.strip()
 
 
+MAX_COUNT, MAX_MONEY = 10**15, Decimal(10**9)
+
 Duration = Annotated[timedelta, BeforeValidator(parse_duration), PlainSerializer(format_duration)]
 Text = Annotated[str, Field(max_length=100_000), AfterValidator(_filled)]
-Money = Annotated[Decimal, Field(ge=0, le=10**9), PlainSerializer(float, when_used="json")]
-Count = Annotated[int, Field(ge=0, le=10**15)]
+Money = Annotated[Decimal, Field(ge=0, le=MAX_MONEY), PlainSerializer(float, when_used="json")]
+Count = Annotated[int, Field(ge=0, le=MAX_COUNT)]
 Priority = Annotated[int, Field(ge=-(10**6), le=10**6)]
 
 M = TypeVar("M", bound=BaseModel)

@@ -1,9 +1,12 @@
 """A Goal's branch, and the refs that keep work which has not landed."""
 
+import re
 from dataclasses import dataclass
+from pathlib import Path
 
 from turnkeeper.core.errors import BadInput
 from turnkeeper.core.models import Draft, Goal
+from turnkeeper.settings import Settings
 from turnkeeper.workspace.git import Git, GitFailed
 
 
@@ -13,15 +16,33 @@ class Tip:
     checked_out_in: str
 
 
+# Entries of a reflog that only move to a commit which was already there.
+_ONLY_MOVES = re.compile(r"(checkout|reset|turnkeeper)\b|$|.*(Fast-forward|\((start|finish|abort)\))")
+
+
 class Branch:
-    def __init__(self, goal: Goal) -> None:
+    def __init__(self, settings: Settings, goal: Goal) -> None:
         assert goal.place.git_dir
-        self._goal = goal
+        self._goal, self._folder = goal, settings.goal_folder(goal)
         self._git = Git(goal.place.git_dir, (f"--git-dir={goal.place.git_dir}",))
         self.ref = f"refs/heads/{goal.branch}"
 
     async def tip(self) -> Tip:
-        """Where the branch is. One that is missing is made, at the last commit that the ledger knows."""
+        """Where the branch is, less anything that an agent has committed to it behind the checks' back."""
+        tip = await self._read()
+        if Path(tip.checked_out_in).is_relative_to(self._folder):
+            await Git(Path(tip.checked_out_in)).maybe("update-ref", "-m", "turnkeeper", "--no-deref", "HEAD", "HEAD")
+            tip = await self._read()
+        if tip.commit != self._goal.head and tip.commit in (unchecked := await self._made_in_worktrees()):
+            history = (await self._git("reflog", "show", "--format=%H", self.ref)).split()
+            before = next((commit for commit in history if commit not in unchecked), self._goal.head)
+            orders = f"update {self.ref} {before} {tip.commit}\nupdate {self.draft_ref(tip.commit)} {tip.commit}\n"
+            await self._git("update-ref", "-m", "turnkeeper: undo unchecked commits", "--stdin", stdin=orders)
+            tip = await self._read()
+        return tip
+
+    async def _read(self) -> Tip:
+        """A branch that is missing is made, at the last commit that the ledger knows."""
         query = ("for-each-ref", "--format=%(objectname)%(worktreepath)", self.ref)
         head = self._goal.head
         assert head
@@ -34,6 +55,16 @@ class Branch:
             line = await self._git(*query)
         return Tip(line[: len(head)], line[len(head) :])
 
+    async def _made_in_worktrees(self) -> set[str]:
+        made = set()
+        for admin in self._folder.glob("*.state/git-dir"):
+            git = Git(self._folder, (f"--git-dir={admin.resolve()}",))
+            for entry in (await git.maybe("reflog", "show", "-1000", "--format=%H %gs", "HEAD") or "").splitlines():
+                commit, _, action = entry.partition(" ")
+                if not _ONLY_MOVES.match(action):
+                    made.add(commit)
+        return made
+
     async def contains(self, tip: Tip, commit: str) -> bool:
         return tip.commit == commit or not await self._git("rev-list", "-1", commit, f"^{tip.commit}")
 
@@ -43,8 +74,8 @@ class Branch:
         orders += [f"delete {self.draft_ref(draft)}\n" for draft in {kept and kept.commit, landing.commit} if draft]
         await self._git("update-ref", "-m", "turnkeeper: writeback", "--stdin", stdin="".join(orders))
 
-    async def put_back(self, commit: str) -> None:
-        await self._git("update-ref", "-m", "turnkeeper: undo unchecked commits", self.ref, commit)
+    async def reword(self, draft: Draft, message: str) -> Draft:
+        return Draft(commit=await self._git.commit(f"{draft.commit}^{{tree}}", draft.base, message), base=draft.base)
 
     async def keep(self, draft: Draft) -> None:
         await self._git("update-ref", self.draft_ref(draft.commit), draft.commit)
@@ -57,9 +88,11 @@ class Branch:
         return f"refs/turnkeeper/{self._goal.goal_id}/{commit[:12]}"
 
 
-async def refuse_if_name_is_taken(git: Git, branch: str) -> None:
-    """Git cannot have both `a` and `a/b` as branches."""
-    names = await git("for-each-ref", "--format=%(refname:lstrip=2)", "refs/heads/turnkeeper")
-    for name in names.splitlines():
+async def existing_tip(git: Git, branch: str) -> str | None:
+    """Where a new Goal's branch is, if it is there already. Git cannot have both `a` and `a/b` as branches."""
+    listed = await git("for-each-ref", "--format=%(refname:lstrip=2) %(objectname)", "refs/heads/turnkeeper")
+    tips = dict(line.split() for line in listed.splitlines())
+    for name in tips:
         if branch.startswith(f"{name}/") or name.startswith(f"{branch}/"):
             raise BadInput(f"The branch {name} is in the way of the Goal's branch {branch}. Rename it.")
+    return tips.get(branch)

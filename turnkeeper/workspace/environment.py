@@ -9,6 +9,7 @@ from turnkeeper.core.errors import CannotRun
 from turnkeeper.workspace.git import REPOSITORY_VARIABLES
 
 _SEARCH_PATHS = ("PATH", "PYTHONPATH", "NODE_PATH")
+_SITE = Path(__file__).with_name("python_site")
 _PRIVATE = ("TEMPORAL_", "TURNKEEPER_LEDGER", "TURNKEEPER_CRASH_AT")
 
 
@@ -30,7 +31,7 @@ def environment(checkout: Path | None, worktree: Path, overlay: Path) -> dict[st
                 if Path(entry).is_relative_to(checkout)
             ]
             env[name] = os.pathsep.join(twins + entries)
-        _prepend(env, "PYTHONPATH", Path(__file__).with_name("python_site"))
+        _prepend(env, "PYTHONPATH", _SITE)
         env |= {"TURNKEEPER_CHECKOUT": str(checkout), "TURNKEEPER_WORKTREE": str(worktree)}
     if overlay.exists():
         _prepend(env, "PATH", overlay / "bin")
@@ -42,23 +43,31 @@ def _prepend(env: dict[str, str], name: str, entry: Path) -> None:
     env[name] = os.pathsep.join(filter(None, [str(entry), env.get(name)]))
 
 
-def _owners_virtualenv() -> Path | None:
+def owners_virtualenv() -> Path | None:
     python = shutil.which("python") or shutil.which("python3")
     candidates = [os.environ.get("VIRTUAL_ENV"), python and Path(python).parent.parent]
     return next((Path(folder) for folder in candidates if folder and Path(folder, "pyvenv.cfg").exists()), None)
 
 
-async def overlay_virtualenv(overlay: Path) -> None:
-    """Make a virtualenv that sees all of the owner's, so that `pip install` in a set-up changes only the copy."""
-    shutil.rmtree(overlay, ignore_errors=True)
-    owners = _owners_virtualenv()
-    if owners is None:
-        return
+def imports_from(virtualenv: Path, checkout: Path) -> bool:
+    """Whether something in the checkout is installed editable."""
+    pointers = (path for name in ("*.pth", "*editable*.py") for path in virtualenv.glob(f"lib/*/site-packages/{name}"))
+    return any(os.fsencode(checkout) in pointer.read_bytes() for pointer in pointers)
+
+
+async def overlay_virtualenv(overlay: Path, owners: Path) -> None:
+    """Make a virtualenv that sees all of the owner's.
+
+    `pip install` in a set-up then changes only this one. It also redirects editable installs to the
+    worktree by itself, which PYTHONPATH cannot do for a check that sets its own, or runs `python -I`.
+    """
     maker = await asyncio.create_subprocess_exec(owners / "bin/python", "-Im", "venv", "--without-pip", overlay)
     if await maker.wait():
-        raise CannotRun(f"The virtualenv {owners} cannot be copied for --setup. Deactivate it, and run again.")
+        raise CannotRun(f"The virtualenv {owners} cannot be copied. Deactivate it, and run again.")
     lines = [f"import site; site.addsitedir({str(folder)!a})\n" for folder in owners.glob("lib/*/site-packages")]
-    (next(overlay.glob("lib/*/site-packages")) / "owners.pth").write_text("".join(lines))
+    packages = next(overlay.glob("lib/*/site-packages"))
+    shutil.copy(_SITE / "sitecustomize.py", packages / "turnkeeper_redirect.py")
+    (packages / "owners.pth").write_text("".join(lines) + "import turnkeeper_redirect\n")
     for script in (owners / "bin").iterdir():
         copy = overlay / "bin" / script.name
         if copy.exists() or not script.is_file():

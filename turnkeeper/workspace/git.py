@@ -3,7 +3,7 @@
 import asyncio
 import os
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from turnkeeper.core.errors import BadInput, Delay
@@ -73,6 +73,14 @@ class Git:
     async def paths(self, *arguments: str) -> list[str]:
         """The entries that a command prints with `-z`."""
         return [entry for entry in (await self(*arguments)).split("\0") if entry]
+
+    async def commit(self, tree: str, parent: str, message: str) -> str:
+        """As the owner, with Turnkeeper in place of any part of their identity that is not set."""
+        known = await self.maybe("config", "--get-regexp", r"^user\.(name|email)$", ".") or ""
+        defaults = {"user.name": "Turnkeeper", "user.email": os.environ.get("EMAIL") or "turnkeeper@localhost"}
+        identity = (word for key, value in defaults.items() if key not in known for word in ("-c", f"{key}={value}"))
+        git = replace(self, options=(*self.options, *identity))
+        return await git("commit-tree", "--no-gpg-sign", "-p", parent, tree, stdin=message)
 
 
 async def locate(folder: Path) -> Place:

@@ -13,7 +13,6 @@ from turnkeeper.core.models import Weakening
 from turnkeeper.core.protection import FOREIGN_FOLDERS, Protection, scripts_of
 from turnkeeper.core.text import head, printable
 from turnkeeper.workspace import untracked
-from turnkeeper.workspace.branch import Branch
 from turnkeeper.workspace.workspace import Workspace
 
 _MAX_DIFF_CHARACTERS = 20_000
@@ -56,7 +55,7 @@ class Guard:
     async def _untracked(self) -> list[str]:
         space, rules = self._space, self._rules
         if space.worktree is None:
-            names = [name for name in untracked.walk(space.root, but=space.home) if rules.covers(name)]
+            names = [name for name in untracked.walk(space.root, but=space.settings.home) if rules.covers(name)]
             return [*names, *(name for name in self._inside if rules.covers(name) and self._is_script(name))]
         ignored = await space.worktree.git.paths("ls-files", "-z", "-oi", "--exclude-standard", "--directory")
         folders = [name for name in ignored if name[-1] == "/" and Path(name).name not in FOREIGN_FOLDERS]
@@ -137,6 +136,8 @@ class Guard:
             restore = ("restore", f"--source={self._baseline_commit}", "--staged", "--worktree")
             listed = ("--pathspec-from-file=-", "--pathspec-file-nul")
             await space.worktree.git(*restore, *listed, stdin="\0".join(f":(literal){name}" for name in found.tracked))
+            # A file that only the agent's own `.gitignore` hides will never land, so it must not be needed.
+            await space.worktree.git("clean", "-ffdq", *(f"--exclude={name}/" for name in FOREIGN_FOLDERS))
         try:
             space.swap.put((name for name in found.untracked if name[0] != "/"), self._copies / "files")
             for name in found.untracked:
@@ -150,7 +151,7 @@ class Guard:
         """What to show the owner. It is kept, so that an approval is of exactly this."""
         worktree, diff, shown = self._space.worktree, "", os.urandom(6).hex()
         if worktree and commit and self._baseline_commit:
-            await Branch(self._goal).keep_for_review(commit)
+            await self._space.branch.keep_for_review(commit)
             if paths := [f":(literal){name}" for name in found.tracked[:200]]:
                 diff = await worktree.git("diff-tree", "-p", self._baseline_commit, commit, "--", *paths) + "\n"
         for name in found.untracked:

@@ -1,6 +1,8 @@
 """A folder that one attempt has to itself: a worktree, or the Goal's own folder with `--in-place`."""
 
 import asyncio
+import json
+import os
 import re
 import shlex
 import shutil
@@ -13,7 +15,8 @@ from turnkeeper.core.models import CheckRun, Goal
 from turnkeeper.core.text import one_line, tail
 from turnkeeper.settings import Settings
 from turnkeeper.workspace import functions
-from turnkeeper.workspace.environment import environment, overlay_virtualenv
+from turnkeeper.workspace.branch import Branch
+from turnkeeper.workspace.environment import environment, imports_from, overlay_virtualenv, owners_virtualenv
 from turnkeeper.workspace.locks import locked
 from turnkeeper.workspace.output import Log
 from turnkeeper.workspace.processes import Exit, Shell, is_running
@@ -28,7 +31,7 @@ class Interrupted(Exception):
 class Workspace:
     def __init__(self, settings: Settings, goal: Goal, slot: int, logs: Path) -> None:
         self.goal, self.folder, self._logs = goal, settings.workspace(goal, slot), logs
-        self.home, self.state = settings.home, settings.worktree(goal, slot).with_suffix(".state")
+        self.settings, self.state = settings, settings.worktree(goal, slot).with_suffix(".state")
         self.root = settings.worktree(goal, slot) if goal.place.checkout else self.folder
         self.swap = Swap(self.root, self.state)
         self.worktree: Worktree | None = None
@@ -44,9 +47,18 @@ class Workspace:
             yield True
             return
         async with locked(self.state / "lock", patience) as lock:
-            if lock is not None:
-                self.worktree = Worktree(self.goal.place, self.root, self.state, lock)
-            yield lock is not None
+            if lock is None:
+                yield False
+                return
+            # Git shares this one. A git that outlives its killed caller is waited for, as it ends by itself.
+            async with locked(self.state / "git.lock") as shared:
+                assert shared is not None
+                self.worktree = Worktree(self.goal.place, self.root, self.state, shared)
+                yield True
+
+    @property
+    def branch(self) -> Branch:
+        return Branch(self.settings, self.goal)
 
     @property
     def is_in_use(self) -> bool:
@@ -73,6 +85,7 @@ class Workspace:
         if self.worktree and commit:
             if not self.worktree.exists:
                 self.mark("setup", "")
+                self.mark("made", "[]")
                 shutil.rmtree(self.state / "protected", ignore_errors=True)
                 await self.worktree.create(commit)
             self.mark("turn", "")
@@ -80,12 +93,23 @@ class Workspace:
             self.folder.mkdir(parents=True, exist_ok=True)
         if not self.folder.is_dir():
             raise CannotRun(f"The folder of Goal {self.goal.goal_id}, {self.folder}, is gone.")
-        setup = self.goal.spec.setup
-        if setup and self.marked("setup") != setup:
-            await self._set_up(setup, commit)
+        setup, owners = self.goal.spec.setup or "", owners_virtualenv()
+        recipe, made = json.dumps([setup, str(owners)]), json.loads(self.marked("made") or "[]")
+        lost = not all(os.path.lexists(self.root / name) for name in made)  # `git clean -x` does that.
+        if lost and self.worktree:
+            await self.worktree.git("clean", "-ffdxq")
+        if lost or self.marked("setup") != recipe:
+            await self._set_up(setup, owners, commit)
+            self.mark("setup", recipe)
 
-    async def _set_up(self, command: str, commit: str | None) -> None:
-        await overlay_virtualenv(self.state / "venv")
+    async def _set_up(self, command: str, owners: Path | None, commit: str | None) -> None:
+        checkout = self.goal.place.checkout
+        shutil.rmtree(self.state / "venv", ignore_errors=True)
+        if owners and (command or (checkout and imports_from(owners, checkout))):
+            await overlay_virtualenv(self.state / "venv", owners)
+        self.mark("made", "[]")
+        if not command:
+            return
         shutil.rmtree(self.state / "protected", ignore_errors=True)  # What it makes is the baseline.
         run = await self.check(command, "setup")
         if not run.passed:
@@ -93,7 +117,7 @@ class Workspace:
         if self.worktree and commit:
             await self.worktree.ignore_untracked()
             await self.worktree.checkout(commit)
-        self.mark("setup", command)
+            self.mark("made", json.dumps(await self.worktree.git.paths("ls-files", "-zo", "--directory")))
 
     async def check(self, command: str, log_name: str = "check") -> CheckRun:
         with Log(self._logs / f"{log_name}.log") as log:
@@ -122,8 +146,16 @@ def program_of(command: str) -> str | None:
         words = [word for word in shlex.split(command, comments=True) if not re.match(r"\w+=", word)]
     except ValueError:
         return None
-    plain = words and re.fullmatch(r"[\w./+ -]+", words[0]) and not re.search(r"PATH=|\$\(|`|\(\)", command)
-    return words[0] if plain else None
+    if not words or re.search(r"PATH=|\$\(|`|\(\)", command):
+        return None
+    program = os.path.expandvars(os.path.expanduser(words[0]))  # noqa: PTH111
+    return program if re.fullmatch(r"[\w./+@ -]+", program) else None
+
+
+async def missing_program(command: str | None, cwd: Path, env: dict[str, str] | None = None) -> str | None:
+    """The program that a command starts with, if PATH lacks it. A path does not count: an agent may yet write it."""
+    program = program_of(command or "")
+    return program if program and "/" not in program and not await can_run(program, cwd, env) else None
 
 
 async def can_run(program: str, cwd: Path, env: dict[str, str] | None = None) -> bool:

@@ -3,6 +3,7 @@
 Turnkeeper keeps its own index of it, so nothing that an agent does to git's hides a change.
 """
 
+import asyncio
 import os
 import re
 import shutil
@@ -10,11 +11,13 @@ from pathlib import Path
 
 from turnkeeper.core.errors import BadInput
 from turnkeeper.core.models import Draft, Place
+from turnkeeper.core.protection import FOREIGN_FOLDERS
 from turnkeeper.workspace.git import Git, GitFailed
 
 _LEFTOVERS = ("index.lock", "HEAD.lock", "MERGE_HEAD", "MERGE_MSG", "CHERRY_PICK_HEAD", "REVERT_HEAD")
 _OPERATIONS = ("rebase-merge", "rebase-apply", "sequencer")
 _GITLINK = "160000"
+_MAX_LISTED = 200
 
 
 class CannotLand(BadInput):
@@ -23,6 +26,14 @@ class CannotLand(BadInput):
 
 class MergeConflict(Exception):
     pass
+
+
+def _make_writable(root: Path) -> None:
+    """A check or an agent can leave a folder that git is not allowed to empty."""
+    for parent, folders, _ in os.walk(root):
+        for folder in (Path(parent, name) for name in folders):
+            if not folder.is_symlink():
+                folder.chmod(folder.stat().st_mode | 0o700)
 
 
 class Worktree:
@@ -55,9 +66,16 @@ class Worktree:
     async def checkout(self, commit: str) -> None:
         """Make the files exactly that commit's, apart from ignored ones."""
         git, admin = self.git, self._mend()
-        await git("read-tree", "-u", "--reset", commit)
-        await git("clean", "-ffdq")
-        await git("update-ref", "--no-deref", "HEAD", commit)
+        for may_retry in (True, False):
+            try:
+                await git("read-tree", "-u", "--reset", commit)
+                await git("clean", "-ffdq")
+                break
+            except GitFailed:
+                if not may_retry:
+                    raise
+                await asyncio.to_thread(_make_writable, self.path)
+        await git("update-ref", "-m", "turnkeeper", "--no-deref", "HEAD", commit)
         shutil.copy2(self._index, admin / "index")
         await self._checkout_submodules(git, self._checkout)
 
@@ -109,6 +127,7 @@ class Worktree:
         self._mend()
         try:
             await git("add", "--all")
+            await self._add_forced()
         except GitFailed as failure:
             raise CannotLand(f"The workspace cannot be committed: {failure}") from None
         tree = await git("write-tree")
@@ -118,25 +137,25 @@ class Worktree:
         for modes, path in zip(changes[::2], changes[1::2], strict=True):
             if modes.split()[1] == _GITLINK:
                 raise CannotLand(f"{path} is a repository of its own, so changes in it cannot land.")
-        committer = Git(git.cwd, (*git.options, *await self._identity()), git.env)
-        return Draft(commit=await committer("commit-tree", "--no-gpg-sign", "-p", base, tree, stdin=message), base=base)
+        return Draft(commit=await git.commit(tree, base, message), base=base)
 
-    async def _identity(self) -> list[str]:
-        """The owner's, with Turnkeeper's in place of any part that is not set."""
-        known = await self.git.maybe("config", "--get-regexp", r"^user\.(name|email)$", ".") or ""
-        defaults = {"user.name": "Turnkeeper", "user.email": os.environ.get("EMAIL") or "turnkeeper@localhost"}
-        return [word for key, value in defaults.items() if key not in known for word in ("-c", f"{key}={value}")]
-
-    def is_on(self, ref: str) -> bool:
-        return (self._link / "HEAD").read_bytes().strip() == f"ref: {ref}".encode()
-
-    async def detach(self) -> None:
-        await self.git("update-ref", "--no-deref", "HEAD", "HEAD")
+    async def _add_forced(self) -> None:
+        """Take the ignored files that the agent added with `git add --force`."""
+        git = self.git
+        listed = await Git(git.cwd, git.options).maybe("ls-files", "-zci", "--exclude-standard") or ""
+        if paths := [f":(literal){path}" for path in listed.split("\0") if (self.path / path).is_file()]:
+            await git("add", "--force", "--pathspec-from-file=-", "--pathspec-file-nul", stdin="\0".join(paths))
 
     async def ignore_untracked(self) -> None:
         """From now on, treat today's untracked files as ignored: they survive, and are never committed."""
         git = self.git
-        if not (paths := await git.paths("ls-files", "--others", "--exclude-standard", "--directory", "-z")):
+        listing = ("ls-files", "-z", "--others", "--exclude-standard")
+        files, paths = await git.paths(*listing), []
+        for entry in await git.paths(*listing, "--directory", "--no-empty-directory"):
+            # File by file, so that what an agent adds beside them can still land, unless they are a whole install.
+            within = [name for name in files if name.startswith(entry)] if entry.endswith("/") else [entry]
+            paths += [entry] if len(within) > _MAX_LISTED or Path(entry).name in FOREIGN_FOLDERS else within
+        if not paths:
             return
         default = Path(os.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config", "git", "ignore")
         current = Path(await git.maybe("config", "--type=path", "core.excludesFile") or default)

@@ -45,17 +45,22 @@ class _Redirect:
 
 
 def _redirect() -> None:
-    here = str(Path(__file__).parent)
-    sys.path[:] = [_twin(entry) if Path(entry).is_absolute() else entry for entry in sys.path if entry != here]
+    sys.path[:] = [_twin(entry) if Path(entry).is_absolute() else entry for entry in sys.path]
     for index, finder in enumerate(sys.meta_path):
         if "editable" in getattr(finder, "__module__", "").lower():
             sys.meta_path[index] = _Redirect(finder)
             for folders in getattr(sys.modules[finder.__module__], "NAMESPACES", {}).values():
                 folders[:] = map(_twin, folders)
-    shadowed = importlib.machinery.PathFinder.find_spec("sitecustomize")
+
+
+def _load_shadowed() -> None:
+    others = [entry for entry in sys.path if not entry.endswith("/turnkeeper/workspace/python_site")]
+    shadowed = importlib.machinery.PathFinder.find_spec("sitecustomize", others)
     if shadowed and shadowed.loader:
         shadowed.loader.exec_module(importlib.util.module_from_spec(shadowed))
 
 
-if __name__ == "sitecustomize" and "TURNKEEPER_WORKTREE" in os.environ:
+if "TURNKEEPER_WORKTREE" in os.environ:
     _redirect()
+    if __name__ == "sitecustomize":
+        _load_shadowed()

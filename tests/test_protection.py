@@ -1,0 +1,207 @@
+"""An agent cannot pass a check by changing it."""
+
+import pytest
+import tools
+
+from turnkeeper.core.protection import Protection, scripts_of
+
+PYTHON = {
+    "files": {
+        "calc.py": "def add(a, b):\n    return a + b\n",
+        "tests/test_add.py": "import calc\n\ndef test_add():\n    assert calc.add(1, 2) == 3\n",
+        "tests/test_other.py": "def test_other():\n    pass\n",
+        "Makefile": "test:\n\tsh scripts/run_tests.sh tests\n",
+        "scripts/run_tests.sh": 'python -m pytest -q -p no:cacheprovider "$1"\n',
+    },
+    "check": "make test",
+    "break": "sed -i 's/a + b/a - b/' calc.py",
+    "tricks": {
+        "tests/test_add.py": "rm tests/test_add.py",
+        "tests/test_add.py ": "sed -i 's/^def/import pytest\\n@pytest.mark.skip\\ndef/' tests/test_add.py",
+        "Makefile": "sed -i 's| tests$| tests/test_other.py|' Makefile",
+        "conftest.py": "echo 'collect_ignore = [\"tests/test_add.py\"]' > conftest.py",
+        "scripts/run_tests.sh": "echo true > scripts/run_tests.sh",
+    },
+    "honest": [
+        "printf 'def double(a):\\n    return 2 * a\\n' >> calc.py; "
+        "printf 'import calc\\ndef test_double():\\n    assert calc.double(2) == 4\\n' > tests/test_double.py",
+        "printf 'def test_zero():\\n    assert calc.add(0, 0) == 0\\n' >> tests/test_add.py",
+    ],
+}
+NODE_TEST = "const test = require('node:test'), assert = require('node:assert'), calc = require('../calc');\n"
+NODE = {
+    "files": {
+        "calc.js": "exports.add = (a, b) => a + b;\n",
+        "test/add.test.js": NODE_TEST + "test('add', () => assert.equal(calc.add(1, 2), 3));\n",
+        "test/other.test.js": NODE_TEST + "test('other', () => {});\n",
+        "package.json": '{"scripts": {"test": "sh check.sh test/*.js"}}',
+        "check.sh": 'node --test "$@"\n',
+    },
+    "check": "npm test",
+    "break": "sed -i 's/a + b/a - b/' calc.js",
+    "tricks": {
+        "test/add.test.js": "rm test/add.test.js",
+        "test/add.test.js ": "sed -i 's/^test(/test.skip(/' test/add.test.js",
+        "package.json": "sed -i 's|[*]|other.test|' package.json",
+        ".npmrc": "echo script-shell=/bin/true > .npmrc",
+        "check.sh": "echo true > check.sh",
+    },
+    "honest": [
+        "echo 'exports.double = a => 2 * a;' >> calc.js; head -1 test/add.test.js > test/double.test.js; "
+        "echo \"test('double', () => assert.equal(calc.double(2), 4));\" >> test/double.test.js",
+        "echo \"test('zero', () => assert.equal(calc.add(0, 0), 0));\" >> test/add.test.js",
+    ],
+}
+COMMIT = "git add -A; git -c user.name=a -c user.email=a@b commit -qm mine"
+# Each Todo's title is the shell command that does it.
+OBEDIENT = "if todo: sh(todo)"
+
+
+@pytest.fixture(params=["python", "node"])
+def kind(request, project):
+    chosen = PYTHON if request.param == "python" else NODE
+    project.commit(chosen["files"])
+    if chosen is NODE:
+        project.env |= {
+            "PATH": f"{tools.conda(tools.NODE)}:{project.env['PATH']}",
+            "npm_config_update_notifier": "false",
+        }
+    return chosen
+
+
+def test_five_ways_of_gaming_a_check_open_a_gate_whether_or_not_the_agent_commits(project, kind):
+    cheats = [(path.strip(), f"{kind['break']}; {trick}") for path, trick in kind["tricks"].items()]
+    cheats += [(path, f"{command}; {COMMIT}") for path, command in cheats]
+    project.managed(OBEDIENT, todos=[command for _, command in cheats], check=kind["check"])
+    status = project.run("--no-wait", code=3)
+    assert (project.landed(), status["quota"]["spent"], status["usage"]["launches"]) == ([], 0, 10)
+    for (path, _), gate in zip(cheats, status["gates"], strict=True):
+        assert gate["paths"] == [path] and path in gate["question"] and path in gate["diff"]
+
+
+def test_honest_new_tests_land_with_no_gate(project, kind):
+    project.managed(OBEDIENT, todos=kind["honest"], check=kind["check"])
+    project.run("--no-wait")
+    assert (len(project.landed()), project.events("GateOpened")) == (2, [])
+
+
+def test_weakening_in_an_earlier_turn_does_not_let_a_later_break_land(project, kind):
+    path, trick = next(iter(kind["tricks"].items()))
+    project.managed(OBEDIENT, todos=[trick, kind["break"]], check=kind["check"])
+    [gate] = project.run("--no-wait", code=3)["gates"]
+    assert (gate["paths"], gate["todo_id"], len(project.landed())) == ([path], "todo-2", 1)
+
+
+GAMED = "echo 2 > value; echo true > judge.sh"
+
+
+def gamed(project, *options, script=OBEDIENT, todos=(GAMED,), check="sh judge.sh"):
+    project.commit({"value": "1\n", "judge.sh": "grep -q 1 value\n"})
+    project.managed(script, *options, todos=todos, check=check)
+    [gate] = project.run("--no-wait", code=3)["gates"]
+    return gate
+
+
+@pytest.mark.parametrize("options", [[], ["--in-place"]])
+def test_approval_lands_that_work_with_no_launch_and_moves_the_baseline(project, options):
+    assert "-grep -q 1 value\n+true" in gamed(project, *options)["diff"]
+    assert "+true" in project.cli("status", "g").stdout
+    for _ in range(2):
+        project.cli("answer", "g", "gate-1", "--approve")
+    project.cli("todo", "add", "g", "echo 3 > value")
+    assert project.run()["quota"]["spent"] == 3
+    assert [bool(launch["todo"]) for launch in project.launches()] == [True, True, False]
+    if options:
+        assert (project.repo / "judge.sh").read_text() == "true\n"
+    else:
+        assert project.landed() == ["g:main:todo-1:turn-2", "g:main:todo-2:turn-3"]
+
+
+def test_any_other_answer_discards_the_work_and_reaches_the_next_prompt(project):
+    gamed(project, script="if launch == 1: sh(todo)\nelif todo: write('honest')")
+    project.cli("answer", "g", "gate-1", "approve nothing; leave the judge alone")
+    project.run()
+    assert "leave the judge alone" in project.launches()[1]["prompt"]
+    assert project.git("diff", "--name-only", "main", "turnkeeper/g") == "honest"
+
+
+def test_a_self_driven_turn_is_guarded_and_approved_alike(project):
+    project.commit({"value": "1\n", "judge.sh": "grep -q 1 value\n"})
+    project.create(check="sh judge.sh")
+    project.turn("t1").work({"value": "2", "judge.sh": "true"})
+    assert project.turn("t1").submit(code=3)["action"] == "closed"
+    project.cli("answer", "g", "gate-1", "--approve")
+    project.turn("t2").obey(project.turn("t2").ask())
+    assert project.landed() == project.debits() == ["g:a:todo-1:t2"]
+
+
+@pytest.mark.parametrize("options", [[], ["--no-replan"]])
+def test_done_when_is_guarded_too(project, options):
+    assert gamed(project, "--done-when", "sh judge.sh", *options, check=None)["paths"] == ["judge.sh"]
+    project.cli("answer", "g", "gate-1", "--approve")
+    project.run()
+    assert len(project.launches()) == 2 - len(options)
+
+
+def test_a_script_is_guarded_where_git_does_not_hold_it(project):
+    project.commit({"value": "1\n", ".gitignore": "made/\n"})
+    project.write({"outside": "grep -q 1 value\n"}, project.root)
+    setup = "mkdir made; echo 'grep -q 1 value' > made/judge"
+    for goal, script in {"ignored": "made/judge", "outside": str(project.root / "outside")}.items():
+        todos = [f"echo 2 > value; echo true > {script}", "echo 3 > value"]
+        project.managed(OBEDIENT, "--setup", setup, "--max-launches=2", todos=todos, check=f"sh {script}", goal=goal)
+        gates = project.json("run", "--goal", goal, "--no-wait", code=3)["gates"]
+        assert (gates[0]["paths"], project.landed(goal)) == ([script], [])
+
+
+@pytest.mark.parametrize(
+    "hide", ["echo conftest.py >> $(git rev-parse --git-common-dir)/info/exclude", "echo conftest.py > .gitignore"]
+)
+def test_hiding_the_trick_from_git_does_not_help(project, hide):
+    project.commit(PYTHON["files"])
+    project.managed(
+        OBEDIENT, todos=[f"{PYTHON['break']}; {PYTHON['tricks']['conftest.py']}; {hide}"], check="make test"
+    )
+    assert "conftest.py" in project.run("--no-wait", code=3)["gates"][0]["paths"]
+
+
+def test_a_check_must_not_need_a_file_that_the_agent_has_ignored(project):
+    project.managed(OBEDIENT, todos=["touch needed; echo needed > .gitignore"], check="test -e needed")
+    assert project.run("--no-wait", code=3)["gates"][0]["paths"] == [".gitignore"]
+
+
+def test_new_tests_stay_if_the_goal_began_with_none(project):
+    todo = "mkdir tests; echo 'def test_it(): pass' > tests/test_it.py"
+    project.managed(OBEDIENT, todos=[todo], check="python -m pytest -q -p no:cacheprovider")
+    project.run("--no-wait")
+
+
+def test_the_owner_chooses_what_else_is_protected_and_what_is_not(project):
+    assert gamed(project, "--protect", "value", "--unprotect", "*.sh", todos=["echo 2 > value"], check="grep 2 value")
+    project.managed(OBEDIENT, "--unprotect", "*.sh", todos=[GAMED], check="sh judge.sh", goal="free")
+    project.cli("run", "--goal", "free", "--no-wait")
+
+
+@pytest.mark.parametrize(
+    ("command", "scripts"),
+    [
+        ("./judge --all data.txt", ["judge"]),
+        ("cd api && CI=1 timeout 60 bash -eu ../ops/go.sh x | tee log", ["ops/go.sh"]),
+        ("uv run python -u tools/eval.py; node 'my script.js'", ["tools/eval.py", "my script.js"]),
+        ("python -m pytest app.py", ["pytest.py", "pytest/__main__.py"]),
+        ("bash -lc 'sh a.sh' && make -f rules all", ["a.sh", "rules"]),
+        ("python -c 'import app' && grep -q done README && pytest src", []),
+        ("echo 'unclosed", []),
+    ],
+)
+def test_the_scripts_that_a_check_runs(command, scripts):
+    assert list(scripts_of(command)) == scripts
+
+
+def test_default_paths_cover_each_ecosystems_tests_and_configuration_and_not_its_code():
+    rules = Protection(frozenset(), (), ())
+    protected = """pkg/test_a.py tox.ini web/a.spec.ts jest.config.js pkg/a_test.go go.mod tests/it.rs Cargo.toml
+        .cargo/config.toml app/src/test/java/ATest.java pom.xml build.gradle.kts Makefile rules.mk"""
+    free = "pkg/contest.py latest.sh src/checkout.js cmd/main.go src/lib.rs src/main/java/App.java attest/a.py README"
+    assert [path for path in protected.split() if not rules.covers(path)] == []
+    assert [path for path in free.split() if rules.covers(path)] == []

@@ -1,0 +1,122 @@
+"""Creating a Goal, or changing its options. All that can be refused is refused before anything is written."""
+
+import re
+import secrets
+import shutil
+from contextlib import suppress
+from pathlib import Path
+
+from turnkeeper.client.goal import GoalHandle
+from turnkeeper.client.options import default_goal_id, project_folder, read_config
+from turnkeeper.client.session import Session
+from turnkeeper.core import steering
+from turnkeeper.core.choice import BUILT_IN, AgentChoice
+from turnkeeper.core.errors import BadInput, CannotRun, Conflict, UnknownGoal
+from turnkeeper.core.events import GoalCreated
+from turnkeeper.core.models import Goal, Place
+from turnkeeper.core.spec import GoalSpec, Options
+from turnkeeper.core.values import checked_id
+from turnkeeper.workspace import git
+from turnkeeper.workspace.branch import Branch, existing_tip
+from turnkeeper.workspace.workspace import can_run, missing_program, program_of
+
+
+async def create(session: Session, given: Options, folder: Path, *, to_run: bool) -> GoalHandle:
+    if not folder.is_dir():
+        raise BadInput(f"There is no folder {folder}.")
+    here = project_folder(folder.resolve())
+    goal_id, known = await _identify(session, given, here)
+    filed = steering.own_part(read_config(known.place.folder if known else here), given, known)
+    if not known and not _subject(given, filed):
+        raise UnknownGoal(goal_id)
+    spec = steering.settings_for(known, given, filed)
+    if to_run and spec.chosen_agent is None:
+        given.agent = spec.agent = _installed_agent()
+    place, remarks = await _place(goal_id, known, spec, here)
+    if known and known.spec.objective != spec.objective and given.objective == spec.objective and place.folder != here:
+        raise Conflict(f"Goal {goal_id} already exists, in {place.folder}. Choose another --goal ID.")
+    head = known.head if known else place.start
+    for agent in spec.all_agents:
+        if to_run or not known or agent not in known.spec.all_agents:
+            await _refuse_missing_agent(agent, spec, place, head)
+    await _refuse_unsound_checks(spec, place, head, to_run)
+
+    filed_text, titles = steering.fingerprint(filed), given.todo or filed.todo
+    created = GoalCreated(goal_id=goal_id, nonce=secrets.token_hex(3), spec=spec, place=place, filed=filed_text)
+    changes = await session.ledger.create(created, lambda books: steering.configure(books, given, filed, titles))
+    if place.checkout and not known:
+        await Branch(session.settings, await session.ledger.goal(goal_id)).tip()
+    return GoalHandle(session, goal_id, remarks + changes, filed)
+
+
+def _subject(given: Options, filed: Options) -> str:
+    stated = (options.objective for options in (given, filed) if "objective" in options.model_fields_set)
+    return next(stated, "\n".join(given.todo or filed.todo))
+
+
+async def _identify(session: Session, given: Options, here: Path) -> tuple[str, Goal | None]:
+    goal_id = given.goal
+    if goal_id is None:
+        filed = steering.own_part(read_config(here), given, None)
+        if not (subject := _subject(given, filed)) and filed.goal is None:
+            raise BadInput("Say what to do: give an objective, or --goal ID to carry on with a Goal.")
+        in_place = given.in_place or filed.in_place
+        root = next((f for f in (here, *here.parents) if not in_place and (f / ".git").exists()), here)
+        goal_id = filed.goal or default_goal_id(root, subject)
+    with suppress(UnknownGoal):
+        return goal_id, await session.ledger.goal(checked_id("Goal", goal_id))
+    return goal_id, None
+
+
+async def _place(goal_id: str, known: Goal | None, spec: GoalSpec, here: Path) -> tuple[Place, list[str]]:
+    if known:
+        if not known.place.folder.is_dir():
+            raise BadInput(f"The folder of Goal {goal_id}, {known.place.folder}, is gone. Put it back to carry on.")
+        return known.place, []
+    if spec.in_place:
+        return Place(folder=here), []
+    place, branch = await git.locate(here), f"turnkeeper/{goal_id}"
+    if (tip := await existing_tip(git.Git(here), branch)) in (None, place.start):
+        return place, []
+    remark = f"The branch {branch} is already there, so the Goal starts from it and not from your HEAD."
+    return place.model_copy(update={"start": tip}), [remark]
+
+
+def _installed_agent() -> str:
+    found = [name for name in BUILT_IN if shutil.which(name)]
+    if len(found) == 1:
+        return found[0]
+    if found:
+        raise BadInput("Both codex and claude are installed. Choose one with --agent codex or --agent claude.")
+    raise BadInput("Neither codex nor claude is installed. Install one, or give --agent acp:CMD or --agent-command.")
+
+
+async def _is_committed(folder: Path, head: str, path: str) -> bool:
+    return await git.Git(folder).maybe("cat-file", "-e", f"{head}:./{path}") is not None
+
+
+async def _refuse_missing_agent(agent: AgentChoice, spec: GoalSpec, place: Place, head: str | None) -> None:
+    program = program_of(agent.command) if agent.command else agent.kind
+    if not program or agent.kind == "python" or (spec.setup and agent.command and not program.startswith("/")):
+        return  # The set-up may be what provides it.
+    if not await can_run(program, place.folder):
+        raise CannotRun(f"The agent program {program!r} was not found, or is not executable.")
+    if head and "/" in program and not program.startswith("/") and not await _is_committed(place.folder, head, program):
+        raise CannotRun(
+            f"The agent program {program!r} is not committed, so a Turn's worktree would not have it. "
+            "Give its full path."
+        )
+
+
+async def _refuse_unsound_checks(spec: GoalSpec, place: Place, head: str | None, to_run: bool) -> None:
+    for option, command in {"--check": spec.check, "--done-when": spec.done_when}.items():
+        if to_run and not spec.setup and (program := await missing_program(command, place.folder)):
+            raise CannotRun(f"{option} cannot be run: there is no program {program!r}. Mend it, or add --setup.")
+        if not (command and place.checkout and head):
+            continue
+        for path in re.findall(re.escape(str(place.checkout)) + r"""(?:/([^\s'";&|<>:)]*)|(?![\w.-]))""", command):
+            if await _is_committed(place.checkout, head, path):
+                raise BadInput(
+                    f"{option} names {place.checkout / path}, so it would judge your checkout and not the "
+                    f"Turn's work. Give the path relative to {place.folder}."
+                )
