@@ -148,7 +148,8 @@ def _allow_checks(launch: Launch) -> list[str]:
     everything = [*checks, decision.done_when or ""]
     parts = {part.strip() for check in everything for part in check.split("&&")}
     plain = sorted(part for part in parts if re.fullmatch(r"[\w ./=:@+-]+", part) and not is_function(part))
-    return [f"Bash({rule})" for rule in (_CHECK_COMMAND, *plain, *(f"{part} *" for part in plain))]
+    # `acceptEdits` covers `rm` and `cp` but not `mv`. All three stay confined to the workspace.
+    return [f"Bash({rule})" for rule in (_CHECK_COMMAND, "mv *", *plain, *(f"{part} *" for part in plain))]
 
 
 def _appendix(launch: Launch) -> str:
