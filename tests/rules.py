@@ -2,7 +2,7 @@
 
 from datetime import UTC, datetime, timedelta
 
-from turnkeeper.core import admission, execution, settlement, steering
+from turnkeeper.core import admission, configuring, execution, settlement
 from turnkeeper.core.books import turn_of
 from turnkeeper.core.decision import decide
 from turnkeeper.core.envelope import describe
@@ -22,9 +22,9 @@ class Rules:
 
     async def configure(self, *todos, **options):
         given = Options(**{"objective": "The objective", "check": "judge", "in_place": True, **options})
-        spec = steering.settings_for(None, given, Options())
+        spec = configuring.settings_for(None, given, Options())
         created = GoalCreated(goal_id="g", nonce="n", spec=spec, place=Place(folder=self.folder), filed={})
-        await self.ledger.create(created, lambda books: steering.configure(books, given, Options(), list(todos)))
+        await self.ledger.create(created, lambda books: configuring.configure(books, given, Options(), list(todos)))
 
     async def do(self, rule, *arguments, **options):
         return await self.ledger.change("g", rule, *arguments, **options)

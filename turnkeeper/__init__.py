@@ -6,6 +6,7 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from turnkeeper.client.goal import GoalHandle
     from turnkeeper.client.keeper import Keeper, connect
+    from turnkeeper.client.plan_files import load_plan
     from turnkeeper.client.turn import TurnHandle
     from turnkeeper.core.envelope import Decision, TurnEnvelope
     from turnkeeper.core.errors import Refusal
@@ -22,10 +23,12 @@ __all__ = [
     "TurnHandle",
     "TurnResult",
     "connect",
+    "load_plan",
 ]
 _HOMES = {
     "client.goal": ["GoalHandle"],
     "client.keeper": ["Keeper", "connect"],
+    "client.plan_files": ["load_plan"],
     "client.turn": ["TurnHandle"],
     "core.envelope": ["Decision", "TurnEnvelope"],
     "core.errors": ["Refusal"],

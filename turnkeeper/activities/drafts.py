@@ -1,14 +1,17 @@
 """Filling a workspace before a Turn's work, and taking the work out of it afterwards."""
 
+from pathlib import Path
+
 from turnkeeper.activities.site import Site
 from turnkeeper.core import admission
 from turnkeeper.core.books import Books
 from turnkeeper.core.models import Draft, Goal, Todo, Turn
 from turnkeeper.core.refs import TurnRef
+from turnkeeper.core.result import TurnResult
 from turnkeeper.core.text import head, one_line, printable
 from turnkeeper.workspace.guard import Guard
 from turnkeeper.workspace.workspace import Workspace
-from turnkeeper.workspace.worktree import MergeConflict
+from turnkeeper.workspace.worktree import MergeConflict, Tick
 
 
 def holds_work_of(space: Workspace, turn: Turn) -> bool:
@@ -32,28 +35,53 @@ async def prepare(site: Site, ref: TurnRef, space: Workspace, turn: Turn) -> Tur
     await guard.discard_ignored_changes()
     if space.worktree and todo and (earlier := todo.attempts.draft):
         try:
-            await space.worktree.apply(earlier)
+            await space.worktree.apply(earlier, plan_paths(space.goal))
         except MergeConflict:
             await space.reset(base)
     space.mark("turn", turn.effect_id)
     return turn
 
 
-async def snapshot(site: Site, space: Workspace, turn: Turn, base: str | None, summary: str) -> Draft | None:
+def plan_paths(goal: Goal) -> list[str]:
+    """The Goal's plans that are in its repository. An agent's edits to them do not land."""
+    checkout = goal.place.checkout
+    inside = [Path(source) for source in goal.plans if checkout and Path(source).is_relative_to(checkout)]
+    return [path.relative_to(checkout).as_posix() for path in inside if checkout]
+
+
+def _tick(goal: Goal, todo: Todo, result: TurnResult | None) -> Tick | None:
+    origin, checkout = todo.origin, goal.place.checkout
+    if not (
+        origin and checkout and result and result.outcome == "done" and Path(origin.source).is_relative_to(checkout)
+    ):
+        return None
+    from turnkeeper import plans  # Its parsers are slow to load.
+
+    path = Path(origin.source).relative_to(checkout).as_posix()
+    return Tick(path, lambda raw: plans.tick(raw, origin), even_alone=todo.check is not None)
+
+
+async def snapshot(
+    site: Site, space: Workspace, turn: Turn, base: str | None, result: TurnResult | None
+) -> Draft | None:
     """The workspace as the one commit that could land, kept under a ref."""
-    worktree, goal = space.worktree, space.goal
+    worktree, todo_id = space.worktree, turn.todo_id
     if worktree is None or base is None or not worktree.exists:
         return None
     await space.branch.tip()  # The agent may have committed to it.
-    if turn.todo_id is None:
+    if todo_id is None:
         return None
-    draft = await worktree.snapshot(base, await commit_message(site, goal, turn, summary))
+    goal, todo = await site.ledger.read(space.goal.goal_id, lambda books: (books.goal, books.todo(todo_id)))
+    draft = await worktree.snapshot(
+        base, commit_message(todo, turn, result), plan_paths(goal), _tick(goal, todo, result)
+    )
     if draft:
         await space.branch.keep(draft)
     return draft
 
 
-async def commit_message(site: Site, goal: Goal, turn: Turn, summary: str) -> str:
-    title = await site.ledger.read(goal.goal_id, lambda books: books.todo(turn.todo_id or "").title)
-    paragraphs = [one_line(title, 120), printable(head(summary, 2000)).strip(), f"Turnkeeper-Effect: {turn.effect_id}"]
-    return "\n\n".join(filter(None, paragraphs)) + "\n"
+def commit_message(todo: Todo, turn: Turn, result: TurnResult | None) -> str:
+    summary = printable(head(result.summary, 2000)).strip() if result else ""
+    return (
+        "\n\n".join(filter(None, [one_line(todo.title, 120), summary, f"Turnkeeper-Effect: {turn.effect_id}"])) + "\n"
+    )

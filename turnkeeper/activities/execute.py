@@ -72,11 +72,11 @@ async def _launch(site: Site, ref: TurnRef, space: Workspace, earlier: Draft | N
 async def _snapshot(
     site: Site, space: Workspace, turn: Turn, report: TurnResult | Failure
 ) -> tuple[TurnResult | Failure, Draft | None]:
-    summary = report.summary if isinstance(report, TurnResult) else ""
+    result = report if isinstance(report, TurnResult) else None
     try:
-        return report, await snapshot(site, space, turn, turn.base, summary)
+        return report, await snapshot(site, space, turn, turn.base, result)
     except CannotLand as error:
-        return Failure("failed", str(error)) if isinstance(report, TurnResult) else report, None
+        return Failure("failed", str(error)) if result else report, None
 
 
 async def _finish(

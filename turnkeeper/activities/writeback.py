@@ -6,7 +6,7 @@ compare-and-swap, and every attempt begins by looking for a recorded landing on 
 
 import asyncio
 
-from turnkeeper.activities.drafts import commit_message, snapshot
+from turnkeeper.activities.drafts import commit_message, plan_paths, snapshot
 from turnkeeper.activities.site import Site
 from turnkeeper.activities.validate import judge
 from turnkeeper.core import settlement
@@ -17,7 +17,7 @@ from turnkeeper.core.refs import TurnRef
 from turnkeeper.workspace.branch import Branch, Tip
 from turnkeeper.workspace.worktree import MergeConflict
 
-_QUEUE_SECONDS = 0.05
+_QUEUE_SECONDS = 0.02
 
 
 async def writeback(site: Site, ref: TurnRef) -> Turn:
@@ -34,7 +34,12 @@ async def writeback(site: Site, ref: TurnRef) -> Turn:
             return turn
         if outcome := await _try_to_land(site, ref, goal, turn):
             return outcome
-        await asyncio.sleep(_QUEUE_SECONDS)
+        while await site.ledger.read(ref.goal_id, _must_queue, ref):
+            await asyncio.sleep(_QUEUE_SECONDS)
+
+
+def _must_queue(books: Books, ref: TurnRef) -> bool:
+    return settlement.branch_is_busy(books, ref) and not books.goal.stop_reason
 
 
 async def _try_to_land(site: Site, ref: TurnRef, goal: Goal, turn: Turn) -> Turn | None:
@@ -67,7 +72,8 @@ async def _try_to_land(site: Site, ref: TurnRef, goal: Goal, turn: Turn) -> Turn
             return None
         landing, checked_by = rebased
     elif landing is turn.draft and not turn.launches:  # It is approved work, whose commit names an earlier Turn.
-        landing = await branch.reword(landing, await commit_message(site, goal, turn, turn.result.summary))
+        todo = await ledger.read(ref.goal_id, lambda books: books.todo(turn.todo_id or ""))
+        landing = await branch.reword(landing, commit_message(todo, turn, turn.result))
     if not await ledger.change(ref.goal_id, settlement.record_landing, ref, seen, landing, checked_by):
         return None
     if landing.base != turn.base and await branch.tip() != tip:
@@ -90,11 +96,11 @@ async def _rebase(site: Site, ref: TurnRef, goal: Goal, turn: Turn, tip: Tip) ->
         await space.reset(tip.commit)
         try:
             if turn.draft:
-                await space.worktree.apply(turn.draft)
+                await space.worktree.apply(turn.draft, plan_paths(goal))
         except MergeConflict as conflict:
             await abandon(f"this Turn's changes conflict with it in {conflict}")
             return None
-        draft = await snapshot(site, space, turn, tip.commit, turn.result.summary)
+        draft = await snapshot(site, space, turn, tip.commit, turn.result)
         landing = draft or Draft(commit=tip.commit, base=tip.commit)
         runs = await judge(site, space, landing.commit, commands)
     if runs and not runs[-1].passed:

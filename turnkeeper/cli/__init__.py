@@ -8,7 +8,7 @@ import sys
 
 import typer
 
-from turnkeeper.cli import demo, hosts, owner, reports, run
+from turnkeeper.cli import demo, hosts, owner, reports, run, todos
 from turnkeeper.cli.output import fail
 from turnkeeper.core.errors import BadInput, Delay, Refusal
 
@@ -26,11 +26,14 @@ def _app() -> typer.Typer:
     goal.command("create", help="Create a Goal, or change its options. Nothing runs.")(run.run)
     for command in (reports.status, reports.logs, owner.stop, owner.resume, owner.answer, owner.note):
         app.command()(command)
-    for other in (reports.audit, run.worker, owner.down, demo.demo):
+    for other in (todos.wake, reports.audit, run.worker, owner.down, demo.demo):
         app.command()(other)
-    todo.command("add")(owner.add_todo)
+    todo.command("add", help="Add a Todo. It reopens a Goal that has ended.")(todos.add_or_edit)
+    todo.command("edit", help="Change an open Todo.")(todos.add_or_edit)
     todo.command("list")(reports.list_todos)
-    todo.command("skip")(owner.skip_todo)
+    todo.command()(todos.move)
+    todo.command()(todos.skip)
+    todo.command("import")(todos.import_plan)
     for step in (hosts.should_run, hosts.read_capture, hosts.spend_slot, hosts.void_slot):
         quota.command()(step)
     turn.command()(hosts.submit)

@@ -7,29 +7,6 @@ import typer
 from turnkeeper.cli.output import GoalId, Json, call, report
 
 
-def add_todo(
-    goal: GoalId,
-    title: str,
-    detail: Annotated[str, typer.Option(metavar="TEXT", help="More words for the agent.")] = "",
-    priority: Annotated[int, typer.Option(metavar="N", help="A lower number runs first.")] = 2,
-    check: Annotated[str | None, typer.Option(metavar="CMD", help="Must pass for it to be done.")] = None,
-    as_json: Json = False,
-) -> None:
-    """Add a Todo. It reopens a Goal that has ended."""
-    todo = call(lambda keeper: keeper.goal(goal).add_todo(title, detail=detail, priority=priority, check=check))
-    report(as_json, todo, f"Added {todo.todo_id}.")
-
-
-def skip_todo(
-    goal: GoalId,
-    todo_id: str,
-    reason: Annotated[str, typer.Option(metavar="TEXT")] = "The owner skipped it.",
-    as_json: Json = False,
-) -> None:
-    """Drop a Todo. A Turn that is working on it ends uncharged."""
-    report(as_json, call(lambda keeper: keeper.goal(goal).skip_todo(todo_id, reason)), f"Skipped {todo_id}.")
-
-
 def answer(
     goal: GoalId,
     gate_id: str,

@@ -7,6 +7,8 @@ import typer
 
 from turnkeeper.cli.output import Json, call, report, say
 from turnkeeper.cli.reports import describe
+from turnkeeper.cli.todos import DryRun, show_plan
+from turnkeeper.core.errors import BadInput
 
 if TYPE_CHECKING:
     import asyncio
@@ -16,6 +18,7 @@ if TYPE_CHECKING:
 
 EXAMPLES = """\b
 turnkeeper run "Make the parser accept dates" --agent codex --check "pytest -q"
+turnkeeper run --plan tasks.md --agent claude --done-when "make test" --max-cost 20
 turnkeeper run --goal GOAL      # carry on, after a crash or anything else
 
 Exit codes: 0 the Goal ended; 1 error; 2 bad input; 3 stopped, halted or waiting."""
@@ -30,6 +33,8 @@ def run(
     objective: Annotated[str | None, typer.Argument(metavar="[OBJECTIVE]")] = None,
     goal: Annotated[str | None, _option("ID", "By default it comes from the folder and the objective.")] = None,
     todo: Annotated[list[str] | None, _option("TEXT", "A Todo. Repeat it for more.")] = None,
+    plan: Annotated[str | None, _option("FILE", "Take the Todos from a checklist or task file.")] = None,
+    dry_run: DryRun = False,
     agent: Annotated[
         str | None, _option("NAME", "codex, claude, acp:CMD or loopx:CMD. [default: the one installed]")
     ] = None,
@@ -46,6 +51,10 @@ def run(
     in_place: Annotated[bool | None, typer.Option("--in-place", help="Work in this folder, with no git.")] = None,
     no_replan: Annotated[bool | None, typer.Option("--no-replan/--replan", help="Do only the given Todos.")] = None,
     quota: Annotated[str | None, _option("N/TIME", "Settled Turns in a rolling window. [default: 200/24h]")] = None,
+    pool: Annotated[str | None, _option("NAME[=N/TIME]", "Also share a Quota with other Goals.")] = None,
+    parallel: Annotated[int | None, _option("N", "Turns at once. [default: 1]")] = None,
+    hours: Annotated[str | None, _option("WINDOW", "Launch only within, say, '22:00-06:00 Europe/Berlin'.")] = None,
+    notify: Annotated[str | None, _option("CMD|URL", "Told of a Gate, a halt and the end.")] = None,
     max_launches: Annotated[int | None, _option("N", "[default: 100, or 3 for each of your Todos]")] = None,
     max_tokens: Annotated[int | None, _option("N", "Tokens, over all launches.")] = None,
     max_cost: Annotated[str | None, _option("USD", "Cost, over all launches.")] = None,
@@ -57,7 +66,12 @@ def run(
     as_json: Json = False,
 ) -> None:
     """Create a Goal unless it exists, and drive it until it ends."""
-    others = ("objective", "goal", "todo", "detach", "no_wait", "as_json")
+    if dry_run:
+        if plan is None:
+            raise BadInput("--dry-run shows how a plan is read, so it needs --plan FILE.")
+        show_plan(plan, as_json)
+        return
+    others = ("objective", "goal", "todo", "dry_run", "detach", "no_wait", "as_json")
     options = {name: value for name, value in context.params.items() if name not in others and value not in ((), [])}
     only_create = context.info_name == "create"
 

@@ -30,7 +30,9 @@ async def _line(goal: GoalHandle, event: ev.Event) -> str | None:
             return f"closed uncharged: {event.reason}"
         case ev.TurnDelayed():
             return f"is delayed: {event.reason}"
-        case ev.TodoAdded():
+        case ev.NoticeTried(delivered=False):
+            return "A notification could not be sent. It is kept, and tried again."
+        case ev.TodoAdded(todo=todo) if todo.origin is None:
             return f"Added {event.todo_id}: {event.todo.title}"
         case ev.GateOpened():
             return f"Needs you: {event.question} {how_to_answer(goal.goal_id, event.gate_id, event.weakening)}"

@@ -1,19 +1,23 @@
 """Creating a Goal, or changing its options. All that can be refused is refused before anything is written."""
 
+import os
 import re
 import secrets
 import shutil
 from contextlib import suppress
 from pathlib import Path
 
+from turnkeeper.activities.errands import apprise_target
 from turnkeeper.client.goal import GoalHandle
 from turnkeeper.client.options import default_goal_id, project_folder, read_config
+from turnkeeper.client.plan_files import load_plan
 from turnkeeper.client.session import Session
-from turnkeeper.core import steering
+from turnkeeper.core import configuring
 from turnkeeper.core.choice import BUILT_IN, AgentChoice
 from turnkeeper.core.errors import BadInput, CannotRun, Conflict, UnknownGoal
 from turnkeeper.core.events import GoalCreated
 from turnkeeper.core.models import Goal, Place
+from turnkeeper.core.plan import Plan
 from turnkeeper.core.spec import GoalSpec, Options
 from turnkeeper.core.values import checked_id
 from turnkeeper.workspace import git
@@ -25,11 +29,19 @@ async def create(session: Session, given: Options, folder: Path, *, to_run: bool
     if not folder.is_dir():
         raise BadInput(f"There is no folder {folder}.")
     here = project_folder(folder.resolve())
+    if given.plan and given.plan != "-":
+        given.plan = str(folder.resolve() / Path(given.plan).expanduser())
     goal_id, known = await _identify(session, given, here)
-    filed = steering.own_part(read_config(known.place.folder if known else here), given, known)
+    filed = configuring.own_part(read_config(known.place.folder if known else here), given, known)
     if not known and not _subject(given, filed):
         raise UnknownGoal(goal_id)
-    spec = steering.settings_for(known, given, filed)
+    source = given.plan or filed.plan
+    plan = load_plan(source, known.place.folder if known else here) if source else None
+    if plan:
+        _take_defaults(plan, known, given, filed)
+    spec = configuring.settings_for(known, given, filed)
+    if spec.notify and not (known and known.spec.notify == spec.notify):
+        apprise_target(spec.notify)
     if to_run and spec.chosen_agent is None:
         given.agent = spec.agent = _installed_agent()
     place, remarks = await _place(goal_id, known, spec, here)
@@ -41,9 +53,11 @@ async def create(session: Session, given: Options, folder: Path, *, to_run: bool
             await _refuse_missing_agent(agent, spec, place, head)
     await _refuse_unsound_checks(spec, place, head, to_run)
 
-    filed_text, titles = steering.fingerprint(filed), given.todo or filed.todo
+    filed_text, titles = configuring.fingerprint(filed), given.todo or filed.todo
     created = GoalCreated(goal_id=goal_id, nonce=secrets.token_hex(3), spec=spec, place=place, filed=filed_text)
-    changes = await session.ledger.create(created, lambda books: steering.configure(books, given, filed, titles))
+    changes = await session.ledger.create(
+        created, lambda books: configuring.configure(books, given, filed, titles, plan)
+    )
     if place.checkout and not known:
         await Branch(session.settings, await session.ledger.goal(goal_id)).tip()
     return GoalHandle(session, goal_id, remarks + changes, filed)
@@ -51,18 +65,29 @@ async def create(session: Session, given: Options, folder: Path, *, to_run: bool
 
 def _subject(given: Options, filed: Options) -> str:
     stated = (options.objective for options in (given, filed) if "objective" in options.model_fields_set)
-    return next(stated, "\n".join(given.todo or filed.todo))
+    plan = given.plan or filed.plan
+    return next(stated, os.path.normpath(plan) if plan else "\n".join(given.todo or filed.todo))
+
+
+def _take_defaults(plan: Plan, known: Goal | None, given: Options, filed: Options) -> None:
+    """A plan fills in the objective and the check, where the owner has given none."""
+    if not known and "objective" not in given.model_fields_set | filed.model_fields_set:
+        given.objective = f"Finish the tasks in {Path(plan.source).name}" + f": {plan.title}" * bool(plan.title)
+    if plan.check and not (given.check or filed.check or (known and known.spec.check)):
+        given.check = plan.check
 
 
 async def _identify(session: Session, given: Options, here: Path) -> tuple[str, Goal | None]:
     goal_id = given.goal
     if goal_id is None:
-        filed = steering.own_part(read_config(here), given, None)
+        filed = configuring.own_part(read_config(here), given, None)
         if not (subject := _subject(given, filed)) and filed.goal is None:
-            raise BadInput("Say what to do: give an objective, or --goal ID to carry on with a Goal.")
+            raise BadInput("Say what to do: give an objective or --plan FILE, or --goal ID to carry on with a Goal.")
         in_place = given.in_place or filed.in_place
         root = next((f for f in (here, *here.parents) if not in_place and (f / ".git").exists()), here)
-        goal_id = filed.goal or default_goal_id(root, subject)
+        if filed.plan and subject == os.path.normpath(filed.plan):
+            subject = os.path.normpath(here / subject)
+        goal_id = filed.goal or default_goal_id(root, subject.removeprefix(f"{root}/"))
     with suppress(UnknownGoal):
         return goal_id, await session.ledger.goal(checked_id("Goal", goal_id))
     return goal_id, None

@@ -6,18 +6,21 @@ import sys
 from collections.abc import AsyncIterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Unpack
 
 from turnkeeper.activities.goal_checks import check_baseline, give_verdict, needs_baseline
+from turnkeeper.client.options import TodoOptions, todo_fields
+from turnkeeper.client.plan_files import load_plan
 from turnkeeper.client.session import Session, refuse_inside_turn
 from turnkeeper.client.turn import TurnHandle
-from turnkeeper.core import frontier, settlement, steering
+from turnkeeper.core import configuring, frontier, settlement, steering
 from turnkeeper.core.books import Books, ref_of
 from turnkeeper.core.envelope import Decision
 from turnkeeper.core.errors import BadInput
 from turnkeeper.core.events import Entry
 from turnkeeper.core.models import CheckRun, Goal
 from turnkeeper.core.refs import TurnRef
-from turnkeeper.core.spec import DEFAULT_PRIORITY, NewTodo, Options, Remark
+from turnkeeper.core.spec import NewTodo, Options, Remark
 from turnkeeper.core.status import GateView, Status, TodoView, status
 from turnkeeper.core.values import checked_id, parse
 from turnkeeper.workspace import functions, git
@@ -86,7 +89,7 @@ class GoalHandle:
         """Run `--check` once on the untouched code, unless that has been done. `run` begins with this."""
         goal = await self._ready()
         checkout, baseline = goal.place.checkout, goal.baseline
-        is_news = baseline and not baseline.passed and not goal.done_todos
+        is_news = baseline and not baseline.passed and not goal.agent_dones
         return Preflight(
             goal.branch,
             goal.place.folder,
@@ -139,12 +142,30 @@ class GoalHandle:
             )
         return process.pid, log
 
-    async def add_todo(
-        self, title: str, *, detail: str = "", priority: int = DEFAULT_PRIORITY, check: str | None = None
-    ) -> TodoView:
+    async def add_todo(self, title: str, **options: Unpack[TodoOptions]) -> TodoView:
         refuse_inside_turn()
-        todo = parse(NewTodo, {"title": title, "detail": detail, "priority": priority, "check": check}, "Bad Todo")
+        todo = parse(NewTodo, todo_fields(title, options), "Bad Todo")
         return TodoView.of(await self._ledger.change(self.goal_id, steering.add_todo, todo))
+
+    async def edit_todo(self, todo_id: str, *, title: str | None = None, **options: Unpack[TodoOptions]) -> TodoView:
+        refuse_inside_turn()
+        changes = todo_fields(title, options)
+        return TodoView.of(await self._ledger.change(self.goal_id, steering.edit_todo, todo_id, changes))
+
+    async def move_todo(self, todo_id: str, *, before: str | None = None) -> TodoView:
+        """Put a Todo ahead of another, or of all."""
+        refuse_inside_turn()
+        return TodoView.of(await self._ledger.change(self.goal_id, steering.move_todo, todo_id, before))
+
+    async def import_plan(self, path: str | Path) -> list[str]:
+        """Add and update Todos from a task file, and say what changed."""
+        refuse_inside_turn()
+        return await self._ledger.change(self.goal_id, configuring.take_plan, load_plan(path))
+
+    async def wake(self, todo_id: str | None = None) -> list[str]:
+        """End one Todo's wait, whatever it is for; or that of all which are asleep or that the agent put off."""
+        refuse_inside_turn()
+        return await self._ledger.change(self.goal_id, steering.wake, todo_id)
 
     async def skip_todo(self, todo_id: str, reason: str = "The owner skipped it.") -> TodoView:
         refuse_inside_turn()

@@ -52,6 +52,7 @@ class Keeper:
         *,
         goal_id: str | None = None,
         todos: Sequence[str] = (),
+        plan: str | Path | None = None,
         folder: str | Path = ".",
         require_agent: bool = False,
         **options: Unpack[opts.GoalOptions],
@@ -60,7 +61,14 @@ class Keeper:
         refuse_inside_turn()
         code = {option: value for option, value in options.items() if callable(value)}
         names = {option: functions.name_of(function, option) for option, function in code.items()}
-        named = {"objective": objective, "goal": goal_id, "todo": todos or None, **options, **names}
+        named = {
+            "objective": objective,
+            "goal": goal_id,
+            "todo": todos or None,
+            "plan": plan and str(plan),
+            **options,
+            **names,
+        }
         given = parse(Options, {name: value for name, value in named.items() if value is not None}, "Bad option")
         goal = await create(self._session, given, Path(folder), to_run=require_agent)
         for option, function in code.items():

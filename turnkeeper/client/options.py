@@ -6,7 +6,8 @@ import re
 import tomllib
 import unicodedata
 from collections.abc import Callable, Sequence
-from datetime import timedelta
+from contextlib import suppress
+from datetime import UTC, datetime, timedelta
 from decimal import Decimal
 from pathlib import Path
 from typing import TypedDict
@@ -14,7 +15,7 @@ from typing import TypedDict
 from turnkeeper.core.envelope import Decision
 from turnkeeper.core.errors import BadInput
 from turnkeeper.core.spec import Options
-from turnkeeper.core.values import parse
+from turnkeeper.core.values import parse, parse_duration
 
 CONFIG_NAME = "turnkeeper.toml"
 MAX_CONFIG_BYTES = 4 << 20
@@ -38,11 +39,49 @@ class GoalOptions(TypedDict, total=False):
     in_place: bool | None
     no_replan: bool | None
     quota: str | None
+    pool: str | None
+    parallel: int | None
+    hours: str | None
+    notify: str | None
     max_launches: int | None
     max_tokens: int | None
     max_cost: Decimal | float | str | None
     max_time: timedelta | str | None
     turn_timeout: timedelta | str | None
+
+
+class TodoOptions(TypedDict, total=False):
+    """None means not given. An empty `check`, `wait_for` or `after` takes that away."""
+
+    detail: str | None
+    priority: int | None
+    check: str | None
+    after: Sequence[str] | None
+    not_before: datetime | timedelta | str | None
+    wait_for: str | None
+    asleep: bool | None
+
+
+def todo_fields(title: str | None, options: TodoOptions) -> dict[str, object]:
+    fields = {name: value for name, value in {"title": title, **options}.items() if value is not None}
+    if unknown := fields.keys() - {"title", *TodoOptions.__annotations__}:
+        raise BadInput(f"A Todo has no {', '.join(sorted(unknown))}.")
+    if (after := options.get("after")) is not None:
+        listed = [after] if isinstance(after, str) else after
+        fields["after"] = [name for names in listed for name in names.replace(",", " ").split()]
+    if (when := options.get("not_before")) is not None:
+        fields["not_before"] = _moment(when)
+    return fields | {name: None for name in ("check", "wait_for") if fields.get(name) == ""}
+
+
+def _moment(when: datetime | timedelta | str) -> datetime:
+    """A time, which is local unless it says otherwise, or a duration from now."""
+    with suppress(ValueError):
+        return datetime.now(UTC) + parse_duration(when)
+    try:
+        return datetime.fromisoformat(str(when).strip()).astimezone(UTC)
+    except (ValueError, OverflowError):
+        raise BadInput(f"{when!r} is neither a duration such as 2h nor a time such as 2030-01-31T09:00.") from None
 
 
 def project_folder(start: Path) -> Path:

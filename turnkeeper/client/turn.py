@@ -4,6 +4,7 @@ from collections.abc import Mapping
 
 from turnkeeper.activities.admit import admit_self_driven
 from turnkeeper.activities.drafts import prepare, snapshot
+from turnkeeper.activities.errands import poll_once, send_notices
 from turnkeeper.activities.goal_checks import check_baseline, give_verdict, needs_baseline
 from turnkeeper.client.session import Session, refuse_inside_turn
 from turnkeeper.core import execution, settlement
@@ -41,7 +42,13 @@ class TurnHandle:
             await check_baseline(self._site, goal)
         if goal.spec.no_replan:
             await give_verdict(self._site, goal.goal_id)
-        return await admit_self_driven(self._site, self.ref)
+        decision = await admit_self_driven(self._site, self.ref)
+        if decision.action == "wait":
+            await poll_once(self._site, goal.goal_id)
+            decision = await admit_self_driven(self._site, self.ref)
+        if goal.spec.notify:
+            await send_notices(self._site, goal.goal_id, only_if_new=True)
+        return decision
 
     async def submit(self, result: TurnResult | Mapping[str, object] | None = None) -> Decision:
         """Store a self-driven Turn's result and settle it. With no result, settle the stored one."""
@@ -61,7 +68,7 @@ class TurnHandle:
             goal, turn = await site.state(ref)
             async with site.workspace(goal, turn) as space:
                 turn = await prepare(site, ref, space, turn)
-                draft = await snapshot(site, space, turn, turn.base, result.summary)
+                draft = await snapshot(site, space, turn, turn.base, result)
                 await self._ledger.change(ref.goal_id, execution.submit, ref, result, draft)
 
     async def spend(self, *, todo_id: str | None = None, replan_obligation_id: str | None = None) -> bool:
@@ -84,4 +91,6 @@ class TurnHandle:
         decision = await finish_turn(await self._session.runtime(), goal, self.ref, launch=launch)
         if goal.spec.no_replan:
             await give_verdict(self._site, goal.goal_id)
+        if goal.spec.notify:
+            await send_notices(self._site, goal.goal_id, only_if_new=True)
         return decision

@@ -37,6 +37,7 @@ def admit(books: Books, ref: TurnRef, managed: bool) -> Ruling:
             todo_id=todo_id,
             obligation_id=ruling.obligation_id,
             managed=managed,
+            pool=books.goal.spec.pool_name,
             slot=books.goal.next_slot,
             lease_expires_at=lease,
         )

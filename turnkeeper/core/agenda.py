@@ -2,6 +2,7 @@
 
 from itertools import count
 
+from turnkeeper.core.admission import admit
 from turnkeeper.core.books import Books, ref_of
 from turnkeeper.core.decision import AT_REST, awaits_verdict, decide
 from turnkeeper.core.refs import MANAGED_AGENT, Agenda, TurnRef
@@ -13,27 +14,36 @@ def loose_turns(books: Books) -> list[TurnRef]:
 
 
 def agenda(books: Books, running: list[TurnRef], *, wait: bool, draining: bool) -> Agenda:
+    """Ask it without writing: it tries out admissions, to see how many lanes have work."""
     goal = books.goal
-    ruling = decide(books, MANAGED_AGENT)
     if draining or goal.stop_reason:
-        return Agenda(ruling.action, last=True)
-    ours = loose_turns(books)
-    if ours or running:
-        return Agenda(ruling.action, start=[ref for ref in ours if ref not in running])
-    if awaits_verdict(books) and goal.current_verdict is None:
-        return Agenda(ruling.action, judge=True)
-    if ruling.admits:
-        return Agenda(ruling.action, start=[_fresh(books)])
-    if ruling.action == "terminal_no_followup":
-        # The Turn that covered the frontier has only settled. The next one applies terminal stop.
-        return Agenda(ruling.action, start=[_fresh(books)], last=True)
-    if ruling.action in AT_REST or not wait:
-        return Agenda(ruling.action, last=True)
+        return Agenda(decide(books).action, last=True)
+    start = [ref for ref in loose_turns(books) if ref not in running]
+    if not start and not running and awaits_verdict(books) and goal.current_verdict is None:
+        return Agenda("wait", judge=True)
+    lanes = [MANAGED_AGENT, *(f"{MANAGED_AGENT}-{number}" for number in range(2, goal.spec.parallel + 1))]
+    busy = [ref.agent_id for ref in (*running, *start)]
+    free = [lane for lane in lanes if lane not in busy][: max(0, len(lanes) - len(busy))]
+    if not free:
+        return Agenda("run", start)
+    for ref in running:
+        if books.find_turn(ref.agent_id, ref.turn_id) is None:  # Its own `admit` is on the way.
+            admit(books, ref, managed=True)
+    for lane in free:
+        ruling = admit(books, fresh := _fresh(books, lane), managed=True)
+        if ruling.turn is None:
+            break
+        start.append(fresh)
+    if not start and not running:
+        if ruling.action == "terminal_no_followup":
+            # The Turn that covered the frontier has only settled. The next one applies terminal stop.
+            return Agenda(ruling.action, [fresh], last=True)
+        if ruling.action in AT_REST or not wait:
+            return Agenda(ruling.action, last=True)
     sleep = (ruling.retry_at - books.now).total_seconds() if ruling.retry_at else None
-    return Agenda(ruling.action, sleep_seconds=sleep)
+    return Agenda(ruling.action, start, sleep_seconds=sleep)
 
 
-def _fresh(books: Books) -> TurnRef:
+def _fresh(books: Books, lane: str) -> TurnRef:
     ids = (f"turn-{number}" for number in count(books.goal.turns + 1))
-    unused = next(turn_id for turn_id in ids if books.find_turn(MANAGED_AGENT, turn_id) is None)
-    return TurnRef(books.goal.goal_id, MANAGED_AGENT, unused)
+    return TurnRef(books.goal.goal_id, lane, next(name for name in ids if books.find_turn(lane, name) is None))

@@ -8,9 +8,28 @@ from turnkeeper.core.errors import UnknownTurn
 from turnkeeper.core.events import Event
 from turnkeeper.core.models import Attempts, Gate, Goal, Todo, TodoState, Turn
 from turnkeeper.core.refs import TurnRef
+from turnkeeper.core.spec import Quota
 
 
-class Books(Protocol):
+class Debits(Protocol):
+    def debits_since(self, start: datetime) -> int: ...
+
+    def debit_time(self, start: datetime, index: int) -> datetime | None:
+        """The time of one debit after `start`, counting from the oldest."""
+
+
+class PoolBooks(Debits, Protocol):
+    """A Quota that several Goals share."""
+
+    quota: Quota
+
+    def reserved_by_others(self) -> int: ...
+
+    def served_earlier(self, than: datetime) -> int:
+        """How many other Goals that may want a slot had their last one before then, or never."""
+
+
+class Books(Debits, Protocol):
     """One Goal at one moment, inside one transaction.
 
     `record` takes effect at once on the Goal, on whatever is looked up by id, and on `unfinished`
@@ -45,16 +64,19 @@ class Books(Protocol):
 
     def titled(self, titles: Collection[str]) -> list[Todo]: ...
 
+    def waiting_on(self, todo_id: str) -> list[Todo]:
+        """Those whose `waits_on` it is, as of this very moment."""
+
+    def pool(self, name: str) -> PoolBooks | None: ...
+
+    def size_pool(self, name: str, quota: Quota) -> None:
+        """Only the projection calls this."""
+
     def next_todo(self, held: Collection[str]) -> Todo | None:
         """The first ready Todo whose time has come."""
 
     def next_todo_time(self) -> datetime | None:
         """When the next ready Todo's time comes."""
-
-    def debits_since(self, start: datetime) -> int: ...
-
-    def debit_time(self, start: datetime, index: int) -> datetime | None:
-        """The time of one debit after `start`, counting from the oldest."""
 
 
 def ref_of(goal: Goal, turn: Turn) -> TurnRef:

@@ -46,7 +46,7 @@ def decide(books: Books, agent_id: str | None = None, turn_id: str | None = None
         return Ruling("terminal_no_followup", f"No Todo is open, and `{goal.spec.final_check}` passed.")
     if halt := limits.reached(goal) or getting_nowhere(books):
         return Ruling("halted", halt)
-    if hold := limits.quota_hold(books) or limits.provider_hold(books):
+    if hold := limits.hold(books):
         return Ruling("wait", hold.reason, retry_at=hold.until)
     if all(gate.todo_id for gate in books.open_gates()):
         if why := _replan_due(books):
@@ -83,7 +83,7 @@ def _is_covered(books: Books) -> bool:
 
 
 def _all_skipped(goal: Goal) -> bool:
-    return goal.agent_skips > 0 and goal.done_todos == 0
+    return goal.agent_skips > 0 and goal.agent_dones == 0
 
 
 def is_terminal(books: Books) -> bool:
@@ -141,6 +141,10 @@ def _waiting(books: Books) -> Ruling:
         reason = _where_it_stands(books, turns[0]).reason
     elif awaits_verdict(books):
         reason = f"No Todo is open, and `{goal.spec.final_check}` has yet to judge the Goal."
+    elif waiting := books.todos("waiting", 1):
+        todo = waiting[0]
+        cause = f"`{todo.wait_for}` to succeed" if todo.wait_for else f"turnkeeper wake {goal.goal_id} {todo.todo_id}"
+        reason = f"{todo.todo_id} waits for {cause}"
     else:
-        reason = "The agent asked to wait."
+        reason = f"Nothing is due yet. To go on now: turnkeeper wake {goal.goal_id} [TODO_ID]"
     return Ruling("wait", reason, retry_at=retry_at)

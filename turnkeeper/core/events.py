@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from datetime import datetime, timedelta
-from typing import ClassVar
+from typing import ClassVar, Literal
 
 from turnkeeper.core.models import (
     Author,
@@ -18,7 +18,7 @@ from turnkeeper.core.models import (
     Weakening,
 )
 from turnkeeper.core.result import TurnResult, Usage
-from turnkeeper.core.spec import GoalSpec, NewTodo
+from turnkeeper.core.spec import GoalSpec, NewTodo, Quota
 from turnkeeper.core.values import Model
 
 KINDS: dict[str, type["Event"]] = {}
@@ -85,10 +85,49 @@ class AgentParked(Event):
     overloaded: bool
 
 
+class PoolSized(Event):
+    """The latest of these, in whichever Goal, is the pool's Quota."""
+
+    pool: str
+    quota: Quota
+
+
+class PlanImported(Event):
+    source: str
+    digest: str
+
+
+class RestAnnounced(Event):
+    """The halt or end that the owner has been told of, or None once the Goal has left it. No Decision reads this."""
+
+    action: str | None
+
+
+class NoticeQueued(Event):
+    kind: Literal["gate", "halted", "ended"]
+    text: str
+
+
+class NoticeTried(Event):
+    seq: int
+    delivered: bool
+
+
 class TodoAdded(Event):
     todo_id: str
     todo: NewTodo
     author: Author
+    # A plan can say that it is done already.
+    done: bool = False
+
+
+class TodoChanged(Event):
+    todo_id: str
+    todo: NewTodo
+
+
+class TodoReopened(Event):
+    todo_id: str
 
 
 class TodoClosed(Event):
@@ -135,6 +174,7 @@ class TurnAdmitted(TurnEvent):
     todo_id: str | None
     obligation_id: str | None
     managed: bool
+    pool: str | None
     slot: int
     lease_expires_at: datetime | None
 

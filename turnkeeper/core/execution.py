@@ -44,7 +44,7 @@ class Reading:
 def withdrawn(books: Books, turn: Turn) -> str | None:
     """Why the Turn's work is no longer wanted, if it is not."""
     if turn.todo_id and books.todo(turn.todo_id).status != "open":
-        return f"{turn.todo_id} was skipped while Turn {turn.turn_id} held it."
+        return f"{turn.todo_id} was closed while Turn {turn.turn_id} held it."
     return None
 
 
@@ -80,6 +80,8 @@ def launch(books: Books, ref: TurnRef, earlier: Draft | None) -> tuple[Turn, Age
     if turn.result or turn.ending:
         return turn, None
     reason = books.goal.stop_reason or withdrawn(books, turn) or limits.reached(books.goal)
+    if closed := limits.hours_hold(books):  # A retry after a crash can come at any hour.
+        reason = reason or closed.reason
     if reason or agent is None:
         close(books, turn, "released", reason or "No agent is free to launch.", draft=earlier)
         return turn, None

@@ -1,29 +1,67 @@
 """Adding and closing Todos, for the owner and for a Turn's writeback."""
 
+from collections.abc import Mapping
+from graphlib import CycleError, TopologicalSorter
+
 from turnkeeper.core import events as ev
 from turnkeeper.core.books import Books
 from turnkeeper.core.errors import BadInput, Conflict, UnknownTodo
-from turnkeeper.core.models import Author, Todo, Turn
+from turnkeeper.core.models import Author, Todo, TodoStatus, Turn
 from turnkeeper.core.result import TurnResult
 from turnkeeper.core.spec import MAX_TODOS, NewTodo
+from turnkeeper.core.text import one_line
+from turnkeeper.core.values import parse
+
+
+def make_room(books: Books, count: int) -> None:
+    if books.goal.todos + count > MAX_TODOS:
+        raise BadInput(f"Goal {books.goal.goal_id} would pass {MAX_TODOS:,} Todos, which is the most it can have.")
 
 
 def add_todo(books: Books, todo: NewTodo, author: Author = "owner") -> Todo:
-    if author == "owner" and books.goal.todos >= MAX_TODOS:
-        raise BadInput(f"Goal {books.goal.goal_id} has {MAX_TODOS} Todos, which is the most it can have.")
+    if author == "owner":
+        make_room(books, 1)
+    for other in todo.after:
+        books.todo(other)
     todo_id = f"todo-{books.goal.todos + 1}"
     books.record(ev.TodoAdded(todo_id=todo_id, todo=todo, author=author))
     return books.todo(todo_id)
+
+
+def change_todo(books: Books, todo: Todo, changes: Mapping[str, object]) -> None:
+    if any(getattr(todo, name) != value for name, value in changes.items()):
+        changed = parse(NewTodo, {**dict(todo), **changes}, "Bad Todo")
+        for other in changed.after:
+            books.todo(other)
+        books.record(ev.TodoChanged(todo_id=todo.todo_id, todo=changed))
+
+
+def refuse_cycle(books: Books, changed: list[str]) -> None:
+    graph: dict[str, list[str]] = {}
+    pending = list(changed)
+    while pending:
+        if (todo := books.todo(pending.pop())).todo_id not in graph:
+            graph[todo.todo_id] = todo.after if todo.status == "open" else []
+            pending += graph[todo.todo_id]
+    try:
+        TopologicalSorter(graph).prepare()
+    except CycleError as cycle:
+        ring = [f"{name} ({one_line(books.todo(name).title, 40)})" for name in reversed(cycle.args[1])]
+        raise BadInput(f"These Todos would depend on each other in a cycle: {' -> '.join(ring[:12])}") from None
+
+
+def close_todo(books: Books, todo: Todo, status: TodoStatus, summary: str, author: Author) -> None:
+    if todo.gate_id:
+        books.record(ev.GateAnswered(gate_id=todo.gate_id, answer=f"The Todo is {status}."))
+    books.record(ev.TodoClosed(todo_id=todo.todo_id, status=status, author=author, summary=summary))
 
 
 def skip_todo(books: Books, todo_id: str, reason: str, author: Author = "owner") -> Todo:
     todo = books.todo(todo_id)
     if todo.status == "done":
         raise Conflict(f"{todo_id} of Goal {books.goal.goal_id} is already done.")
-    if todo.gate_id:
-        books.record(ev.GateAnswered(gate_id=todo.gate_id, answer="The Todo was skipped."))
     if todo.status == "open":
-        books.record(ev.TodoClosed(todo_id=todo_id, status="skipped", author=author, summary=reason))
+        close_todo(books, todo, "skipped", reason, author)
     return todo
 
 
@@ -57,7 +95,7 @@ def apply_claim(books: Books, turn: Turn, result: TurnResult) -> None:
     if turn.todo_id is None:
         for todo in books.todos("stalled"):
             books.record(ev.TodoReset(todo_id=todo.todo_id))
-    elif result.outcome == "skipped":
+    elif result.outcome == "skipped" and books.todo(turn.todo_id).status == "open":
         skips = [turn.todo_id]
     elif result.outcome == "done" and books.todo(turn.todo_id).status == "open":
         done = ev.TodoClosed(

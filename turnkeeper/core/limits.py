@@ -1,14 +1,16 @@
 """The Quota, the Limits and the provider's own limit: whether there is room for more work."""
 
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import datetime, timedelta
 
-from turnkeeper.core.books import Books
+from turnkeeper.core.books import Books, Debits
 from turnkeeper.core.choice import AgentChoice
+from turnkeeper.core.hours import next_opening
 from turnkeeper.core.models import Goal
 from turnkeeper.core.values import Model, format_duration
 
 FAILURES_TO_ESCALATE = 2
+POOL_HEAD_START = timedelta(seconds=30)
 
 
 @dataclass(frozen=True)
@@ -34,15 +36,43 @@ def quota_balance(books: Books) -> QuotaBalance:
     )
 
 
-def quota_hold(books: Books) -> Hold | None:
-    quota, balance = books.goal.spec.quota, quota_balance(books)
-    excess = balance.spent + balance.reserved - balance.allowed
+def hold(books: Books) -> Hold | None:
+    """Why no Turn may start just now, whatever there is to do."""
+    return _quota_hold(books) or _pool_hold(books) or _provider_hold(books) or hours_hold(books)
+
+
+def _full_until(books: Books, debits: Debits, allowed: int, window: timedelta, reserved: int) -> datetime | None:
+    excess = debits.debits_since(books.now - window) + reserved - allowed
     if excess < 0:
         return None
     # Where reservations alone fill it, the slot frees one window after they post.
-    frees = books.debit_time(books.now - quota.window, excess) or books.now
-    times = [frees + quota.window, *(t.lease_expires_at for t in books.unfinished() if t.lease_expires_at)]
-    return Hold(f"The Quota of {quota} is used up.", min(times))
+    frees = (debits.debit_time(books.now - window, excess) or books.now) + window
+    return min([frees, *(turn.lease_expires_at for turn in books.unfinished() if turn.lease_expires_at)])
+
+
+def _quota_hold(books: Books) -> Hold | None:
+    quota = books.goal.spec.quota
+    until = _full_until(books, books, quota.allowed, quota.window, len(books.unfinished()))
+    return Hold(f"The Quota of {quota} is used up.", until) if until else None
+
+
+def _pool_hold(books: Books) -> Hold | None:
+    """A slot frees a moment later for each Goal that has waited longer. So none starves, and none that
+    has died can block the rest."""
+    goal, name = books.goal, books.goal.spec.pool_name
+    if name is None or (pool := books.pool(name)) is None:
+        return None
+    ahead = pool.served_earlier(goal.served_at) if goal.served_at else 0
+    window = pool.quota.window + ahead * min(POOL_HEAD_START, pool.quota.window / 2)
+    reserved = pool.reserved_by_others() + sum(turn.pool == name for turn in books.unfinished())
+    until = _full_until(books, pool, pool.quota.allowed, window, reserved)
+    return Hold(f"The Quota of {pool.quota} that the pool {name} shares is used up.", until) if until else None
+
+
+def hours_hold(books: Books) -> Hold | None:
+    hours = books.goal.spec.hours
+    opens = next_opening(hours, books.now) if hours else None
+    return Hold(f"Launches are kept to {hours}.", opens) if opens else None
 
 
 def agent_for(books: Books, todo_id: str | None) -> AgentChoice | None:
@@ -59,7 +89,7 @@ def agent_for(books: Books, todo_id: str | None) -> AgentChoice | None:
     return next((agent for agent in choices if agent and goal.parked.get(agent.label, books.now) <= books.now), None)
 
 
-def provider_hold(books: Books) -> Hold | None:
+def _provider_hold(books: Books) -> Hold | None:
     goal, usual = books.goal, books.goal.spec.chosen_agent
     if usual is None or agent_for(books, None):
         return None

@@ -16,7 +16,7 @@ SETTLEMENT: tuple[Step, ...] = ("validate", "writeback", "quota_spend")
 Closure = Literal["failed", "released", "expired"]
 Author = Literal["owner", "agent"]
 TodoStatus = Literal["open", "done", "skipped"]
-TodoState = Literal["ready", "stalled", "blocked", "done", "skipped"]
+TodoState = Literal["ready", "stalled", "blocked", "waiting", "done", "skipped"]
 
 MAX_FAILURES = 3
 MAX_TURNS = 10
@@ -112,15 +112,23 @@ class Todo(NewTodo):
     summary: str = ""
     checked: bool = False
     gate_id: str | None = None
+    # One of `after` that is still open. When that one closes, the next is looked for.
+    waits_on: str | None = None
     attempts: Attempts = Field(default_factory=Attempts)
 
     @property
     def state(self) -> TodoState:
         if self.status != "open":
             return self.status
-        if self.gate_id:
+        if self.gate_id or self.waits_on:
             return "blocked"
+        if self.wait_for or self.asleep:
+            return "waiting"
         return "stalled" if self.attempts.exhausted else "ready"
+
+    @property
+    def due_at(self) -> datetime | None:
+        return max(filter(None, [self.not_before, self.attempts.not_before]), default=None)
 
 
 class Gate(Model):
@@ -153,6 +161,7 @@ class Turn(Model):
     todo_id: str | None
     obligation_id: str | None
     managed: bool
+    pool: str | None
     frontier_version: int
     slot: int
     notes: list[str]
@@ -223,6 +232,9 @@ class Goal(Model):
     done_todos: int = 0
     owner_todos: int = 0
     agent_skips: int = 0
+    agent_dones: int = 0
+    # The digest of each plan as last imported.
+    plans: dict[str, str] = Field(default_factory=dict)
 
     frontier_version: int = 0
     covered_version: int | None = None
@@ -242,6 +254,13 @@ class Goal(Model):
     parked: dict[str, datetime] = Field(default_factory=dict)
     overloads: int = 0
 
+    served_at: datetime | None = None
+    announced: str | None = None
+    notices_waiting: int = 0
+    # The numbers of the events of the latest notices that were sent, and that were tried.
+    notices_sent: int = 0
+    notices_tried: int = 0
+
     slots: int = 0
     free_slots: list[int] = Field(default_factory=list)
 
@@ -252,6 +271,12 @@ class Goal(Model):
     @property
     def max_launches(self) -> int:
         return self.spec.max_launches or max(100, 3 * self.owner_todos)
+
+    @property
+    def competes_for(self) -> str | None:
+        """Its pool, while it may want a slot."""
+        is_over = self.covered_version == self.frontier_version or self.current_verdict
+        return None if self.stop_reason or is_over else self.spec.pool_name
 
     @property
     def next_slot(self) -> int:

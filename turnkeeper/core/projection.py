@@ -13,8 +13,12 @@ def apply(books: Books, event: ev.Event) -> None:
             turn = books.turn(event.effect_id)
             _apply_to_turn(books, turn, event)
             books.put(turn)
-        case ev.TodoAdded() | ev.TodoClosed() | ev.TodoReset():
-            books.put(_apply_to_todo(books, event))
+        case ev.TodoAdded():
+            _add_todo(books, event)
+        case ev.TodoChanged() | ev.TodoClosed() | ev.TodoReopened() | ev.TodoReset():
+            _apply_to_todo(books, event)
+        case ev.PoolSized():
+            books.size_pool(event.pool, event.quota)
         case ev.GateOpened() | ev.GateAnswered():
             books.put(_apply_to_gate(books, event))
         case ev.WaitEnded():
@@ -54,36 +58,74 @@ def _apply_to_goal(goal: Goal, event: ev.Event) -> None:
             goal.baseline = event.run
         case ev.VerdictRecorded():
             goal.verdict = event.verdict
+        case ev.PlanImported():
+            goal.plans[event.source] = event.digest
+        case ev.RestAnnounced():
+            goal.announced = event.action
+        case ev.NoticeQueued():
+            goal.notices_waiting += 1
+        case ev.NoticeTried():
+            goal.notices_tried = max(goal.notices_tried, event.seq)
+            if event.delivered:
+                goal.notices_sent = event.seq
+                goal.notices_waiting -= 1
         case ev.AgentParked():
             goal.parked[event.agent] = event.until
             goal.overloads += event.overloaded
 
 
-def _apply_to_todo(books: Books, event: ev.TodoAdded | ev.TodoClosed | ev.TodoReset) -> Todo:
+def _add_todo(books: Books, event: ev.TodoAdded) -> None:
     goal = books.goal
-    if isinstance(event, ev.TodoAdded):
-        goal.todos += 1
-        goal.open_todos += 1
-        goal.frontier_version += 1
-        if event.author == "owner":
-            goal.owner_todos += 1
-            goal.replan.not_before = None
-            goal.idle_replans = 0
-        return Todo(**dict(event.todo), todo_id=event.todo_id, number=goal.todos, author=event.author)
-    todo = books.todo(event.todo_id)
-    if isinstance(event, ev.TodoReset):
-        todo.attempts = Attempts(feedback=todo.attempts.feedback, progress=todo.attempts.progress)
-        return todo
-    todo.status, todo.summary, todo.checked = event.status, event.summary, event.checked
-    todo.attempts = Attempts(turns=todo.attempts.turns)
-    goal.open_todos -= 1
+    goal.todos += 1
     goal.frontier_version += 1
-    if event.status == "done":
+    if event.author == "owner":
+        goal.owner_todos += not event.done
+        goal.replan.not_before, goal.idle_replans = None, 0
+    todo = Todo(**dict(event.todo), todo_id=event.todo_id, number=goal.todos, author=event.author)
+    todo.position = todo.position or goal.todos
+    if event.done:
+        todo.status = "done"
         goal.done_todos += 1
-        goal.idle_replans = 0
-    elif event.author == "agent":
-        goal.agent_skips += 1
-    return todo
+    else:
+        goal.open_todos += 1
+    _look_for_blocker(books, todo)
+
+
+def _look_for_blocker(books: Books, todo: Todo) -> None:
+    """From the last, because that is usually the last to close, so a Todo with many is looked at once."""
+    blockers = (other for other in reversed(todo.after) if books.todo(other).status == "open")
+    todo.waits_on = next(blockers, None) if todo.status == "open" else None
+    books.put(todo)
+
+
+def _apply_to_todo(books: Books, event: ev.TodoChanged | ev.TodoClosed | ev.TodoReopened | ev.TodoReset) -> None:
+    goal, todo = books.goal, books.todo(event.todo_id)
+    match event:
+        case ev.TodoChanged():
+            for name, value in event.todo:
+                setattr(todo, name, value)
+        case ev.TodoReset():
+            todo.attempts = Attempts(feedback=todo.attempts.feedback, progress=todo.attempts.progress)
+        case ev.TodoReopened():
+            todo.status, todo.summary = "open", ""
+            goal.open_todos += 1
+            goal.frontier_version += 1
+            for dependant in [other for other in books.todos() if todo.todo_id in other.after]:
+                _look_for_blocker(books, dependant)
+        case ev.TodoClosed():
+            todo.status, todo.summary, todo.checked = event.status, event.summary, event.checked
+            todo.attempts = Attempts(turns=todo.attempts.turns)
+            goal.open_todos -= 1
+            goal.frontier_version += 1
+            if event.status == "done":
+                goal.done_todos += 1
+                goal.agent_dones += event.author == "agent"
+                goal.idle_replans = 0
+            elif event.author == "agent":
+                goal.agent_skips += 1
+            for dependant in books.waiting_on(todo.todo_id):
+                _look_for_blocker(books, dependant)
+    _look_for_blocker(books, todo)
 
 
 def _apply_to_gate(books: Books, event: ev.GateOpened | ev.GateAnswered) -> Gate:
@@ -121,6 +163,7 @@ def _reviewed(goal: Goal, gate: Gate, attempts: Attempts, approved: bool) -> Non
 def _admit(books: Books, event: ev.TurnAdmitted) -> None:
     goal = books.goal
     goal.turns += 1
+    goal.served_at = books.now
     _take_slot(goal, event.slot)
     turn = Turn(**dict(event), number=goal.turns, frontier_version=goal.frontier_version, notes=goal.notes)
     attempts = attempts_of(books, turn.todo_id)

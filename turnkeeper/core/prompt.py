@@ -1,5 +1,7 @@
 """A Turn in prose. Its size does not depend on how long the Goal has run."""
 
+from pathlib import PurePath
+
 from turnkeeper.core.books import Books, attempts_of
 from turnkeeper.core.models import Todo, TodoState, Turn
 from turnkeeper.core.text import ends, head, one_line
@@ -36,7 +38,7 @@ def feedback_for(books: Books, turn: Turn) -> str:
         return feedback
     if turn.todo_id is None and (stalled := books.todos("stalled", 1)):
         return f"{stalled[0].todo_id}: {stalled[0].attempts.feedback}"
-    if goal.baseline and not goal.baseline.passed and not goal.done_todos and goal.head == goal.place.start:
+    if goal.baseline and not goal.baseline.passed and not goal.agent_dones and goal.head == goal.place.start:
         return f"Before any work was done, {goal.baseline.verdict}.\n{goal.baseline.output}".strip()
     return ""
 
@@ -47,11 +49,17 @@ def prompt_for(books: Books, turn: Turn, notes: list[str]) -> str:
     if turn.todo_id:
         todo = books.todo(turn.todo_id)
         sections[f"Your Todo ({todo.todo_id})"] = f"{todo.title}\n\n{todo.detail}".strip()
+        if todo.origin:
+            where = f"It is under: {todo.origin.section}\n" * bool(todo.origin.section)
+            sections["The plan"] = (
+                f"{where}Leave the plan {PurePath(todo.origin.source).name} as it is; it is kept for you."
+            )
         sections["Progress so far"] = head(attempts.progress, 2000)
         sections["Checks that must pass"] = "\n".join(filter(None, [spec.check, todo.check]))
     else:
         sections["Todos that are not getting done"] = _listing(books, "stalled")
         sections["Open Todos"] = _listing(books, "ready")
+        sections["Todos that wait for others, or for the owner"] = _listing(books, "blocked")
         sections["Latest done"] = _listing(books, "done")
         sections["Skipped"] = _listing(books, "skipped")
         sections["Final check"] = spec.final_check or ""

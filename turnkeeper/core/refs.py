@@ -5,7 +5,7 @@ from typing import Literal
 
 # Each has its own task queue, so a process can settle Turns without ever launching an agent.
 Role = Literal["goal", "agents", "settlement"]
-# The agent id of the Turns that `run` starts.
+# The agent id of the Turns that `run` starts. With `--parallel`, the other lanes are `main-2` and so on.
 MANAGED_AGENT = "main"
 
 

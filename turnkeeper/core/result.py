@@ -1,16 +1,15 @@
 """What an agent says of its Turn. It is a claim: the checks judge it."""
 
 import json
-from datetime import datetime
 from decimal import Decimal
 from typing import Annotated, Literal
 
-from pydantic import AfterValidator, AwareDatetime, Field, model_validator
+from pydantic import AfterValidator, Field, model_validator
 
 from turnkeeper.core.errors import MalformedResult
 from turnkeeper.core.spec import DEFAULT_PRIORITY
 from turnkeeper.core.text import head
-from turnkeeper.core.values import MAX_COUNT, MAX_MONEY, Count, Model, Money, Priority, Text, parse
+from turnkeeper.core.values import MAX_COUNT, MAX_MONEY, Count, Model, Moment, Money, Priority, Text, parse
 
 MAX_RESULT_BYTES = 4 << 20
 MAX_PROPOSED_TODOS = 100
@@ -24,7 +23,7 @@ REPLAN_CLAIMS: tuple[Claim, ...] = ("replanned", "no_followup", "blocked", "wait
 Prose = Annotated[str, Field(max_length=MAX_RESULT_BYTES), AfterValidator(lambda text: head(text, 8000))]
 
 
-class _Lenient(Model):
+class Lenient(Model):
     """Unknown fields are ignored, and null means absent."""
 
     @model_validator(mode="before")
@@ -33,7 +32,7 @@ class _Lenient(Model):
         return {k: v for k, v in raw.items() if v is not None} if isinstance(raw, dict) else raw
 
 
-class Usage(_Lenient):
+class Usage(Lenient):
     input_tokens: Count = 0
     output_tokens: Count = 0
     cost_usd: Money | None = None
@@ -64,7 +63,7 @@ class Usage(_Lenient):
         )
 
 
-class ProposedTodo(_Lenient):
+class ProposedTodo(Lenient):
     """It has no check, because only the owner's commands run."""
 
     title: Text
@@ -77,19 +76,13 @@ class ProposedTodo(_Lenient):
         return {"title": raw} if isinstance(raw, str) else raw
 
 
-def _plausible(moment: datetime) -> datetime:
-    if not 1970 <= moment.year < 9000:
-        raise ValueError(f"the year {moment.year} is out of range")
-    return moment
-
-
-class TurnResult(_Lenient):
+class TurnResult(Lenient):
     outcome: Claim
     summary: Prose = ""
     todos: Annotated[list[ProposedTodo], Field(max_length=MAX_PROPOSED_TODOS)] = Field(default_factory=list)
     skip: Annotated[list[Text], Field(max_length=MAX_PROPOSED_TODOS)] = Field(default_factory=list)
     question: Prose | None = None
-    retry_at: Annotated[AwareDatetime, AfterValidator(_plausible)] | None = None
+    retry_at: Moment | None = None
     usage: Usage | None = None
 
     @property

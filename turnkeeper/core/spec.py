@@ -8,10 +8,23 @@ from typing import Annotated, Self
 from pydantic import AfterValidator, ConfigDict, Field, model_serializer, model_validator
 
 from turnkeeper.core.choice import AgentChoice, known_agent, parse_agent
-from turnkeeper.core.values import Count, Duration, Model, Money, Priority, Text, format_duration, parse_duration
+from turnkeeper.core.hours import checked_hours
+from turnkeeper.core.values import (
+    MAX_TEXT,
+    Count,
+    Duration,
+    Model,
+    Moment,
+    Money,
+    Priority,
+    Text,
+    format_duration,
+    parse_duration,
+)
 
 DEFAULT_PRIORITY = 2
 MAX_TODOS = 50_000
+MAX_PARALLEL = 64
 
 
 class Quota(Model):
@@ -55,6 +68,16 @@ class Price(Model):
         return f"{self.input:f}/{self.output:f}"
 
 
+def _checked_pool(pool: str) -> str:
+    name, sized, quota = (part.strip() for part in pool.partition("="))
+    if not re.fullmatch(r"[\w.-]{1,100}", name):
+        raise ValueError(f"{pool!r} is not a pool such as team, or team=50/24h")
+    try:
+        return f"{name}={Quota.model_validate(quota)}" if sized else name
+    except ValueError:
+        raise ValueError(f"{quota!r} is not a Quota such as 50/24h") from None
+
+
 class GoalSpec(Model):
     """The settings of a Goal. Each is an option of `run` and a key of `turnkeeper.toml`."""
 
@@ -76,6 +99,10 @@ class GoalSpec(Model):
     in_place: bool = False
     no_replan: bool = False
     quota: Quota = Field(default_factory=lambda: Quota(allowed=200, window=timedelta(hours=24)))
+    pool: Annotated[Text, AfterValidator(_checked_pool)] | None = None
+    parallel: Annotated[int, Field(ge=1, le=MAX_PARALLEL)] = 1
+    hours: Annotated[Text, AfterValidator(checked_hours)] | None = None
+    notify: Text | None = None
     max_launches: Annotated[Count, Field(gt=0)] | None = None
     max_tokens: Annotated[Count, Field(gt=0)] | None = None
     max_cost: Annotated[Money, Field(gt=0)] | None = None
@@ -91,6 +118,10 @@ class GoalSpec(Model):
     @property
     def final_check(self) -> str | None:
         return self.done_when or self.check
+
+    @property
+    def pool_name(self) -> str | None:
+        return self.pool and self.pool.partition("=")[0]
 
     @property
     def chosen_agent(self) -> AgentChoice | None:
@@ -118,6 +149,7 @@ class Options(GoalSpec):
 
     goal: str | None = None
     todo: Annotated[list[Text], Field(max_length=MAX_TODOS)] = Field(default_factory=list)
+    plan: Text | None = None
     detach: bool = False
     no_wait: bool = False
 
@@ -125,11 +157,28 @@ class Options(GoalSpec):
         return Options.model_validate({name: getattr(self, name) for name in self.model_fields_set - set(names)})
 
 
+class Origin(Model):
+    """Which item of which plan a Todo is."""
+
+    source: str
+    name: str
+    section: str
+    # How many earlier items have the same name.
+    occurrence: int
+
+
 class NewTodo(Model):
     title: Text
-    detail: Annotated[str, Field(max_length=100_000)] = ""
+    detail: Annotated[str, Field(max_length=MAX_TEXT)] = ""
     priority: Priority = DEFAULT_PRIORITY
+    # Its place among Todos of the same priority. By default, last.
+    position: float = 0
     check: Text | None = None
+    after: list[str] = Field(default_factory=list)
+    not_before: Moment | None = None
+    wait_for: Text | None = None
+    asleep: bool = False
+    origin: Origin | None = None
 
 
 class Remark(Model):

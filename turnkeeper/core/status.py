@@ -18,6 +18,14 @@ class TodoView(Model):
     status: TodoStatus
     priority: int
     check: str | None
+    after: list[str]
+    not_before: datetime | None
+    wait_for: str | None
+    asleep: bool
+    # Its id in the plan that it came from, if it has one there.
+    key: str | None
+    # Why an open Todo cannot run yet.
+    waiting: str | None
     turns: int
     summary: str
     # Done, but no check has passed on it yet.
@@ -26,7 +34,10 @@ class TodoView(Model):
     @classmethod
     def of(cls, todo: Todo, goal_passed: bool = False) -> "TodoView":
         unchecked = todo.status == "done" and not (todo.checked or goal_passed)
-        return cls(**dict(todo), turns=todo.attempts.turns, unchecked=unchecked)
+        key = todo.origin.name if todo.origin and todo.origin.name != todo.title else None
+        causes = [todo.gate_id, todo.waits_on, todo.wait_for and f"`{todo.wait_for}`", "wake" * todo.asleep]
+        waiting = next(filter(None, causes), None) if todo.status == "open" else None
+        return cls(**dict(todo), turns=todo.attempts.turns, unchecked=unchecked, key=key, waiting=waiting)
 
 
 class GateView(Model):
@@ -93,8 +104,8 @@ def status(books: Books, locate: Locate, todo_limit: int | None = None) -> Statu
     if todo_limit is None:
         todos = books.todos()
     else:
-        states: tuple[TodoState, ...] = ("done", "skipped", "stalled", "blocked", "ready")
-        todos = sorted((t for s in states for t in books.todos(s, todo_limit)), key=lambda todo: todo.number)
+        states: tuple[TodoState, ...] = ("done", "skipped", "stalled", "blocked", "waiting", "ready")
+        todos = sorted((t for s in states for t in books.todos(s, todo_limit)), key=lambda todo: todo.position)
     passed = is_terminal(books)
     return Status(
         **dict(decision),

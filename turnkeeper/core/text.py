@@ -24,5 +24,10 @@ def printable(text: str) -> str:
     return _CONTROL.sub(lambda found: ascii(found[0])[1:-1], text.replace("\r\n", "\n"))
 
 
+def storable(text: str) -> str:
+    """Without what JSON can hold but a database cannot."""
+    return text.replace("\0", "").encode(errors="replace").decode()
+
+
 def one_line(text: str, limit: int = 200) -> str:
     return head(printable(" ".join(text.split())), limit)

@@ -2,11 +2,20 @@
 
 import difflib
 import re
-from datetime import timedelta
+from datetime import datetime, timedelta
 from decimal import Decimal
 from typing import Annotated, TypeVar
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, PlainSerializer, ValidationError
+from pydantic import (
+    AfterValidator,
+    AwareDatetime,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    PlainSerializer,
+    ValidationError,
+)
 
 from turnkeeper.core.errors import BadInput
 from turnkeeper.core.text import head
@@ -61,10 +70,18 @@ def _filled(text: str) -> str:
     return text.strip()
 
 
+def _plausible(moment: datetime) -> datetime:
+    if not 1970 <= moment.year < 9000:
+        raise ValueError(f"the year {moment.year} is out of range")
+    return moment
+
+
+MAX_TEXT = 100_000
 MAX_COUNT, MAX_MONEY = 10**15, Decimal(10**9)
 
 Duration = Annotated[timedelta, BeforeValidator(parse_duration), PlainSerializer(format_duration)]
-Text = Annotated[str, Field(max_length=100_000), AfterValidator(_filled)]
+Moment = Annotated[AwareDatetime, AfterValidator(_plausible)]
+Text = Annotated[str, Field(max_length=MAX_TEXT), AfterValidator(_filled)]
 Money = Annotated[Decimal, Field(ge=0, le=MAX_MONEY), PlainSerializer(float, when_used="json")]
 Count = Annotated[int, Field(ge=0, le=MAX_COUNT)]
 Priority = Annotated[int, Field(ge=-(10**6), le=10**6)]

@@ -47,6 +47,7 @@ class _Recount:
         self.turns: dict[str, _Turn] = {}
         self.holders: dict[str, str] = {}
         self.todos: dict[str, str] = {}
+        self.needs: dict[str, list[str]] = {}
         self.open_todos = self.seq = self.launches = self.tokens = self.allowed = 0
         self.window = 0.0
         self.stopped = False
@@ -63,8 +64,8 @@ class _Recount:
             self.window = sum(float(n) * _SECONDS[unit] for n, unit in re.findall(r"([\d.]+)(\w)", window))
         elif kind in ("GoalStopped", "GoalResumed"):
             self.stopped = kind == "GoalStopped"
-        elif kind in ("TodoAdded", "TodoClosed"):
-            yield from self._todo(body["todo_id"], body.get("status", "open"))
+        elif kind.startswith("Todo"):
+            yield from self._todo(kind, body["todo_id"], body)
         elif kind == "TurnAdmitted":
             yield from self._admission(at, body)
         elif "effect_id" in body:
@@ -72,13 +73,24 @@ class _Recount:
             wrong = self._turn_event(turn, at, kind, body) if turn else ["it was never admitted"]
             yield from (f"{body['effect_id']}: {problem}" for problem in wrong)
 
-    def _todo(self, todo_id: str, status: str) -> Iterator[str]:
-        if self.todos.get(todo_id) != (None if status == "open" else "open"):
+    def _todo(self, kind: str, todo_id: str, body: _Body) -> Iterator[str]:
+        if "todo" in body:
+            self.needs[todo_id] = body["todo"]["after"]
+        added = "done" if body.get("done") else "open"
+        moves = {
+            "TodoAdded": (None, added),
+            "TodoClosed": ("open", body.get("status")),
+            "TodoReopened": ("skipped", "open"),
+        }
+        if kind not in moves:
+            return
+        before, status = moves[kind]
+        if self.todos.get(todo_id) != before:
             yield f"{todo_id} became {status} from {self.todos.get(todo_id)}"
-        if status == "done" and todo_id not in self.finished:
+        if status == "done" and body["author"] != "owner" and todo_id not in self.finished:
             yield f"{todo_id} is done, but no Turn wrote that back"
-        self.todos[todo_id] = status
-        self.open_todos += 1 if status == "open" else -1
+        self.todos[todo_id] = str(status)
+        self.open_todos += (status == "open") - (before == "open")
 
     def _admission(self, at: float, body: _Body) -> Iterator[str]:
         effect_id, binding = body["effect_id"], body["todo_id"] or body["obligation_id"]
@@ -90,6 +102,7 @@ class _Recount:
             "while the Goal was stopped": self.stopped,
             f"while another Turn held {binding}": binding in self.holders,
             "for a Todo that was not open": body["todo_id"] and self.todos.get(binding) != "open",
+            "before its dependencies": any(self.todos.get(need) == "open" for need in self.needs.get(binding, [])),
             "past the Quota": spent + len(self.holders) >= self.allowed,
         }
         yield from (f"{effect_id}: admitted {fault}" for fault, found in faults.items() if found)

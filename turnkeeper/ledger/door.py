@@ -11,8 +11,9 @@ import sqlalchemy as sa
 from turnkeeper.core.admission import expire_leases
 from turnkeeper.core.books import Books
 from turnkeeper.core.errors import LedgerFault, UnknownGoal
-from turnkeeper.core.events import KINDS, Entry, GoalCreated
+from turnkeeper.core.events import KINDS, Entry, Event, GoalCreated
 from turnkeeper.core.models import Goal
+from turnkeeper.core.notices import queue_notices
 from turnkeeper.ledger import database
 from turnkeeper.ledger.books import SqlBooks, moment
 from turnkeeper.ledger.tables import events, goals
@@ -60,11 +61,12 @@ class Ledger:
         query = sa.select(goals.c.goal_id, goals.c.seq).order_by(goals.c.goal_id)
         return await self.query(lambda connection: {row[0]: row[1] for row in connection.execute(query)}, {})
 
-    async def entries(self, goal_id: str, after: int = 0) -> list[Entry]:
+    async def entries(self, goal_id: str, after: int = 0, kind: type[Event] | None = None) -> list[Entry]:
         """The next events of a Goal, up to a thousand."""
         values = {"goal": goal_id, "after": after}
-        rows: list[Any] = await self.query(lambda connection: list(connection.execute(_ENTRIES, values)), [])
-        return [Entry(seq, moment(at), KINDS[kind].model_validate_json(body)) for seq, at, kind, body in rows]
+        query = _ENTRIES.where(events.c.kind == kind.__name__) if kind else _ENTRIES
+        rows: list[Any] = await self.query(lambda connection: list(connection.execute(query, values)), [])
+        return [Entry(seq, moment(at), KINDS[name].model_validate_json(body)) for seq, at, name, body in rows]
 
     async def query(self, reader: Callable[[sa.Connection], T], if_absent: T) -> T:
         return if_absent if self._is_absent() else await self._transact(reader, write=False)
@@ -89,6 +91,7 @@ class Ledger:
             expire_leases(books)
             answer = rule(books)
             if write:
+                queue_notices(books, books.recorded)
                 books.flush()
             return answer
 

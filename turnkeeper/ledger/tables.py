@@ -23,6 +23,8 @@ goals = sa.Table(
     metadata,
     sa.Column("goal_id", sa.Text, primary_key=True),
     sa.Column("seq", sa.BigInteger, nullable=False),
+    sa.Column("competes_for", sa.Text),
+    sa.Column("served_at", sa.Double, nullable=False),
     _body(),
 )
 
@@ -45,14 +47,16 @@ todos = sa.Table(
     metadata,
     _goal_key(),
     sa.Column("todo_id", sa.Text, primary_key=True),
-    sa.Column("number", sa.Integer, nullable=False),
+    sa.Column("position", sa.Double, nullable=False),
+    sa.Column("waits_on", sa.Text),
     sa.Column("state", sa.Text, nullable=False),
-    # The priority while it is open. Closed Todos all have 0, so one index lists them by number.
+    # The priority while it is open. Closed Todos all have 0, so one index lists them in order.
     sa.Column("rank", sa.Integer, nullable=False),
     sa.Column("not_before", sa.Double, nullable=False),
     sa.Column("title", sa.Text, nullable=False),
     _body(),
-    sa.Index("todos_in_order", "goal_id", "state", "rank", "number"),
+    sa.Index("todos_in_order", "goal_id", "state", "rank", "position"),
+    sa.Index("todos_by_blocker", "goal_id", "waits_on"),
 )
 
 turns = sa.Table(
@@ -66,11 +70,15 @@ turns = sa.Table(
     # The Todo or obligation, until the Turn ends.
     sa.Column("holds", sa.Text),
     sa.Column("charged_at", sa.Double),
+    sa.Column("pool", sa.Text),
+    sa.Column("lease_until", sa.Double),
     _body(),
     sa.UniqueConstraint("goal_id", "agent_id", "turn_id", name="one_turn_for_each_id"),
     sa.UniqueConstraint("goal_id", "number", name="turns_in_order"),
     sa.UniqueConstraint("goal_id", "holds", name="one_holder"),
     sa.Index("debits_by_time", "goal_id", "charged_at"),
+    sa.Index("debits_by_pool", "pool", "charged_at"),
+    sa.Index("holders_by_pool", "pool", "holds"),
 )
 
 gates = sa.Table(
@@ -81,4 +89,8 @@ gates = sa.Table(
     sa.Column("is_open", sa.Boolean, nullable=False),
     _body(),
     sa.Index("open_gates", "goal_id", "is_open"),
+)
+
+pools = sa.Table(
+    "pools", metadata, sa.Column("name", sa.Text, primary_key=True), sa.Column("quota", sa.Text, nullable=False)
 )

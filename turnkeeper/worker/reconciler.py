@@ -6,7 +6,7 @@ import time
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from dataclasses import replace
-from typing import Any, TypeVar
+from typing import Any, TypeVar, get_args
 
 import psutil
 from temporalio.api.enums.v1 import PendingActivityState
@@ -15,11 +15,11 @@ from temporalio.common import WorkflowIDConflictPolicy
 from temporalio.exceptions import ApplicationError
 from temporalio.service import RPCError
 
-from turnkeeper.core import events as ev
-from turnkeeper.core.books import ref_of
+from turnkeeper.activities.errands import Errands, poll_once
+from turnkeeper.core.books import Books, ref_of
 from turnkeeper.core.envelope import Decision
 from turnkeeper.core.models import Goal, Turn
-from turnkeeper.core.refs import MANAGED_AGENT, GoalRef, TurnOrder, TurnRef
+from turnkeeper.core.refs import MANAGED_AGENT, GoalRef, Role, TurnOrder, TurnRef
 from turnkeeper.worker.runtime import Runtime
 from turnkeeper.worker.seat import Seat
 from turnkeeper.workflows.goal import GoalWorkflow
@@ -151,36 +151,19 @@ async def finish_turn(runtime: Runtime, goal: Goal, ref: TurnRef, *, launch: boo
     return await _despite_restarts(runtime, attempt)
 
 
-class _Waker:
-    """Tells the Goal's workflow of every change that its own Turns did not make."""
-
-    def __init__(self, runtime: Runtime, goal_id: str, seq: int) -> None:
-        self._ledger, self._goal_id, self._seq = runtime.site.ledger, goal_id, seq
-        self._own: set[str] = set()
-
-    def _is_news(self, event: ev.Event) -> bool:
-        if isinstance(event, ev.TurnAdmitted) and event.managed and event.agent_id == MANAGED_AGENT:
-            self._own.add(event.effect_id)
-        if isinstance(event, ev.TurnEvent):
-            news = event.effect_id not in self._own
-            if isinstance(event, ev.QuotaSpent | ev.TurnClosed):
-                self._own.discard(event.effect_id)
-            return news and not isinstance(event, ev.UsageRecorded | ev.LeaseRenewed)
-        return not (isinstance(event, ev.TodoAdded | ev.TodoClosed) and event.author == "agent")
-
-    async def has_news(self) -> bool:
-        entries = await self._ledger.entries(self._goal_id, self._seq)
-        self._seq = entries[-1].seq if entries else self._seq
-        return sum(self._is_news(entry.event) for entry in entries) > 0
-
-
 async def drive(runtime: Runtime, goal: Goal, seat: Seat, *, wait: bool, drain: asyncio.Event) -> None:
     """Host the Goal's workflow until the Goal comes to rest."""
     ledger, ref, patience = runtime.site.ledger, goal_ref(goal), _Patience()
     host = runtime.host(ref)
     host.activities.wait, host.activities.drain = wait, drain
-    waker = _Waker(runtime, goal.goal_id, (await ledger.positions())[goal.goal_id])
-    told_to_drain = False
+    errands, told = Errands(runtime.site, goal.goal_id), None
+
+    def look(books: Books) -> tuple[list[Turn], object]:
+        """What the workflow would do if it looked now. Nothing, while its own Turns are all that there is."""
+        unfinished, version = books.unfinished(), (books.goal.turns, books.goal.frontier_version)
+        own = [ref_of(goal, turn) for turn in unfinished if turn.managed and turn.agent_id.startswith(MANAGED_AGENT)]
+        agenda = host.activities.agenda(books, own)
+        return unfinished, (agenda.start, agenda.last, version) if agenda.start or agenda.judge or agenda.last else None
 
     async def wake() -> Handle:
         return await runtime.client.start_workflow(
@@ -193,30 +176,34 @@ async def drive(runtime: Runtime, goal: Goal, seat: Seat, *, wait: bool, drain: 
         )
 
     async def give_up() -> bool:
-        nonlocal told_to_drain
+        nonlocal told
         seat.show_life()
-        for role in ("settlement", "agents", "goal"):
+        for role in get_args(Role):
             host.serve(role)
-        if await waker.has_news() or drain.is_set() != told_to_drain:
-            told_to_drain = drain.is_set()
+        await errands.tend()
+        unfinished, news = await ledger.read(goal.goal_id, look)
+        if news and news != told:
             with suppress(RPCError):  # It has just ended, and `attempt` will look at the ledger.
                 await runtime.client.get_workflow_handle(ref.workflow_id).signal(GoalWorkflow.wake)
-        if wait and not drain.is_set():
-            return False
-        return patience.is_out(await ledger.read(goal.goal_id, lambda books: books.unfinished()))
+        told = news
+        return (not wait or drain.is_set()) and patience.is_out(unfinished)
 
     async def attempt() -> bool:
         for turn in await ledger.read(goal.goal_id, lambda books: books.turns(limit=1) + books.unfinished()):
             await _unstick(runtime, TurnOrder(ref, ref_of(goal, turn)), turn)
         handle = await wake()
-        await give_up()
+        for role in get_args(Role):
+            host.serve(role)
         if not await _follow(runtime, handle, give_up):
             return True
         return (await ledger.read(goal.goal_id, host.activities.agenda, [])).last
 
     at_once = True
     try:
+        if not wait:
+            await poll_once(runtime.site, goal.goal_id)
         await _despite_restarts(runtime, attempt)
         at_once = False
     finally:
         await runtime.release(ref, at_once=at_once)
+        await errands.close(at_once=at_once)

@@ -1,8 +1,10 @@
 """`run` for one Goal, and `worker` for all of them."""
 
 import asyncio
+import time
 from contextlib import suppress
 
+from turnkeeper.activities.errands import send_notices
 from turnkeeper.core.agenda import agenda, loose_turns
 from turnkeeper.core.books import Books
 from turnkeeper.core.errors import Refusal
@@ -12,6 +14,8 @@ from turnkeeper.logs import log
 from turnkeeper.worker.reconciler import POLL_SECONDS, drive, finish_turn, goal_ref
 from turnkeeper.worker.runtime import Runtime
 from turnkeeper.worker.seat import Seat
+
+_LOOK_AGAIN_SECONDS = 60
 
 
 async def run_goal(runtime: Runtime, goal: Goal, *, wait: bool, drain: asyncio.Event) -> None:
@@ -29,8 +33,8 @@ async def run_goal(runtime: Runtime, goal: Goal, *, wait: bool, drain: asyncio.E
 
 def _needs(books: Books) -> tuple[Goal, bool, list[TurnRef]]:
     goal = books.goal
-    driven = goal.started and not agenda(books, [], wait=True, draining=False).last
-    return goal, driven, [] if goal.stop_reason else loose_turns(books)
+    loose = [] if goal.stop_reason else loose_turns(books)
+    return goal, goal.started and not agenda(books, [], wait=True, draining=False).last, loose
 
 
 async def _attend(runtime: Runtime, goal_id: str, drain: asyncio.Event) -> None:
@@ -41,20 +45,22 @@ async def _attend(runtime: Runtime, goal_id: str, drain: asyncio.Event) -> None:
         elif loose:
             await asyncio.gather(*(finish_turn(runtime, goal, ref, launch=True) for ref in loose))
             await runtime.release(goal_ref(goal), at_once=False)
+        await send_notices(runtime.site, goal_id)
     except Refusal as refusal:
         log.error("cannot serve this Goal", goal=goal_id, reason=str(refusal))
 
 
 async def serve_all(runtime: Runtime, drain: asyncio.Event) -> None:
     """Carry on every Goal that has been started, and finish every loose Turn, until told to drain."""
-    seen: dict[str, int] = {}
+    seen: dict[str, tuple[int, float]] = {}
     attending: dict[str, asyncio.Task[None]] = {}
     async with asyncio.TaskGroup() as tasks:
         while not drain.is_set():
             await runtime.keep_server_up()
             for goal_id, seq in (await runtime.site.ledger.positions()).items():
-                if seen.get(goal_id) != seq and (goal_id not in attending or attending[goal_id].done()):
-                    seen[goal_id] = seq
+                mark = seq, time.monotonic() // _LOOK_AGAIN_SECONDS  # So that unsent notices are tried again.
+                if seen.get(goal_id) != mark and (goal_id not in attending or attending[goal_id].done()):
+                    seen[goal_id] = mark
                     attending[goal_id] = tasks.create_task(_attend(runtime, goal_id, drain))
             with suppress(TimeoutError):
                 await asyncio.wait_for(drain.wait(), POLL_SECONDS)

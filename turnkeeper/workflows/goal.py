@@ -26,7 +26,7 @@ class GoalWorkflow:
 
     @workflow.run
     async def run(self, goal: GoalRef) -> str:
-        while workflow.info().get_current_history_length() < MAX_HISTORY_EVENTS:
+        while not self._history_is_full():
             self._woken = False
             agenda = await self._survey(goal)
             for turn in agenda.start:
@@ -41,6 +41,10 @@ class GoalWorkflow:
                 await workflow.wait_condition(lambda: self._woken, timeout=agenda.sleep_seconds)
         await workflow.wait_condition(lambda: not self._running)
         workflow.continue_as_new(goal)
+
+    def _history_is_full(self) -> bool:
+        """Starting anew means waiting for every lane, so that is put off while any is busy."""
+        return workflow.info().get_current_history_length() >= MAX_HISTORY_EVENTS * (8 if self._running else 1)
 
     async def _turn(self, order: TurnOrder) -> None:
         try:

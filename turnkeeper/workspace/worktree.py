@@ -7,6 +7,8 @@ import asyncio
 import os
 import re
 import shutil
+from collections.abc import Callable
+from dataclasses import dataclass
 from pathlib import Path
 
 from turnkeeper.core.errors import BadInput
@@ -26,6 +28,14 @@ class CannotLand(BadInput):
 
 class MergeConflict(Exception):
     pass
+
+
+@dataclass(frozen=True)
+class Tick:
+    path: str
+    edit: Callable[[bytes], bytes]
+    # A tick is no work, so by itself it makes a commit only for a Todo that needs no change.
+    even_alone: bool
 
 
 def _make_writable(root: Path) -> None:
@@ -112,16 +122,26 @@ class Worktree:
             await module("clean", "-ffdq")
             await self._checkout_submodules(module, owners / path)
 
-    async def apply(self, draft: Draft) -> None:
-        """Put a draft's changes on top of what is checked out."""
+    async def apply(self, draft: Draft, plans: list[str]) -> None:
+        """Put a draft's changes on top of what is checked out, apart from those to plans."""
         try:
             await self.git("cherry-pick", "--no-commit", draft.commit)
         except GitFailed:
-            if paths := await self.git.paths("diff", "--name-only", "--diff-filter=U", "-z"):
-                raise MergeConflict(", ".join(paths[:20])) from None
-            raise
+            if not (paths := await self.git.paths("diff", "--name-only", "--diff-filter=U", "-z")):
+                raise
+            if others := [path for path in paths if path not in plans]:
+                raise MergeConflict(", ".join(others[:20])) from None
+        await self._put_back("HEAD", plans)
 
-    async def snapshot(self, base: str, message: str) -> Draft | None:
+    async def _put_back(self, commit: str, paths: list[str]) -> list[str]:
+        """Restore those of the paths that the commit has, and say which they are."""
+        literal = [f":(literal){path}" for path in paths]
+        tracked = await self.git.paths("ls-tree", "-z", "--name-only", commit, "--", *literal) if paths else []
+        if tracked:
+            await self.git("checkout", commit, "--", *(f":(literal){path}" for path in tracked))
+        return tracked
+
+    async def snapshot(self, base: str, message: str, plans: list[str], tick: Tick | None = None) -> Draft | None:
         """The files as one commit on `base`, whatever the agent has committed. None if nothing differs."""
         git = self.git
         self._mend()
@@ -130,9 +150,16 @@ class Worktree:
             await self._add_forced()
         except GitFailed as failure:
             raise CannotLand(f"The workspace cannot be committed: {failure}") from None
+        tracked = await self._put_back(base, plans)
         tree = await git("write-tree")
         changes = await git.paths("diff-tree", "-r", "-z", "--no-renames", base, tree)
-        if not changes:
+        if tick and tick.path in tracked and (changes or tick.even_alone) and not (self.path / tick.path).is_symlink():
+            (plan := self.path / tick.path).write_bytes(await asyncio.to_thread(tick.edit, plan.read_bytes()))
+            await git("add", "--force", "--", f":(literal){tick.path}")
+            unticked, tree = tree, await git("write-tree")
+            if tree == unticked and not changes:
+                return None
+        elif not changes:
             return None
         for modes, path in zip(changes[::2], changes[1::2], strict=True):
             if modes.split()[1] == _GITLINK:

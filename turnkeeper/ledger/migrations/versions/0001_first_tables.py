@@ -1,4 +1,4 @@
-"""The events, and the tables of Goals, Todos, Turns and Gates."""
+"""The events, and the tables of Goals, Todos, Turns, Gates and pools."""
 
 import sqlalchemy as sa
 from alembic import op
@@ -18,6 +18,8 @@ def upgrade() -> None:
         "goals",
         sa.Column("goal_id", sa.Text, primary_key=True),
         sa.Column("seq", sa.BigInteger, nullable=False),
+        sa.Column("competes_for", sa.Text),
+        sa.Column("served_at", sa.Double, nullable=False),
         sa.Column("body", sa.Text, nullable=False),
     )
     _create(
@@ -32,12 +34,14 @@ def upgrade() -> None:
     _create(
         "todos",
         sa.Column("todo_id", sa.Text, primary_key=True),
-        sa.Column("number", sa.Integer, nullable=False),
+        sa.Column("position", sa.Double, nullable=False),
+        sa.Column("waits_on", sa.Text),
         sa.Column("state", sa.Text, nullable=False),
         sa.Column("rank", sa.Integer, nullable=False),
         sa.Column("not_before", sa.Double, nullable=False),
         sa.Column("title", sa.Text, nullable=False),
-        sa.Index("todos_in_order", "goal_id", "state", "rank", "number"),
+        sa.Index("todos_in_order", "goal_id", "state", "rank", "position"),
+        sa.Index("todos_by_blocker", "goal_id", "waits_on"),
     )
     _create(
         "turns",
@@ -47,10 +51,14 @@ def upgrade() -> None:
         sa.Column("turn_id", sa.Text, nullable=False),
         sa.Column("holds", sa.Text),
         sa.Column("charged_at", sa.Double),
+        sa.Column("pool", sa.Text),
+        sa.Column("lease_until", sa.Double),
         sa.UniqueConstraint("goal_id", "agent_id", "turn_id", name="one_turn_for_each_id"),
         sa.UniqueConstraint("goal_id", "number", name="turns_in_order"),
         sa.UniqueConstraint("goal_id", "holds", name="one_holder"),
         sa.Index("debits_by_time", "goal_id", "charged_at"),
+        sa.Index("debits_by_pool", "pool", "charged_at"),
+        sa.Index("holders_by_pool", "pool", "holds"),
     )
     _create(
         "gates",
@@ -58,3 +66,4 @@ def upgrade() -> None:
         sa.Column("is_open", sa.Boolean, nullable=False),
         sa.Index("open_gates", "goal_id", "is_open"),
     )
+    op.create_table("pools", sa.Column("name", sa.Text, primary_key=True), sa.Column("quota", sa.Text, nullable=False))

@@ -1,0 +1,150 @@
+"""The owner's commands that belong to no Turn: polling what a Todo waits for, and sending notifications."""
+
+import asyncio
+import json
+import math
+import re
+import tempfile
+import time
+from dataclasses import replace
+from datetime import timedelta
+
+from turnkeeper.activities.site import Site
+from turnkeeper.core import notices, steering
+from turnkeeper.core.books import Books
+from turnkeeper.core.errors import BadInput, Superseded
+from turnkeeper.core.events import NoticeQueued
+from turnkeeper.core.models import Goal, Todo
+from turnkeeper.workspace import functions
+from turnkeeper.workspace.environment import environment
+from turnkeeper.workspace.locks import locked
+from turnkeeper.workspace.output import Log
+from turnkeeper.workspace.processes import Shell
+
+_POLL_TIMEOUT = timedelta(minutes=5)
+_NOTICE_TIMEOUT = timedelta(seconds=10)
+_LONGEST_GAP_SECONDS = 60
+_AT_ONCE = 4
+
+
+def _shell(site: Site, goal: Goal, name: str, timeout: timedelta) -> Shell:
+    folder = site.settings.private("goals") / site.settings.goal_folder(goal).name
+    folder.mkdir(exist_ok=True)
+    env = environment(None, goal.place.folder, folder / "no-overlay")
+    return Shell(goal.place.folder, env, folder / f"{name}.running", timeout)
+
+
+async def _succeeds(shell: Shell, command: str, stdin: int | None = None) -> bool:
+    with Log(shell.lock.with_suffix(".log")) as log:
+        try:
+            return await shell.run(command, log.write, stdin=stdin) == 0
+        except Superseded:
+            return False
+
+
+def apprise_target(target: str) -> object | None:
+    """An Apprise object for a URL, or None for a command."""
+    if not re.match(r"[a-zA-Z][\w+.-]*://", target):
+        return None
+    try:
+        import apprise
+    except ImportError:
+        raise BadInput("--notify with a URL needs Apprise. Install it with: pip install apprise") from None
+    if not (services := apprise.Apprise()).add(target):
+        # The address is not repeated, because it holds a token.
+        raise BadInput("--notify has a URL that Apprise does not understand.")
+    return services
+
+
+async def _send(site: Site, goal: Goal, seq: int, notice: NoticeQueued) -> bool:
+    assert goal.spec.notify
+    shell = _shell(site, goal, "notify", _NOTICE_TIMEOUT)
+    message = {"id": f"{goal.goal_id}:{seq}", "goal_id": goal.goal_id, "event": notice.kind, "message": notice.text}
+    if services := apprise_target(goal.spec.notify):
+        title = f"Turnkeeper: {goal.goal_id} {'needs you' if notice.kind == 'gate' else notice.kind}"
+        notify = services.notify  # type: ignore[attr-defined]
+        return bool(
+            (await functions.call(lambda text: notify(text, title, body_format="text"), notice.text, shell)).value
+        )
+    env = {f"TURNKEEPER_{name.upper()}": value for name, value in message.items() if name != "id"}
+    with tempfile.TemporaryFile() as stdin:
+        stdin.write(json.dumps(message).encode() + b"\n")
+        stdin.seek(0)
+        return await _succeeds(replace(shell, env=shell.env | env), goal.spec.notify, stdin.fileno())
+
+
+async def send_notices(site: Site, goal_id: str, *, only_if_new: bool = False) -> bool:
+    """Send what is queued, in order, and say whether all has gone. A crash after a send repeats that one."""
+    goal = await site.ledger.goal(goal_id)
+    if not goal.notices_waiting or not goal.spec.notify:
+        return True
+    async with locked(site.settings.goal_folder(goal) / "notify.lock", _NOTICE_TIMEOUT.total_seconds()) as ours:
+        goal = await site.ledger.goal(goal_id)
+        queued = await site.ledger.entries(goal_id, goal.notices_sent, NoticeQueued)
+        if ours is None or (only_if_new and queued and queued[-1].seq <= goal.notices_tried):
+            return False
+        for entry in queued:
+            assert isinstance(entry.event, NoticeQueued)
+            delivered = await _send(site, goal, entry.seq, entry.event)
+            await site.ledger.change(
+                goal_id, notices.note_delivery, (entry if delivered else queued[-1]).seq, delivered
+            )
+            if not delivered:
+                return False
+    return True
+
+
+def _awaited(books: Books) -> tuple[Goal, list[Todo]]:
+    return books.goal, [] if books.goal.stop_reason else [todo for todo in books.todos("waiting") if todo.wait_for]
+
+
+async def _poll(site: Site, goal: Goal, todo: Todo) -> None:
+    assert todo.wait_for
+    if await _succeeds(_shell(site, goal, f"wait-{todo.todo_id}", _POLL_TIMEOUT), todo.wait_for):
+        await site.ledger.change(goal.goal_id, steering.wait_is_over, todo.todo_id, todo.wait_for)
+
+
+async def poll_once(site: Site, goal_id: str) -> None:
+    goal, todos = await site.ledger.read(goal_id, _awaited)
+    for start in range(0, len(todos), _AT_ONCE):
+        await asyncio.gather(*(_poll(site, goal, todo) for todo in todos[start : start + _AT_ONCE]))
+
+
+class Errands:
+    """Runs both in the background, each less and less often, so that neither holds up a Turn."""
+
+    def __init__(self, site: Site, goal_id: str) -> None:
+        self._site, self._goal_id = site, goal_id
+        self._running: dict[str, asyncio.Task[object]] = {}
+        # For each errand: when it is next due, and the gap after that.
+        self._due: dict[str, tuple[float, float]] = {}
+        self._looked_at = -math.inf
+
+    def _take(self, name: str) -> bool:
+        due, gap = self._due.get(name, (0, 1))
+        if name in self._running or time.monotonic() < due:
+            return False
+        self._due[name] = time.monotonic() + gap, min(gap * 1.5, _LONGEST_GAP_SECONDS)
+        return True
+
+    async def tend(self) -> None:
+        if time.monotonic() < self._looked_at + 0.5:
+            return
+        self._looked_at = time.monotonic()
+        for name in [name for name, task in self._running.items() if task.done()]:
+            if self._running.pop(name).result():
+                del self._due[name]
+        goal, todos = await self._site.ledger.read(self._goal_id, _awaited)
+        if goal.notices_waiting and self._take("notices"):
+            self._running["notices"] = asyncio.create_task(send_notices(self._site, self._goal_id))
+        for todo in sorted(todos, key=lambda todo: self._due.get(todo.todo_id, (0, 0))):
+            if len(self._running) < _AT_ONCE and self._take(todo.todo_id):
+                self._running[todo.todo_id] = asyncio.create_task(_poll(self._site, goal, todo))
+
+    async def close(self, *, at_once: bool) -> None:
+        sending = None if at_once else self._running.pop("notices", None)
+        for task in self._running.values():
+            task.cancel()
+        await asyncio.gather(*self._running.values(), return_exceptions=True)
+        if not at_once and (sending is None or await sending):
+            await send_notices(self._site, self._goal_id)

@@ -1,0 +1,122 @@
+"""A Goal's settings: what wins over what, and what giving them again changes."""
+
+from collections import Counter
+from pathlib import PurePath
+
+from turnkeeper.core import events as ev
+from turnkeeper.core.books import Books
+from turnkeeper.core.closing import ask_if_stalled
+from turnkeeper.core.decision import getting_nowhere
+from turnkeeper.core.errors import BadInput
+from turnkeeper.core.models import Goal
+from turnkeeper.core.plan import Plan, import_plan
+from turnkeeper.core.spec import GoalSpec, NewTodo, Options, Quota
+from turnkeeper.core.steering import add_todo, lift_stall
+
+_LISTS = ("todo", "plan")
+
+
+def fingerprint(filed: Options) -> dict[str, str]:
+    """The file's settings as text. Its Todos are only noted, because the Goal itself holds them."""
+    names = filed.model_fields_set & {*GoalSpec.model_fields, *_LISTS}
+    return {name: "" if name in _LISTS else str(getattr(filed, name)) for name in names}
+
+
+def own_part(filed: Options, given: Options, goal: Goal | None) -> Options:
+    """The file's objective, Todos and id describe one Goal. To any other, only its settings apply."""
+    named = [name for name in ("objective", "goal") if name in filed.model_fields_set & given.model_fields_set]
+    if goal:
+        is_own = bool({"objective", *_LISTS} & goal.filed.keys())
+    else:
+        is_own = all(getattr(filed, name) == getattr(given, name) for name in named)
+    return (
+        filed.without(*_LISTS * bool(given.todo or given.plan))
+        if is_own
+        else filed.without("objective", "goal", *_LISTS)
+    )
+
+
+def settings_for(goal: Goal | None, given: Options, filed: Options) -> GoalSpec:
+    """Options outrank `turnkeeper.toml`, and an edit to that file outranks what is stored."""
+    unchanged = [name for name, text in fingerprint(filed).items() if goal and goal.filed.get(name) == text]
+    spec = (goal.spec if goal else GoalSpec()).updated(filed.without(*unchanged)).updated(given)
+    if spec.final_check is None:
+        raise BadInput("A Goal needs a command that judges its work: give --check or --done-when.")
+    kinds = {agent.kind for agent in spec.all_agents}
+    if spec.max_cost and not spec.price and "codex" in kinds:
+        raise BadInput("codex reports no cost, so --max-cost needs --price IN/OUT, in dollars for a million tokens.")
+    if (spec.max_cost or spec.max_tokens) and "loopx" in kinds:
+        raise BadInput("A LoopX adapter reports no usage, so --max-cost and --max-tokens cannot hold.")
+    if goal and spec.in_place != goal.spec.in_place:
+        raise BadInput(f"Goal {goal.goal_id} cannot switch --in-place on or off. Start another with --goal ID.")
+    return spec
+
+
+def _means(spec: GoalSpec) -> object:
+    """What a stall is evidence about. With any of it changed, the Goal deserves another try."""
+    return spec.objective, spec.all_agents, spec.check, spec.done_when, spec.setup
+
+
+def configure(books: Books, given: Options, filed: Options, titles: list[str], plan: Plan | None = None) -> list[str]:
+    """Apply what was given, and say what that changed. Giving the same again changes nothing."""
+    goal = books.goal
+    old, spec = goal.spec, settings_for(goal, given, filed)
+    was_stalled = getting_nowhere(books)
+    if spec.model_dump() != old.model_dump() or fingerprint(filed) != goal.filed:
+        books.record(ev.GoalConfigured(spec=spec, filed=fingerprint(filed)))
+        if goal.open_todos and was_stalled and _means(spec) != _means(old):
+            lift_stall(books)
+        for todo in books.todos("stalled"):
+            ask_if_stalled(books, todo.todo_id)
+    _join_pool(books, old, given)
+    before, after = old.model_dump(mode="json"), spec.model_dump(mode="json")
+    changes = [
+        f"Changed {name.replace('_', '-')}"
+        + f": {before[name]} -> {value}" * (name != "notify")  # It can hold a token.
+        for name, value in after.items()
+        if value != before[name]
+    ]
+    is_new = goal.todos == 0
+    if plan:
+        changes += take_plan(books, plan)
+    elif is_new and not titles:
+        titles = [spec.objective]
+    known = Counter(todo.title for todo in books.titled(set(titles)))
+    for title in titles:
+        known[title] -= 1
+        if known[title] < 0:
+            todo = add_todo(books, NewTodo(title=title))
+            changes += [] if is_new else [f"Added {todo.todo_id}: {title}"]
+    return changes
+
+
+def _join_pool(books: Books, old: GoalSpec, given: Options) -> None:
+    """A size in the settings is applied when it is given or changed, so that Goals do not undo each other's."""
+    spec = books.goal.spec
+    if spec.pool is None:
+        return
+    name, sized, size = spec.pool.partition("=")
+    pool = books.pool(name)
+    if not sized and pool is None:
+        raise BadInput(f"There is no pool {name!r} yet. Make it with --pool {name}=50/24h.")
+    is_news = given.pool or spec.pool != old.pool or books.goal.todos == 0
+    if sized and is_news and (pool is None or str(pool.quota) != size):
+        books.record(ev.PoolSized(pool=name, quota=Quota.model_validate(size)))
+
+
+def take_plan(books: Books, plan: Plan) -> list[str]:
+    """Import a plan, and say what changed and what was left out."""
+    goal, was_stalled, todos = books.goal, getting_nowhere(books), books.goal.todos
+    is_editable = goal.turns and goal.branch is None and PurePath(plan.source).is_relative_to(goal.place.folder)
+    changes = import_plan(books, plan, trust_ticks=not is_editable)
+    if was_stalled and goal.todos > todos:
+        lift_stall(books)
+    changes += [f"Left out: {remark}" for remark in plan.left_out[:10]]
+    if len(plan.left_out) > 10:
+        changes.append(f"{len(plan.left_out) - 10} more are left out. See them with --dry-run.")
+    if plan.check:
+        used = (
+            "is the Goal's check" if plan.check == goal.spec.check else "is not used, as the Goal has its own --check"
+        )
+        changes.append(f"The plan's validation, `{plan.check}`, {used}.")
+    return changes

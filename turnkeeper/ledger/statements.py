@@ -1,0 +1,73 @@
+"""The ledger's SQL. Each statement is built once, because making one costs more than running it."""
+
+from functools import cache
+from typing import Any
+
+import sqlalchemy as sa
+
+from turnkeeper.ledger.tables import gates, goals, pools, todos, turns
+
+_p = sa.bindparam
+
+
+def _bodies(table: sa.Table, *where: sa.ColumnElement[bool]) -> sa.Select[Any]:
+    return sa.select(table.c.body).where(table.c.goal_id == _p("goal"), *where)
+
+
+def _count(table: sa.Table, *where: sa.ColumnElement[bool]) -> sa.Select[Any]:
+    return sa.select(sa.func.count()).select_from(table).where(*where)
+
+
+def _debits(whose: sa.ColumnElement[bool]) -> tuple[sa.Select[Any], sa.Select[Any]]:
+    """How many there are since a time, and the time of one of them."""
+    since = (whose, turns.c.charged_at > _p("start"))
+    times = sa.select(turns.c.charged_at).where(*since).order_by(turns.c.charged_at)
+    return _count(turns, *since), times.limit(1).offset(_p("index"))
+
+
+GOAL = sa.select(goals.c.seq, goals.c.body).where(goals.c.goal_id == _p("goal")).with_for_update()
+TURN = _bodies(turns, turns.c.agent_id == _p("agent"), turns.c.turn_id == _p("turn"))
+LATEST = _bodies(turns).order_by(turns.c.number.desc()).limit(_p("limit"))
+UNFINISHED = _bodies(turns, turns.c.holds > "")
+OPEN_GATES = _bodies(gates, gates.c.is_open)
+
+TODOS = _bodies(todos).order_by(todos.c.position).limit(_p("limit"))
+_IN_STATE = _bodies(todos, todos.c.state == _p("state")).limit(_p("limit"))
+OPEN = _IN_STATE.order_by(todos.c.rank, todos.c.position)
+CLOSED = _IN_STATE.order_by(todos.c.rank.desc(), todos.c.position.desc())
+DUE = OPEN.where(todos.c.not_before <= _p("now"))
+NEXT_TIME = sa.select(sa.func.min(todos.c.not_before)).where(
+    todos.c.goal_id == _p("goal"), todos.c.state == "ready", todos.c.not_before > _p("now")
+)
+TITLED = _bodies(todos, todos.c.title.in_(_p("titles", expanding=True)))
+WAITING_ON = _bodies(todos, todos.c.waits_on == _p("id"))
+
+DEBITS = _debits(turns.c.goal_id == _p("goal"))
+POOL = sa.select(pools.c.quota).where(pools.c.name == _p("pool")).with_for_update()
+POOL_DEBITS = _debits(turns.c.pool == _p("pool"))
+POOL_RESERVED = _count(
+    turns,
+    turns.c.pool == _p("pool"),
+    turns.c.holds > "",
+    turns.c.goal_id != _p("goal"),
+    # Another Goal's lapsed lease is closed only when that Goal is next written to.
+    sa.or_(turns.c.lease_until.is_(None), turns.c.lease_until > _p("now")),
+)
+SERVED_EARLIER = _count(
+    goals, goals.c.competes_for == _p("pool"), goals.c.served_at < _p("than"), goals.c.goal_id != _p("goal")
+)
+
+
+@cache
+def by_id(table: sa.Table, key: str) -> sa.Select[Any]:
+    return _bodies(table, table.c[key] == _p("id"))
+
+
+@cache
+def update(table: sa.Table, key: str) -> sa.Update:
+    return table.update().where(table.c.goal_id == _p("goal"), table.c[key] == _p("id"))
+
+
+@cache
+def insert(table: sa.Table) -> sa.Insert:
+    return table.insert()

@@ -1,0 +1,96 @@
+"""beads' `issues.jsonl`."""
+
+import re
+from collections import defaultdict
+
+from pydantic import Field
+
+from turnkeeper.core.plan import Item
+from turnkeeper.core.result import Lenient
+from turnkeeper.core.spec import DEFAULT_PRIORITY
+from turnkeeper.core.values import Moment, Priority
+from turnkeeper.plans.document import Id, load, record
+from turnkeeper.plans.reading import Reading, paragraphs
+
+_BLOCKING = ("blocks", "blocked-by", "conditional-blocks", "waits-for")
+_NOT_WORK = ("agent", "message", "event", "molecule", "gate", "rig", "role", "merge-request", "convoy")
+_TO_IMPORT = ("open", "in_progress", "blocked", "hooked", "closed")
+
+
+class _Edge(Lenient):
+    depends_on_id: Id
+    type: str = "blocks"
+
+
+class _Issue(Lenient):
+    id: Id
+    title: str = ""
+    description: str = ""
+    design: str = ""
+    acceptance_criteria: str = ""
+    notes: str = ""
+    status: str = "open"
+    priority: Priority = DEFAULT_PRIORITY
+    issue_type: str = "task"
+    defer_until: Moment | None = None
+    ephemeral: bool = False
+    pinned: bool = False
+    is_template: bool = False
+    dependencies: list[_Edge] = Field(default_factory=list)
+
+    def edges(self, *kinds: str) -> list[str]:
+        return [edge.depends_on_id for edge in self.dependencies if edge.type in kinds]
+
+    def why_not_work(self) -> str | None:
+        if self.issue_type in _NOT_WORK:
+            return f"its type is {self.issue_type}"
+        if self.status in ("tombstone", "pinned"):
+            return f"its status is {self.status}"
+        return next(
+            (f"it is marked {flag}" for flag in ("ephemeral", "pinned", "is_template") if getattr(self, flag)), None
+        )
+
+
+def recognises(text: str) -> bool:
+    """Whether the first line is a whole issue."""
+    first = text.lstrip().partition("\n")[0].rstrip()
+    is_issue = re.match(r'\{\s*"(id|_type)"', first) and first.endswith("}")
+    return bool(is_issue) and '"userStories"' not in first and '"tasks"' not in first
+
+
+def read(text: str, name: str) -> Reading:
+    reading, issues = Reading(name, "beads"), []
+    rows = [(line, row) for line, row in enumerate(text.split("\n"), 1) if row.strip()]
+    reading.refuse_too_many(len(rows))
+    for line, row in rows:
+        value = load(row, name, line)
+        if isinstance(value, dict) and value.get("_type", "issue") != "issue":
+            reading.leave_out(line, str(value["_type"]), "it is not an issue")
+        else:
+            issues.append((line, record(_Issue, value, name, line)))
+    by_id, children = {issue.id: issue for _, issue in issues}, defaultdict(list)
+    for _, issue in issues:
+        # A parent is a heading: it comes after its children, unless they say otherwise.
+        for parent in set(issue.edges("parent-child")) - set(issue.edges(*_BLOCKING)):
+            children[parent].append(issue.id)
+    for line, issue in issues:
+        is_timed = issue.status == "deferred" and issue.defer_until
+        if why := issue.why_not_work():
+            reading.leave_out(line, issue.title or issue.id, why, issue.id)
+        elif issue.status not in _TO_IMPORT and not is_timed:
+            reading.leave_out(line, issue.title, f"its status is {issue.status}", issue.id, still_owed=True)
+        else:
+            parents = [by_id[parent] for parent in issue.edges("parent-child") if parent in by_id]
+            inherited = [key for p in parents for key in p.edges(*_BLOCKING) if key not in children[p.id]]
+            needs = [*issue.edges(*_BLOCKING), *children[issue.id], *(key for key in inherited if key != issue.id)]
+            detail = paragraphs(
+                text=issue.description,
+                design=issue.design,
+                acceptance_criteria=issue.acceptance_criteria,
+                notes=issue.notes,
+            )
+            item = Item(
+                issue.title, line, issue.id, detail, "", issue.priority, issue.status == "closed", issue.defer_until
+            )
+            reading.add_once(item, needs)
+    return reading

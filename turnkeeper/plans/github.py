@@ -1,0 +1,64 @@
+"""The output of `gh issue list --json`. Issues are strangers' text, so no command is ever taken from one."""
+
+import re
+from typing import Annotated
+
+from pydantic import AliasChoices, BeforeValidator, Field
+
+from turnkeeper.core.plan import Item
+from turnkeeper.core.result import Lenient
+from turnkeeper.core.spec import DEFAULT_PRIORITY
+from turnkeeper.plans.document import Document
+from turnkeeper.plans.reading import PRIORITIES, Reading
+
+_DEFAULT_LIMIT = 30
+
+
+class _Label(Lenient):
+    name: str
+
+
+class _Link(Lenient):
+    number: int
+
+
+def _nodes(value: object) -> object:
+    return value.get("nodes", []) if isinstance(value, dict) else value
+
+
+class _Issue(Lenient):
+    number: int
+    title: str
+    body: str = ""
+    state: str = "open"
+    state_reason: str = Field("", validation_alias=AliasChoices("stateReason", "state_reason"))
+    labels: list[_Label] = Field(default_factory=list)
+    blocked_by: Annotated[list[_Link], BeforeValidator(_nodes)] = Field(default_factory=list, alias="blockedBy")
+    url: str = ""
+    pull_request: object = None
+
+    @property
+    def priority(self) -> int:
+        for name in (label.name.lower() for label in self.labels):
+            if found := re.fullmatch(r"(?:priority\W*)?p(\d)|priority\W*(\w+)|(\w+)\W*priority", name):
+                return int(found[1]) if found[1] else PRIORITIES.get(found[2] or found[3], DEFAULT_PRIORITY)
+        return DEFAULT_PRIORITY
+
+
+def read(document: Document) -> Reading:
+    reading = Reading(document.name, "github")
+    # An issue that one export lacks may only be past its limit. Exports under any name are the same list.
+    reading.source, reading.is_complete = "GitHub", False
+    issues = list(document.records(reading, _Issue))
+    for issue, line, _ in issues:
+        key, closed = f"#{issue.number}", issue.state.lower() != "open"
+        if issue.pull_request is not None:
+            reading.leave_out(line, issue.title, "it is a pull request", key)
+        elif closed and issue.state_reason.lower() in ("not_planned", "duplicate"):
+            reading.leave_out(line, issue.title, f"it was closed as {issue.state_reason.lower()}", key)
+        else:
+            item = Item(issue.title, line, key, issue.body.replace("\r\n", "\n"), issue.url, issue.priority, closed)
+            reading.add_once(item, (f"#{link.number}" for link in issue.blocked_by))
+    if len(issues) == _DEFAULT_LIMIT:
+        reading.remarks.append("perhaps more issues: gh lists only 30 unless it is given --limit")
+    return reading

@@ -1,0 +1,79 @@
+"""Markdown checklists: plain ones, `fix_plan.md` and spec-kit's `tasks.md`. Each box is one Todo."""
+
+import re
+import textwrap
+from collections.abc import Iterator
+
+from turnkeeper.core.plan import Item
+from turnkeeper.core.spec import DEFAULT_PRIORITY
+from turnkeeper.core.text import one_line
+from turnkeeper.plans import ralphex
+from turnkeeper.plans.outline import Box, Outline
+from turnkeeper.plans.reading import PRIORITIES, Reading
+
+_OPTIONAL = re.compile(r"\W*(optional|future|future enhancements|nice[ -]to[ -]have)\W*", re.IGNORECASE)
+_PRIORITY = re.compile(rf"\b({'|'.join(PRIORITIES)})[ -]priority\b", re.IGNORECASE)
+_IDS = r"T(\d{2,6})([a-z]?)(?:\s?[-–]\s?T(\d{2,6}))?"  # noqa: RUF001
+_SPEC_KIT = re.compile(rf"\**({_IDS})\b\**:?\s+(?:\[(?:P|US\d+)\]\s*)*(?=\S)")
+_DEPENDS = re.compile(r"\(\s*depends\s+on:?\s([^()]*)\)", re.IGNORECASE)
+
+
+def _ids(text: str) -> Iterator[str]:
+    for first, letter, last in re.findall(rf"\b{_IDS}", text):
+        yield f"T{first}{letter}"
+        yield from (f"T{n:0{len(first)}}" for n in range(int(first) + 1, min(int(last or 0), int(first) + 999) + 1))
+
+
+def _detail(outline: Outline, number: int, box: Box) -> str:
+    """The lines that belong to a box: those indented under it, and those that its own line runs on to."""
+    lines, runs_on = [], True
+    for following in range(number + 1, len(outline.lines)):
+        line = outline.lines[following].expandtabs(4)
+        is_under = len(line) - len(line.lstrip()) > box.indent
+        runs_on = runs_on and following not in outline.fenced and bool(re.match(r"\s*[^\W\d]", line))
+        if following in outline.boxes or following in outline.headings or not (is_under or runs_on or not line.strip()):
+            break
+        if following not in outline.hidden:
+            lines.append(line.rstrip())
+    return textwrap.dedent("\n".join(lines)).strip()
+
+
+def _add(reading: Reading, outline: Outline, number: int, headings: list[str], parents: list[str]) -> None:
+    box = outline.boxes[number]
+    title, key = re.sub(r"<!--.{0,1000}?-->", "", box.text).strip(), ""
+    if found := _SPEC_KIT.match(title):
+        title, key = title[found.end() :], found[1]
+    if not title:
+        reading.leave_out(number + 1, "an empty box", "it has no text")
+    elif box.mark and not box.ticked:
+        reading.leave_out(number + 1, title, f"[{box.mark}] could mean anything; use [ ] or [x]", key, still_owed=True)
+    elif optional := next((heading for heading in headings if _OPTIONAL.fullmatch(heading)), None):
+        reading.leave_out(number + 1, title, f"it is under {optional}", key, still_owed=not box.ticked)
+    else:
+        ranks = [PRIORITIES[rank[1].lower()] for heading in headings if (rank := _PRIORITY.search(heading))]
+        section = " > ".join(one_line(name, 100) for name in (*headings, *parents))
+        detail = _detail(outline, number, box)
+        item = Item(title, number + 1, key, detail, section, ranks[-1] if ranks else DEFAULT_PRIORITY, box.ticked)
+        needs = [need for clause in _DEPENDS.findall(f"{title} {detail}") for need in _ids(clause)]
+        reading.add(item, needs, aliases=set(_ids(key)) - {key})
+
+
+def read(text: str, name: str) -> Reading:
+    reading = Reading(name, "markdown")
+    outline = Outline(text, reading)
+    reading.title = next((title for level, title in outline.headings.values() if level == 1), "")
+    if ralphex.recognises(outline):
+        return ralphex.read(outline, reading)
+    reading.tick = lambda item: outline.ticked([item.line - 1])
+    headings: list[tuple[int, str]] = []
+    parents: list[Box] = []
+    for number in sorted(outline.boxes.keys() | outline.headings.keys()):
+        if heading := outline.headings.get(number):
+            headings, parents = [*(above for above in headings if above[0] < heading[0]), heading], []
+        elif (box := outline.boxes[number]).quoted:
+            reading.leave_out(number + 1, box.text, "it is in a quotation")
+        else:
+            parents = [above for above in parents if above.indent + 1 < box.indent][-10:]
+            _add(reading, outline, number, [title for _, title in headings], [above.text for above in parents])
+            parents.append(box)
+    return reading

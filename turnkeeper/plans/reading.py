@@ -1,0 +1,106 @@
+"""What every format's reader collects, and how that becomes a Plan."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable
+from graphlib import CycleError, TopologicalSorter
+
+from turnkeeper.core.errors import BadInput
+from turnkeeper.core.plan import Item, Plan
+from turnkeeper.core.spec import MAX_TODOS
+from turnkeeper.core.text import head, one_line, storable
+from turnkeeper.core.values import MAX_TEXT
+
+PRIORITIES = {"critical": 0, "high": 1, "medium": 2, "low": 3}
+
+
+class BadPlan(BadInput):
+    code = "bad_plan"
+
+
+def paragraphs(**parts: str | Iterable[str] | None) -> str:
+    """Detail text from the fields that are filled. The first has no label."""
+    texts = []
+    for position, (label, part) in enumerate(parts.items()):
+        text = part if isinstance(part, str) else "\n".join(f"- {entry}" for entry in part or [])
+        if text.strip():
+            texts.append(f"{label.replace('_', ' ').capitalize()}:\n" * bool(position) + text.strip())
+    return "\n\n".join(texts)
+
+
+class Reading:
+    def __init__(self, name: str, format: str) -> None:
+        self.name, self.format, self.source = name, format, name
+        self.title = ""
+        self.check: str | None = None
+        self.is_complete = True
+        # Gives the file's text with an item marked done, for the formats that are written back.
+        self.tick: Callable[[Item], str] | None = None
+        self.remarks: list[str] = []
+        self._items: list[tuple[Item, list[str]]] = []
+        self._by_key: dict[str, list[int]] = defaultdict(list)
+        self._dropped: set[str] = set()
+        self._deferred: set[str] = set()
+
+    def error(self, line: int, problem: str) -> BadPlan:
+        return BadPlan(f"{self.name}, line {line}: {problem}")
+
+    def refuse_too_many(self, count: int) -> None:
+        if count > MAX_TODOS:
+            raise BadPlan(f"{self.name} has more than {MAX_TODOS:,} tasks, which is the most that a Goal can have.")
+
+    def add(self, item: Item, needs: Iterable[str] = (), aliases: Iterable[str] = ()) -> None:
+        item.title = head(storable(item.title).strip(), MAX_TEXT)
+        item.detail = head(storable(item.detail), MAX_TEXT)
+        if not item.title:
+            raise self.error(item.line, "this task has no title.")
+        for key in filter(None, (item.key, *aliases)):
+            self._by_key[key].append(len(self._items))
+        self._items.append((item, [] if item.done else list(dict.fromkeys(needs))))
+        self.refuse_too_many(len(self._items))
+
+    def add_once(self, item: Item, needs: Iterable[str] = ()) -> None:
+        if earlier := self._by_key.get(item.key):
+            raise self.error(item.line, f"the id {item.key} is also that of line {self._items[earlier[0]][0].line}.")
+        self.add(item, needs)
+
+    def leave_out(self, line: int, title: str, why: str, key: str = "", *, still_owed: bool = False) -> None:
+        """`still_owed` is for work that is neither to do now nor done, so that what needs it is left out too."""
+        self.remarks.append(f"line {line}: {one_line(title, 80)}: {why}")
+        (self._deferred if still_owed else self._dropped).add(key)
+
+    def _leave_out_dependants(self) -> set[int]:
+        needed_by = defaultdict(list)
+        for index, (_, needs) in enumerate(self._items):
+            for key in needs:
+                needed_by[key].append(index)
+        waiting = [key for key in self._deferred if key not in self._by_key]
+        out: set[int] = set()
+        for key in waiting:
+            for index in set(needed_by[key]) - out:
+                item = self._items[index][0]
+                self.leave_out(item.line, item.title, f"it depends on {key}, which is left out", item.key)
+                out.add(index)
+                waiting.append(item.key)
+        return out
+
+    def finish(self, digest: str) -> Plan:
+        out = self._leave_out_dependants()
+        kept = {old: new for new, old in enumerate(i for i in range(len(self._items)) if i not in out)}
+        items = []
+        for item, needs in (self._items[index] for index in kept):
+            item.needs = [kept[need] for key in needs for need in self._by_key.get(key, []) if need in kept]
+            for key in needs:
+                if key not in self._by_key and key not in self._dropped:
+                    self.remarks.append(f"line {item.line}: the dependency on {key}: there is no such task")
+            items.append(item)
+        if not items:
+            cause = f" Left out, for example: {self.remarks[0]}" if self.remarks else ""
+            raise BadPlan(f"{self.name} has no tasks to import.{cause}")
+        try:
+            TopologicalSorter({index: item.needs for index, item in enumerate(items)}).prepare()
+        except CycleError as cycle:
+            ring = [items[index] for index in reversed(cycle.args[1])]
+            names = " -> ".join(f"{item.key} ({one_line(item.title, 40)})" for item in ring[:12])
+            raise self.error(ring[0].line, f"these tasks depend on each other in a cycle: {names}") from None
+        title = one_line(storable(self.title))
+        return Plan(self.source, self.format, digest, title, items, self.remarks, self.check, self.is_complete)

@@ -1,0 +1,68 @@
+"""Taskmaster's `tasks.json`. A task is one Todo, and its subtasks are in its detail."""
+
+from pydantic import Field
+
+from turnkeeper.core.plan import Item
+from turnkeeper.core.result import Lenient
+from turnkeeper.core.spec import DEFAULT_PRIORITY
+from turnkeeper.plans.document import Document, Id
+from turnkeeper.plans.reading import PRIORITIES, Reading, paragraphs
+
+_DONE, _OPEN = ("done", "completed"), ("pending", "in-progress", "review", "blocked")
+
+
+class _Subtask(Lenient):
+    title: str
+    description: str = ""
+    details: str = ""
+    status: str = "pending"
+
+
+class _Task(_Subtask):
+    id: Id
+    status: str
+    test_strategy: str = Field("", alias="testStrategy")
+    priority: str = "medium"
+    dependencies: list[Id] = Field(default_factory=list)
+    subtasks: list[_Subtask] = Field(default_factory=list)
+
+
+def _tags(top: object) -> list[str]:
+    return (
+        [tag for tag, part in top.items() if isinstance(part, dict) and "tasks" in part]
+        if isinstance(top, dict)
+        else []
+    )
+
+
+def recognises(document: Document) -> bool:
+    top = document.value
+    if not isinstance(top, dict) or "userStories" in top:
+        return False
+    lists = [part["tasks"] for part in (top, *(top[tag] for tag in _tags(top))) if "tasks" in part]
+    # A list whose tasks say `passes` is a prd.json of the wrong shape.
+    firsts = [tasks[0] for tasks in lists if isinstance(tasks, list) and tasks and isinstance(tasks[0], dict)]
+    return bool(lists) and not any("passes" in first for first in firsts)
+
+
+def read(document: Document, tag: str | None) -> Reading:
+    reading, tags = Reading(document.name, "taskmaster"), _tags(document.value)
+    if tags or tag:
+        tag = tag or (tags[0] if len(tags) == 1 else "master")
+        if tag not in tags:
+            raise reading.error(1, f"choose one of its tags ({', '.join(tags)}), as in {document.name}#TAG.")
+        reading.source += f"#{tag}"
+        for other in [name for name in tags if name != tag][:20]:
+            reading.remarks.append(f"the tag {other}: import it as {document.name}#{other}")
+    for task, line, _ in document.records(reading, _Task, *filter(None, [tag]), "tasks"):
+        if (status := task.status.lower()) not in (*_DONE, *_OPEN):
+            reading.leave_out(line, task.title, f"its status is {status}", task.id, still_owed=status != "cancelled")
+            continue
+        steps = [f"({sub.status}) {sub.title}. {sub.description} {sub.details}".strip() for sub in task.subtasks]
+        detail = paragraphs(
+            text=task.description, details=task.details, test_strategy=task.test_strategy, subtasks=steps
+        )
+        priority = PRIORITIES.get(task.priority.lower(), DEFAULT_PRIORITY)
+        needs = [key for need in task.dependencies if (key := need.partition(".")[0]) != task.id or key == need]
+        reading.add_once(Item(task.title, line, task.id, detail, priority=priority, done=status in _DONE), needs)
+    return reading
