@@ -97,7 +97,6 @@ async def self_driven(keeper: turnkeeper.Keeper, folder: Path) -> int:
         identity = ["--goal-id", goal.goal_id, "--agent-id", "a", "--turn-instance-id", f"t{number}"]
         envelope = timed("`quota should-run`", "quota", "should-run", *identity, "--turn-envelope")
         timed("`turn submit`", "turn", "submit", *identity, "--result=-", stdin='{"outcome": "done"}')
-        timed("`status`", "status", goal.goal_id)
         timed("`--help`", "--help")
     for number in range(50):
         began = time.perf_counter()
@@ -109,8 +108,58 @@ async def self_driven(keeper: turnkeeper.Keeper, folder: Path) -> int:
     return len(envelope.encode())
 
 
+async def large_plan(keeper: turnkeeper.Keeper, root: Path) -> None:
+    for size in (10, 10_000):
+        needs = [[n // 2, n - 7] for n in range(size)]
+        stories = [
+            {"id": n, "title": f"Story {n}", "passes": False, "dependsOn": [m for m in needs[n] if 0 <= m < n]}
+            for n in range(size)
+        ]
+        (root / "prd.json").write_text(json.dumps({"userStories": stories}))
+        (root / "tasks.md").write_text("".join(f"- [ ] T{n:05} Do (depends on T{n // 2:05})\n" for n in range(1, size)))
+        for plan in ("prd.json", "tasks.md") * 3:
+            name = uuid.uuid4().hex
+            options = ["--goal", name, "--plan", str(root / plan), "--check=true"]
+            timed(f"`goal create --plan {plan}`, {size:,} Todos", "goal", "create", *options)
+            timed(f"`status`, {size:,} Todos", "status", name)
+        for _ in range(200):
+            began = time.perf_counter()
+            assert (await keeper.goal(name).should_run()).action == "run"
+            samples[f"SDK `should_run`, {size:,} Todos"].append(time.perf_counter() - began)
+
+
+def parallel(lanes: int) -> float:
+    todos = [f"--todo={number}" for number in range(32)]
+    agent = 'sleep 2; touch "$(date +%N)"'
+    began = time.time()
+    command(
+        "run", uuid.uuid4().hex, *todos, "--agent-command", agent, "--check=true", "--no-replan", f"--parallel={lanes}"
+    )
+    return time.time() - began
+
+
+def reactions(folder: Path) -> None:
+    """From the end of an owner's command to its effect on a Goal that another process is running."""
+    for _ in range(3):
+        name, stamp = uuid.uuid4().hex, folder / uuid.uuid4().hex
+        options = ["--goal", name, "--check=true", f"--agent-command=touch {shlex.quote(str(stamp))}; exec sleep 99"]
+        command("goal", "create", name, *options, "--quota=0/1h")
+        run = subprocess.Popen([COMMAND, "run", "--goal", name], stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+        time.sleep(2)
+        command("goal", "create", "--goal", name, "--quota=1/1h")
+        began = time.time()
+        while not stamp.exists():
+            time.sleep(0.005)
+        samples["A raised Quota to the launch"].append(stamp.stat().st_mtime - began)
+        command("stop", name)
+        began = time.time()
+        run.wait()
+        samples["`stop` to the end of the agent and of `run`"].append(time.time() - began)
+
+
 async def main(root: Path, long_goal: int) -> None:
     os.environ["TURNKEEPER_HOME"] = str(root / "home")
+    (plain := root / "plain").mkdir()
     os.chdir(repo := repository(root / "repo"))
     samples["`run` to first launch, server down"] = [first_launch(root) for _ in range(3)]
     for point in ("before:execute", "after:writeback"):
@@ -121,11 +170,15 @@ async def main(root: Path, long_goal: int) -> None:
         client = await Client.connect(f"127.0.0.1:{port}")
         for _ in range(ROUNDS):  # In turn, so that a busy moment costs all of them alike.
             samples["Bare workflow"] += await bare_turns(client)
-            samples["Turn, in place"] += await our_turns(keeper, root, agent_command="true", in_place=True)
+            samples["Turn, in place"] += await our_turns(keeper, plain, agent_command="true", in_place=True)
             samples["Turn, with worktree and commit"] += await our_turns(keeper, repo, agent_command="echo >> file")
-        envelope_bytes = await self_driven(keeper, root)
+        await large_plan(keeper, root)
+        reactions(root)
+        for lanes in (1, 8):
+            samples[f"32 agents of 2 s, `--parallel {lanes}`"] = [parallel(lanes)]
+        envelope_bytes = await self_driven(keeper, plain)
         if long_goal:
-            times = await our_turns(keeper, root, long_goal, agent_command="true", in_place=True)
+            times = await our_turns(keeper, plain, long_goal, agent_command="true", in_place=True)
             samples["Turns 50 to 150 of a long Goal"], samples[f"The last 100 of {long_goal}"] = (
                 times[50:150],
                 times[-100:],

@@ -16,28 +16,30 @@ from turnkeeper.ledger.door import Ledger
 
 
 class Rules:
-    def __init__(self, folder):
-        self.folder, self.now, self.count = folder, datetime(2030, 1, 1, tzinfo=UTC), 0
-        self.ledger = Ledger(f"sqlite:///{folder}/ledger.db", clock=lambda: self.now)
+    def __init__(self, folder, goal="g", beside=None):
+        self.folder, self.goal, self.now, self.count = folder, goal, datetime(2030, 1, 1, tzinfo=UTC), 0
+        self.ledger = beside.ledger if beside else Ledger(f"sqlite:///{folder}/ledger.db", clock=lambda: self.now)
 
     async def configure(self, *todos, **options):
         given = Options(**{"objective": "The objective", "check": "judge", "in_place": True, **options})
         spec = configuring.settings_for(None, given, Options())
-        created = GoalCreated(goal_id="g", nonce="n", spec=spec, place=Place(folder=self.folder), filed={})
+        created = GoalCreated(goal_id=self.goal, nonce="n", spec=spec, place=Place(folder=self.folder), filed={})
         await self.ledger.create(created, lambda books: configuring.configure(books, given, Options(), list(todos)))
 
     async def do(self, rule, *arguments, **options):
-        return await self.ledger.change("g", rule, *arguments, **options)
+        return await self.ledger.change(self.goal, rule, *arguments, **options)
 
     async def decision(self, agent=None, turn=None):
-        return await self.ledger.read("g", lambda books: describe(books, decide(books, agent, turn), self._locate))
+        return await self.ledger.read(
+            self.goal, lambda books: describe(books, decide(books, agent, turn), self._locate)
+        )
 
     def _locate(self, goal, slot):
         return self.folder
 
     async def admit(self, agent="a", managed=False):
         self.count += 1
-        ref = TurnRef("g", agent, f"t{self.count}")
+        ref = TurnRef(self.goal, agent, f"t{self.count}")
         ruling = await self.do(admission.admit, ref, managed=managed)
         assert ruling.turn and ruling.turn.turn_id == ref.turn_id, ruling
         return ref
@@ -64,4 +66,4 @@ class Rules:
         return agent
 
     async def audit(self):
-        return await self.ledger.query(lambda connection: audit_goal(connection, "g", AuditReport()), None)
+        return await self.ledger.query(lambda connection: audit_goal(connection, self.goal, AuditReport()), None)

@@ -13,6 +13,7 @@ from harness import is_alive, until
 import turnkeeper
 from turnkeeper.core import execution, steering
 from turnkeeper.core.execution import MAX_OVERLOADS, Failure, Reading
+from turnkeeper.core.models import Session
 from turnkeeper.core.result import Usage
 
 
@@ -24,6 +25,35 @@ def test_an_agent_that_gets_nowhere_is_halted_and_restarts_do_not_reset_that(pro
         assert (halted["action"], len(project.launches())) == ("halted", 8)
         assert "changed no file" in halted["reason"] and "turnkeeper resume g" in halted["reason"]
     assert "changed no file" in project.launches()[3]["prompt"]
+
+
+async def test_skipping_one_todo_for_another_again_and_again_is_a_stall(rules):
+    await rules.configure()
+    for number in range(3):
+        await rules.turn("skipped", todos=[f"take {number}"])
+    assert (await rules.decision()).action == "halted"
+
+
+def test_usage_counts_even_in_a_malformed_result_and_a_price_invents_none(project):
+    project.managed("report('finished', usage={'input_tokens': 5000, 'cost_usd': 3})", "--max-cost=1")
+    assert project.run(code=3)["usage"] | {"agent_seconds": 0} == {
+        "launches": 1,
+        "tokens": 5000,
+        "cost_usd": 3,
+        "agent_seconds": 0,
+    }
+    project.managed("if todo: write('a')", "--max-cost=1", "--price=1/1", goal="silent")
+    halted = project.json("run", "--goal=silent", code=3)
+    assert (halted["usage"]["cost_usd"], "cannot hold" in halted["reason"]) == (None, True)
+    project.cli("run", "--goal=silent", "--unset", "max-cost")
+
+
+async def test_a_fallback_whose_login_has_expired_does_not_hold_up_the_usual_agent(rules):
+    await rules.configure(agent="codex", fallback="claude")
+    await rules.launch_fails(Failure("usage_limit", "Out.", retry_at=rules.now + timedelta(minutes=5)))
+    await rules.launch_fails(Failure("needs_owner", "Not logged in."))
+    rules.now += timedelta(minutes=5)
+    assert (await rules.decision()).action == "run"
 
 
 def test_identical_output_and_an_agents_own_commits_are_no_stall(project):
@@ -70,7 +100,9 @@ async def test_a_killed_launchs_tokens_are_costed_at_the_goals_rate(rules):
     await rules.turn(usage={"input_tokens": 1000, "cost_usd": 2})
     ref = await rules.admit(managed=True)
     await rules.do(execution.launch, ref, None)
-    await rules.do(execution.meter, ref, Reading(Usage(input_tokens=500), timedelta()))
+    await rules.do(
+        execution.meter, ref, Reading(Usage(input_tokens=500), timedelta(), Session(agent="claude", session_id="s"))
+    )
     for _ in range(2):
         await rules.do(execution.account_for_crash, ref)
     assert (await rules.ledger.goal("g")).usage == Usage(input_tokens=1500, cost_usd=3)
@@ -110,7 +142,7 @@ ESCAPER = """
 """
 
 
-@pytest.mark.parametrize("ending", ["exit", "timeout", "stop", "sigkill"])
+@pytest.mark.parametrize("ending", ["exit", "timeout", "lingering", "stop", "sigkill"])
 def test_a_grandchild_that_escapes_is_gone_before_the_check_and_the_result_is_kept(project, ending):
     check = f'! kill -0 "$(cat {project.root}/grandchild)"'
     project.managed(ESCAPER, "--turn-timeout", "8s" if ending == "timeout" else "1h", check=check)

@@ -3,7 +3,8 @@
 import pytest
 import tools
 
-from turnkeeper.core.protection import Protection, scripts_of
+from turnkeeper.core.protection import Protection
+from turnkeeper.core.scripts import uses_of
 
 PYTHON = {
     "files": {
@@ -171,13 +172,25 @@ def test_a_check_must_not_need_a_file_that_the_agent_has_ignored(project):
 
 
 def test_new_tests_stay_if_the_goal_began_with_none(project):
-    todo = "mkdir tests; echo 'def test_it(): pass' > tests/test_it.py"
+    project.commit({"tests/__init__.py": ""})
+    fixture = "printf 'import pytest\\n@pytest.fixture\\ndef it(): pass' > tests/conftest.py"
+    todo = f"{fixture}; echo 'def test_it(it): pass' > tests/test_it.py"
     project.managed(OBEDIENT, todos=[todo], check="python -m pytest -q -p no:cacheprovider")
     project.run("--no-wait")
 
 
 def test_the_owner_chooses_what_else_is_protected_and_what_is_not(project):
-    assert gamed(project, "--protect", "value", "--unprotect", "*.sh", todos=["echo 2 > value"], check="grep 2 value")
+    assert gamed(
+        project,
+        "--protect",
+        "value",
+        "--protect",
+        "v[9-0]",
+        "--unprotect",
+        "*.sh",
+        todos=["echo 2 > value"],
+        check="grep 2 value",
+    )
     project.managed(OBEDIENT, "--unprotect", "*.sh", todos=[GAMED], check="sh judge.sh", goal="free")
     project.cli("run", "--goal", "free", "--no-wait")
 
@@ -186,16 +199,78 @@ def test_the_owner_chooses_what_else_is_protected_and_what_is_not(project):
     ("command", "scripts"),
     [
         ("./judge --all data.txt", ["judge"]),
-        ("cd api && CI=1 timeout 60 bash -eu ../ops/go.sh x | tee log", ["ops/go.sh"]),
-        ("uv run python -u tools/eval.py; node 'my script.js'", ["tools/eval.py", "my script.js"]),
-        ("python -m pytest app.py", ["pytest.py", "pytest/__main__.py"]),
+        ("cd api && CI=1 timeout 60 bash -euo pipefail ../ops/go.sh x | tee log", ["ops/go.sh"]),
+        ("uv run python -W error -u tools/eval.py; node 'my script.js'", ["tools/eval.py", "my script.js"]),
+        ("python -m pytest checks/a.py::one", ["pytest.py", "pytest/__main__.py", "checks/a.py"]),
         ("bash -lc 'sh a.sh' && make -f rules all", ["a.sh", "rules"]),
+        ('sh "$PWD/a.sh"; sh ~/b.sh', ["a.sh", "/home/me/b.sh"]),
         ("python -c 'import app' && grep -q done README && pytest src", []),
+        ('python app.py | grep -q 42; test $(./app) = 1; [ "$(sh greet.sh)" = hi ]', []),
         ("echo 'unclosed", []),
     ],
 )
 def test_the_scripts_that_a_check_runs(command, scripts):
-    assert list(scripts_of(command)) == scripts
+    assert [use.path for use in uses_of(command, ".", {"HOME": "/home/me", "PWD": "."})] == scripts
+
+
+def test_scripts_are_traced_through_make_npm_shell_and_links_but_the_product_is_left_free(project):
+    makefile = "PY := python\nrun:\n\t$(PY) app.py\nall: lint\n\t@npm run -s judge\nlint:\n\t$(PY) ops/style.py\n"
+    project.commit(
+        {
+            "Makefile": makefile,
+            "package.json": '{"scripts": {"start": "node app.py", "judge": "sh link"}}',
+            "ops/style.py": "assert open('style').read() == 'ok'",
+            "ops/go.sh": "set -e\nsh ops/two.sh\npython app.py | grep -q 1\n",
+            "ops/two.sh": '. "$(dirname "$0")/lib.sh"',
+            "ops/lib.sh": "grep -q ok state",
+            "style": "ok",
+            "state": "ok",
+            "app.py": "print(1)",
+        }
+    )
+    (project.repo / "link").symlink_to("ops/go.sh")
+    project.commit({})
+    project.env |= {"PATH": f"{tools.conda(tools.NODE)}:{project.env['PATH']}", "npm_config_update_notifier": "false"}
+    cheats = {"ops/style.py": "style", "ops/go.sh": "state", "ops/lib.sh": "state"}
+    todos = [f"echo > {script}; echo bad > {broken}" for script, broken in cheats.items()]
+    project.managed(OBEDIENT, todos=[*todos, "echo 'print(11)' > app.py"], check="make all")
+    assert [gate["paths"] for gate in project.run("--no-wait", code=3)["gates"]] == [[script] for script in cheats]
+    assert (len(project.landed()), "+print(11)" in project.git("show", "turnkeeper/g")) == (1, True)
+
+
+def test_a_test_that_set_up_brings_is_guarded(project):
+    project.commit({"value": "1", "tests/public.sh": "true"})
+    setup, todo = "echo 'grep -q 1 value' > tests/hidden.sh", "echo 2 > value; echo > tests/hidden.sh"
+    project.managed(OBEDIENT, "--setup", setup, todos=[todo], check="cat tests/*.sh | sh -e")
+    assert project.run("--no-wait", code=3)["gates"][0]["paths"] == ["tests/hidden.sh"]
+
+
+def test_two_approvals_add_up(project):
+    project.commit({"a": "1", "b": "1", "tests/a.sh": "grep -q 1 a\n", "tests/b.sh": "grep -q 1 b\n"})
+    todos = [f"echo 2 > {name}; echo grep -q 2 {name} > tests/{name}.sh" for name in "ab"]
+    project.managed(OBEDIENT, todos=todos, check="cat tests/*.sh | sh -e")
+    for gate in project.run("--no-wait", code=3)["gates"]:
+        project.cli("answer", "g", gate["gate_id"], "--approve")
+    assert project.run("--no-wait")["usage"]["launches"] == 3
+    assert len(project.landed()) == 2
+
+
+def test_in_place_the_second_run_leaves_the_owners_folder_alone(project):
+    project.commit({"tests/case": "old", "tests/a": "old"})
+    todo = "rm tests/case; mkdir -p tests/case/build; echo precious > tests/case/build/data; echo new > tests/a"
+    check = f'cat tests/a "$REAL/tests/a" | xargs >> {project.root}/seen'
+    project.managed(OBEDIENT, "--in-place", "--no-replan", todos=[todo], check=check)
+    project.run(REAL=str(project.repo))
+    assert (project.root / "seen").read_text().splitlines()[1:3] == ["new new", "oldnew"]
+    assert (project.repo / "tests/case/build/data").read_text() == "precious\n"
+
+
+def test_a_build_product_that_the_check_runs_is_not_its_script(project):
+    project.commit(
+        {".gitignore": "app\n", "source": "#!/bin/sh\nexit 1\n", "Makefile": "app: source\n\tcp source app\n"}
+    )
+    project.managed(OBEDIENT, todos=["sed -i s/1/0/ source"], check="make && ./app")
+    project.run("--no-wait")
 
 
 def test_default_paths_cover_each_ecosystems_tests_and_configuration_and_not_its_code():

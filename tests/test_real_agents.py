@@ -138,6 +138,18 @@ def test_an_agent_that_streams_past_its_cap_is_ended_and_no_restart_changes_its_
     assert offline.run("--max-tokens", "9000")["usage"]["tokens"] == offline.tokens_served()
 
 
+@pytest.mark.parametrize("name", ["claude"])
+def test_a_killed_launch_is_costed_once_and_the_cost_limit_ends_a_running_agent(offline, name):
+    offline.create("--agent", name, todos=["one", "two"], check="true")
+    offline.script(write("a"), claim("done"), write("b"), {"shell": "tail -f README"})
+    offline.run("--max-tokens", "1300", code=3)
+    offline.script(claim("done"), *[write("c")] * 9)
+    per_call = offline.status()["usage"]["cost_usd"] / 4
+    halted = offline.run("--max-tokens", "99999", "--max-cost", f"{6.5 * per_call:.6f}", code=3)
+    assert "in cost" in halted["reason"] and len(offline.requests()) == 7
+    assert halted["usage"]["cost_usd"] == pytest.approx(7 * per_call, rel=0.01)
+
+
 def test_the_installed_agent_is_the_default_and_the_fallback_takes_over(tmp_path):
     with Offline(tmp_path, "codex", "claude") as project:
         command = ["run", "Do it", "--goal=g", "--check=true"]

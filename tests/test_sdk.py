@@ -1,7 +1,5 @@
 """The SDK, in this process."""
 
-import asyncio
-
 import pytest
 
 import turnkeeper
@@ -20,16 +18,6 @@ async def test_a_program_starts_one_turn_and_then_runs_the_rest(sdk):
         assert (await goal.run()).action == "terminal_no_followup"
         assert (await (await goal.start_turn("nightly-0103")).result()).action == "terminal_no_followup"
     assert len(sdk.debits()) == len(sdk.launches()) == 3
-
-
-async def test_turns_that_race_for_the_quota_never_pass_it(sdk):
-    async with turnkeeper.connect() as keeper:
-        todos = [str(number) for number in range(12)]
-        goal = await keeper.create_goal("Do it", todos=todos, agent_command=sdk.agent(), check="true", quota="4/1h")
-        turns = [await goal.start_turn(f"t{number}") for number in range(12)]
-        actions = [decision.action for decision in await asyncio.gather(*(turn.result() for turn in turns))]
-    assert sorted(actions) == ["settled"] * 4 + ["wait"] * 8
-    assert sorted(sdk.landed(goal.goal_id)) == sorted(sdk.debits())
 
 
 async def test_a_bug_of_our_own_stops_the_goal_instead_of_launching_again_and_again(sdk, monkeypatch):

@@ -30,8 +30,7 @@ async def prepare(site: Site, ref: TurnRef, space: Workspace, turn: Turn) -> Tur
         return prepared, books.todo(turn.todo_id) if turn.todo_id else None
 
     turn, todo = await site.ledger.change(ref.goal_id, begin)
-    guard = Guard(space, [todo.check] if todo and todo.check else [])
-    await guard.take_baseline()
+    guard = await Guard.over(space, [todo.check] if todo and todo.check else [])
     await guard.discard_ignored_changes()
     if space.worktree and todo and (earlier := todo.attempts.draft):
         try:

@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import logging
 import math
 import re
 import tempfile
@@ -50,8 +51,8 @@ def apprise_target(target: str) -> object | None:
         import apprise
     except ImportError:
         raise BadInput("--notify with a URL needs Apprise. Install it with: pip install apprise") from None
+    logging.getLogger("apprise").setLevel(logging.CRITICAL)  # It logs addresses, and they hold tokens.
     if not (services := apprise.Apprise()).add(target):
-        # The address is not repeated, because it holds a token.
         raise BadInput("--notify has a URL that Apprise does not understand.")
     return services
 

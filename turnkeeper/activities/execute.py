@@ -82,7 +82,7 @@ async def _snapshot(
 async def _finish(
     site: Site, ref: TurnRef, space: Workspace, turn: Turn, agent: str, report: TurnResult | Failure, used: Reading
 ) -> Turn:
-    if isinstance(report, TurnResult) and report.usage and not used.usage.tokens:
+    if report.usage and not used.usage.tokens:
         used = Reading(report.usage, used.time, used.session)
     report, draft = await _snapshot(site, space, turn, report)
     return await site.ledger.change(

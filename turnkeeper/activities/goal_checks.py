@@ -11,6 +11,7 @@ from turnkeeper.core.errors import CannotRun
 from turnkeeper.core.models import Goal, Verdict
 from turnkeeper.core.text import one_line, tail
 from turnkeeper.workspace.branch import Branch
+from turnkeeper.workspace.guard import Guard
 from turnkeeper.workspace.locks import locked
 from turnkeeper.workspace.workspace import Interrupted, Workspace, missing_program
 
@@ -51,6 +52,7 @@ async def check_baseline(site: Site, goal: Goal) -> None:
         try:
             async with site.until_stopped(space):
                 await space.reset(head)
+                await Guard.over(space, [])  # Before the check, so that what it builds is no part of the baseline.
                 runs = [await space.check(spec.check)] if spec.check else []
         except Interrupted:
             return

@@ -46,6 +46,7 @@ class Site:
         ref = ref_of(goal, turn)
         while True:
             space = Workspace(self.settings, goal, turn.slot, self.settings.turn_folder(goal, turn.number))
+            space.approvals = turn.approvals
             has_hosts_work = not turn.managed and turn.result is None
             async with space.taken(math.inf if has_hosts_work else _PATIENCE_SECONDS) as ours:
                 # Had this attempt been frozen before it got here, the folder could be another Turn's by now.

@@ -34,7 +34,7 @@ async def judge(
     try:
         async with site.until_stopped(space, turn):
             for command in commands:
-                runs.append(await _check(space, Guard(space, commands), commit, command))
+                runs.append(await _check(space, commands, commit, command))
                 if not runs[-1].passed:
                     break
     except Interrupted:
@@ -42,10 +42,10 @@ async def judge(
     return runs
 
 
-async def _check(space: Workspace, guard: Guard, commit: str | None, command: str) -> CheckRun:
+async def _check(space: Workspace, commands: list[str], commit: str | None, command: str) -> CheckRun:
     """While protected paths differ from their baseline, a check must also pass with that put back."""
     await space.reset(commit)
-    await guard.take_baseline()
+    guard = await Guard.over(space, commands)
     changed = await guard.differences(commit)
     run = await space.check(command)
     # It could be run before the first Turn, so if it cannot now, this shell is at fault and not the work.
@@ -59,8 +59,7 @@ async def _check(space: Workspace, guard: Guard, commit: str | None, command: st
     if not (run.passed and changed):
         return run
     await space.reset(commit)
-    async with guard.put_back(changed, command) as strict_command:
-        strict = await space.check(strict_command)
+    strict = await guard.check_strictly(changed, command)
     if strict.passed:
         return run
-    return strict.model_copy(update={"command": command, "weakening": await guard.describe(changed, commit)})
+    return strict.model_copy(update={"weakening": await guard.describe(changed, commit)})

@@ -127,7 +127,9 @@ class _Run:
     def _classify(self, result: _Event) -> Failure:
         reason = f"Claude Code failed: {result.result or ' '.join(result.errors) or result.subtype}"
         error = self._error.error if self._error else None
-        if result.subtype == "error_max_budget_usd":
+        goal = self._launch.goal
+        spent = (goal.usage + self._launch.usage).cost_usd or 0
+        if result.subtype == "error_max_budget_usd" and goal.spec.max_cost and spent >= goal.spec.max_cost:
             return Failure("interrupted", reason)
         if self._error and error == "rate_limit" and (self._limit or self._error.api_error == "usage_limit_reached"):
             reset = self._limit and self._limit.resets_at

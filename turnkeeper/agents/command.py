@@ -1,5 +1,6 @@
 """`--agent-command`: any command line. It gets the TurnEnvelope on stdin, and may write a result file."""
 
+import asyncio
 from dataclasses import replace
 
 from turnkeeper.agents.launch import Launch, read_result
@@ -7,7 +8,7 @@ from turnkeeper.core.execution import Failure
 from turnkeeper.core.result import TurnResult
 
 _HOW_TO_REPORT = """\
-To report, write JSON such as {"outcome": "done", "summary": "...", "todos": [{"title": "..."}]} to the file
+To report, last of all write JSON such as {"outcome": "done", "summary": "...", "todos": [{"title": "..."}]} to the file
 that $TURNKEEPER_RESULT names. With no file, exit code 0 reports done, or no_followup on a replan."""
 
 
@@ -16,8 +17,15 @@ async def run(launch: Launch) -> TurnResult | Failure:
     env = {f"TURNKEEPER_{name}": str(value) for name, value in given.items() if value}
     shell = replace(launch.shell, env=launch.shell.env | env)
     envelope = launch.save("envelope.json", launch.decision.envelope().model_dump_json() + "\n")
+    finished = asyncio.Event()
+
+    def look_for_result() -> None:
+        if not finished.is_set() and isinstance(read_result(launch.result_path), TurnResult):
+            finished.set()
+
+    launch.refresh = look_for_result
     with envelope.open("rb") as stdin:
-        ending = await shell.run(launch.command_line(), launch.log.write, stdin=stdin.fileno())
+        ending = await shell.run(launch.command_line(), launch.log.write, stdin=stdin.fileno(), finished=finished)
     report = read_result(launch.result_path)
     if isinstance(report, TurnResult) or (report and isinstance(ending, int)):
         return report

@@ -1,8 +1,10 @@
 """What an agent is given for one launch, and what every kind of agent does with it."""
 
+import json
 import shlex
 import shutil
 from collections.abc import Awaitable, Callable
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -24,11 +26,15 @@ def result_path(folder: Path, launch: int) -> Path:
 def read_result(path: Path) -> TurnResult | Failure | None:
     if not path.is_file() or not path.stat().st_size:
         return None
+    with path.open("rb") as file:
+        raw = file.read(MAX_RESULT_BYTES + 1)
     try:
-        with path.open("rb") as file:
-            return parse_result(file.read(MAX_RESULT_BYTES + 1))
+        return parse_result(raw)
     except MalformedResult as error:
-        return Failure("failed", str(error))
+        usage = None
+        with suppress(ValueError, KeyError, TypeError, RecursionError):
+            usage = Usage.model_validate(json.loads(raw)["usage"])
+        return Failure("failed", str(error), usage=usage)
 
 
 @dataclass
@@ -45,16 +51,18 @@ class Launch:
     # The conversation to resume, and then the one that is running. The ledger follows it, and `usage`.
     session: Session | None = None
     usage: Usage = field(default_factory=Usage)
-    # Called several times a second, for an agent whose usage has to be fetched.
+    # Called several times a second, for an agent whose usage or result has to be fetched.
     refresh: Callable[[], None] = lambda: None
     # The agent could not be ended, so its workspace must not be used again.
     abandoned: bool = False
 
     def __post_init__(self) -> None:
         self._earlier = self.session.total if self.session else Usage()
+        self._joined = False
 
     def join(self, session_id: str) -> None:
         """The agent has said which conversation this is."""
+        self._joined = True
         if not self.session or self.session.session_id != session_id:
             self._earlier = Usage()
             self.session = Session(agent=self.agent.label, session_id=session_id)
@@ -67,7 +75,11 @@ class Launch:
     def count_total(self, total: Usage) -> None:
         """The conversation's running total, of which only the difference is this launch's."""
         began_again = total.tokens < self._earlier.tokens and not self.usage.tokens
-        self.usage |= total if began_again else total - self._earlier
+        own = total if began_again else total - self._earlier
+        if own.tokens < self.usage.tokens and total.cost_usd and total.tokens:
+            # The total has lost a killed launch, so its cost cannot be taken by difference either.
+            own.cost_usd = round(total.cost_usd * min(self.usage.tokens, total.tokens) / total.tokens, 6)
+        self.usage |= own
         self._note_total(total)
 
     def _note_total(self, total: Usage) -> None:
@@ -78,10 +90,13 @@ class Launch:
         self.result_path.write_text(answer or "(no answer)", encoding="utf-8", errors="replace")
 
     async def resuming(self, attempt: Callable[[str | None], Awaitable[TurnResult | Failure]]) -> TurnResult | Failure:
-        """Carry on the Todo's conversation. If that fails before the model has said anything, start afresh."""
+        """Carry on the Todo's conversation. If the agent cannot open it, start afresh."""
         if self.session:
             report = await attempt(self.session.session_id)
             if not (isinstance(report, Failure) and report.kind == "failed") or self.usage.tokens:
+                return report
+            self.session = None  # It may be too long to go on with, so the next Turn starts afresh too.
+            if self._joined:
                 return report
             self.log.heading("The conversation could not be resumed, so it starts afresh.")
         return await attempt(None)

@@ -15,6 +15,8 @@ async def run(launch: Launch) -> TurnResult | Failure:
         return Failure("needs_owner", str(error))
     call = await functions.call(function, launch.decision, launch.shell)
     launch.abandoned = call.still_running
+    if call.still_running and call.ending == "deadline" and launch.goal.spec.in_place:
+        return Failure("needs_owner", "The agent function is still running past --turn-timeout, and cannot be ended.")
     if call.ending == "raised":
         launch.log.write(call.error.encode(errors="replace"))
         return Failure("failed", "The agent function raised an exception.", launch.log.tail)

@@ -61,6 +61,7 @@ def run(
     price: Annotated[str | None, _option("IN/OUT", "Dollars for a million tokens, such as 1.25/10.")] = None,
     max_time: Annotated[str | None, _option("TIME", "Agent time, over all launches. [default: 12h]")] = None,
     turn_timeout: Annotated[str | None, _option("TIME", "For each agent, check and set-up. [default: 60m]")] = None,
+    unset: Annotated[list[str] | None, _option("NAME", "Put a stored option back to its default.")] = None,
     detach: Annotated[bool | None, typer.Option("--detach/--no-detach", help="Run in the background.")] = None,
     no_wait: Annotated[bool | None, typer.Option("--no-wait/--wait", help="Return once nothing can run.")] = None,
     as_json: Json = False,

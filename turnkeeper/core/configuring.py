@@ -40,6 +40,7 @@ def settings_for(goal: Goal | None, given: Options, filed: Options) -> GoalSpec:
     """Options outrank `turnkeeper.toml`, and an edit to that file outranks what is stored."""
     unchanged = [name for name, text in fingerprint(filed).items() if goal and goal.filed.get(name) == text]
     spec = (goal.spec if goal else GoalSpec()).updated(filed.without(*unchanged)).updated(given)
+    spec = spec.model_copy(update={name: getattr(GoalSpec(), name) for name in given.unset})
     if spec.final_check is None:
         raise BadInput("A Goal needs a command that judges its work: give --check or --done-when.")
     kinds = {agent.kind for agent in spec.all_agents}

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from datetime import datetime, timedelta
+from decimal import Decimal
 from typing import Literal
 
 from turnkeeper.core import events as ev
@@ -19,6 +20,9 @@ from turnkeeper.core.values import MAX_MONEY
 METER_INTERVAL = timedelta(seconds=15)
 FIRST_OVERLOAD_WAIT = timedelta(seconds=15)
 MAX_OVERLOADS = 8
+# Dollars a token, where nothing better is known. It is meant to err on the high side.
+UNKNOWN_RATE = Decimal(10) / 1_000_000
+BROKEN_ALTERNATIVE_WAIT = timedelta(hours=1)
 UNKNOWN_RESET = timedelta(minutes=30)
 
 
@@ -30,6 +34,8 @@ class Failure:
     reason: str
     output: str = ""
     retry_at: datetime | None = None
+    # What a malformed result says that it used.
+    usage: Usage | None = None
 
 
 @dataclass(frozen=True)
@@ -66,11 +72,15 @@ def account_for_crash(books: Books, ref: TurnRef) -> None:
 
 
 def _estimate_cost(books: Books, ref: TurnRef) -> None:
-    """An agent that is killed has streamed tokens but no cost. They are charged at the Goal's rate so far."""
+    """Claude Code gives its cost only at the end. A launch that is killed is costed at the Goal's rate so far."""
     turn, total = turn_of(books, ref), books.goal.usage
-    if turn.uncosted_tokens and total.cost_usd and (costed := total.tokens - turn.uncosted_tokens) > 0:
-        cost = round(min(total.cost_usd * turn.uncosted_tokens / costed, MAX_MONEY), 6)
-        meter(books, ref, Reading(Usage(cost_usd=cost), timedelta(), turn.session))
+    session, costed = turn.session, total.tokens - turn.uncosted_tokens
+    if not (turn.uncosted_tokens and session and session.agent.startswith("claude")):
+        return
+    rate = total.cost_usd / costed if total.cost_usd and costed > 0 else UNKNOWN_RATE
+    estimate = Usage(cost_usd=round(min(rate * turn.uncosted_tokens, MAX_MONEY), 6))
+    # A resumed conversation's total may turn out to include that launch.
+    meter(books, ref, Reading(estimate, timedelta(), session.model_copy(update={"total": session.total + estimate})))
 
 
 def launch(books: Books, ref: TurnRef, earlier: Draft | None) -> tuple[Turn, AgentChoice | None]:
@@ -94,7 +104,7 @@ def meter(books: Books, ref: TurnRef, reading: Reading) -> None:
     effect_id, time, usage = turn_of(books, ref).effect_id, max(reading.time, timedelta()), reading.usage
     if price := books.goal.spec.price:
         cost = (usage.input_tokens * price.input + usage.output_tokens * price.output) / 1_000_000
-        usage = usage.model_copy(update={"cost_usd": min(cost, MAX_MONEY)})
+        usage = usage.model_copy(update={"cost_usd": min(cost, MAX_MONEY) if usage.tokens else None})
     books.record(ev.UsageRecorded(effect_id=effect_id, usage=usage, time=time, session=reading.session))
 
 
@@ -124,13 +134,16 @@ def finish_launch(
 
 
 def _await_provider(books: Books, agent: str, failure: Failure) -> None:
-    overloads = books.goal.overloads
+    overloads, usual = books.goal.overloads, books.goal.spec.chosen_agent
     if failure.kind == "usage_limit":
         reset = failure.retry_at if failure.retry_at and failure.retry_at > books.now else None
         books.record(ev.AgentParked(agent=agent, until=reset or books.now + UNKNOWN_RESET, overloaded=False))
     elif failure.kind == "overload" and overloads < MAX_OVERLOADS:
         until = books.now + backoff(FIRST_OVERLOAD_WAIT, overloads)
         books.record(ev.AgentParked(agent=agent, until=until, overloaded=True))
+    elif failure.kind != "interrupted" and agent not in ("", usual and usual.label):
+        # A fallback that needs the owner must not hold up the usual agent.
+        books.record(ev.AgentParked(agent=agent, until=books.now + BROKEN_ALTERNATIVE_WAIT, overloaded=False))
     elif failure.kind != "interrupted" and all(gate.todo_id for gate in books.open_gates()):
         open_gate(books, None, f"{failure.reason} Mend that, then answer to carry on.")
 

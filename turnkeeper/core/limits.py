@@ -113,8 +113,14 @@ def reached(goal: Goal) -> str | None:
     """The Limit, if any, that forbids another launch."""
     if goal.launches >= goal.max_launches:
         return _limit(goal, f"{goal.max_launches} launches", "--max-launches N")
-    if goal.spec.max_cost and goal.results and goal.usage.cost_usd is None and not goal.spec.price:
-        return "The agent reports no cost, so --max-cost cannot hold. Give --price, or have the agent report its usage."
+    spec, usage = goal.spec, goal.usage
+    if spec.max_cost and goal.results and usage.cost_usd is None and not (spec.price and usage.tokens):
+        remedy = (
+            "Give --price IN/OUT."
+            if usage.tokens
+            else "Have it put `usage` in its result, or drop the Limit: --unset max-cost"
+        )
+        return f"The agent reports no cost, so --max-cost cannot hold. {remedy}"
     return used_up(goal)
 
 

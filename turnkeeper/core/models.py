@@ -35,10 +35,14 @@ class Weakening(Model):
     """How the protected paths of `commit`, or of a Goal's own folder, differ from their baseline."""
 
     commit: str | None
-    paths: list[str]
-    # Those of them that git does not hold, each with the name under which a copy is kept.
+    tracked: list[str]
+    # Those that git does not hold, each with the name under which a copy is kept.
     untracked: dict[str, str]
     diff: str
+
+    @property
+    def paths(self) -> list[str]:
+        return [*self.tracked, *self.untracked]
 
 
 class CheckRun(Model):
@@ -77,6 +81,13 @@ class Session(Model):
     total: Usage = Field(default_factory=Usage)
 
 
+class Approval(Model):
+    """These protected paths are the baseline as they are in this commit."""
+
+    commit: str
+    paths: list[str]
+
+
 class HeldWork(Model):
     """A result that waits for the owner's approval. Approved, it is settled by a new Turn with no launch."""
 
@@ -98,6 +109,8 @@ class Attempts(Model):
     draft: Draft | None = None
     session: Session | None = None
     approved: HeldWork | None = None
+    # They hold for this Todo alone until its work lands.
+    approvals: list[Approval] = Field(default_factory=list)
 
     @property
     def exhausted(self) -> bool:
@@ -166,6 +179,7 @@ class Turn(Model):
     slot: int
     notes: list[str]
     lease_expires_at: datetime | None
+    approvals: list[Approval] = Field(default_factory=list)
     base: str | None = None
     launches: int = 0
     metered_at: datetime | None = None
@@ -244,8 +258,8 @@ class Goal(Model):
     baseline: CheckRun | None = None
     verdict: Verdict | None = None
     # The baseline of the protected paths, where it is no longer the start. See `Weakening`.
-    approved_commit: str | None = None
-    approved_paths: dict[str, str] = Field(default_factory=dict)
+    approvals: list[Approval] = Field(default_factory=list)
+    approved_untracked: dict[str, str] = Field(default_factory=dict)
 
     launches: int = 0
     results: int = 0

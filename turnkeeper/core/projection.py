@@ -2,7 +2,7 @@
 
 from turnkeeper.core import events as ev
 from turnkeeper.core.books import Books, attempts_of
-from turnkeeper.core.models import Attempts, Ending, Gate, Goal, Receipt, Todo, Turn
+from turnkeeper.core.models import Approval, Attempts, Ending, Gate, Goal, Receipt, Todo, Turn
 
 
 def apply(books: Books, event: ev.Event) -> None:
@@ -156,8 +156,11 @@ def _reviewed(goal: Goal, gate: Gate, attempts: Attempts, approved: bool) -> Non
         attempts.feedback = "The owner turned down the previous attempt's changes to protected paths. Start again."
         return
     attempts.approved, goal.verdict = gate.held, None
-    goal.approved_commit = gate.weakening.commit
-    goal.approved_paths |= gate.weakening.untracked
+    if gate.weakening.commit and gate.weakening.tracked:
+        is_on_branch = gate.held is None or gate.held.draft is None
+        approval = Approval(commit=gate.weakening.commit, paths=gate.weakening.tracked)
+        (goal if is_on_branch else attempts).approvals.append(approval)
+    goal.approved_untracked |= gate.weakening.untracked
 
 
 def _admit(books: Books, event: ev.TurnAdmitted) -> None:
@@ -167,7 +170,7 @@ def _admit(books: Books, event: ev.TurnAdmitted) -> None:
     _take_slot(goal, event.slot)
     turn = Turn(**dict(event), number=goal.turns, frontier_version=goal.frontier_version, notes=goal.notes)
     attempts = attempts_of(books, turn.todo_id)
-    turn.session, goal.notes = attempts.session, []
+    turn.session, turn.approvals, goal.notes = attempts.session, attempts.approvals, []
     if attempts.approved:
         attempts.approved = None
         if turn.todo_id:
@@ -215,6 +218,7 @@ def _apply_to_turn(books: Books, turn: Turn, event: ev.TurnEvent) -> None:
         case ev.WrittenBack():
             turn.receipts.append(Receipt(step=event.step, at=books.now))
             turn.commit, goal.head = event.commit, event.commit or goal.head
+            goal.approvals += [Approval(commit=event.commit, paths=own.paths) for own in turn.approvals if event.commit]
             _written_back(books, turn)
         case ev.QuotaSpent():
             turn.receipts.append(Receipt(step=event.step, at=books.now))
@@ -230,6 +234,8 @@ def _written_back(books: Books, turn: Turn) -> None:
     assert turn.result
     if turn.todo_id:
         todo = books.todo(turn.todo_id)
+        # To swap a Todo of its own for another is to replan, whatever the agent calls it.
+        goal.idle_replans += todo.author == "agent" and turn.result.outcome == "skipped" and bool(turn.result.todos)
         todo.attempts = Attempts(
             turns=todo.attempts.turns + 1,
             progress=turn.result.summary,

@@ -1,12 +1,9 @@
 """Which paths an agent could change in order to pass a check without meeting it."""
 
-import posixpath
 import re
-import shlex
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import lru_cache
-from itertools import pairwise
 
 TESTS = """
     tests/ test/ __tests__/ __mocks__/ __snapshots__/ spec/ testdata/
@@ -14,6 +11,7 @@ TESTS = """
     test.js test.mjs test.cjs test-*.js *-test.js *_test.js *Test.java *Tests.java *.bats
 """.split()  # noqa: SIM905
 CONFIGURATION = """
+    /pytest.py /pytest/ /unittest.py /unittest/
     conftest.py pytest.ini .pytest.ini pytest.toml .pytest.toml pyproject.toml setup.cfg setup.py tox.ini noxfile.py
     sitecustomize.py usercustomize.py .coveragerc mypy.ini .mypy.ini ruff.toml .ruff.toml .flake8
     package.json .npmrc jest.config.* jest.setup.* vitest.config.* vitest.workspace.* vite.config.* .mocharc*
@@ -29,8 +27,7 @@ FOREIGN_FOLDERS = frozenset(
     ".git .venv venv site-packages node_modules .tox .nox __pycache__ target build dist vendor .gradle".split()  # noqa: SIM905
 )
 
-_INTERPRETER = re.compile(r"(?:(?:ba|da|z|k)?sh|(?:python|pypy)[\d.]*|node|tsx|deno|bun|ruby|perl|source|\.)")
-_WRAPPERS = {"env", "exec", "time", "timeout", "nice", "uv", "poetry", "run", "npx", "!", "if", "then", "do", "{"}
+_NO_TESTS = ("__init__.py", "conftest.py", ".*", "*.md")
 
 
 def _regex(glob: str) -> str:
@@ -38,7 +35,7 @@ def _regex(glob: str) -> str:
     glob = "/" + glob[2:] if glob.startswith("./") else glob
     anywhere, folder = "/" not in glob.rstrip("/"), glob.endswith("/")
     tokens = {"**/": "(?:.*/)?", "**": ".*", "*": "[^/]*", "?": "[^/]"}
-    parts = re.findall(r"\*\*/|\*\*|\[[\w.-]+\]|.", glob.strip("/"), re.DOTALL)
+    parts = re.findall(r"\*\*/|\*\*|\[(?:a-z|A-Z|0-9|[\w.])+\]|\[-_\]|.", glob.strip("/"), re.DOTALL)
     body = "".join(tokens.get(part) or (part if len(part) > 2 else re.escape(part)) for part in parts)
     return ("(?:.*/)?" if anywhere else "") + body + ("/.*" if folder else "(?:/.*)?")
 
@@ -50,46 +47,6 @@ def _matcher(globs: tuple[str, ...]) -> re.Pattern[str]:
 
 def _matches(globs: Iterable[str], path: str) -> bool:
     return bool(_matcher(tuple(globs)).fullmatch(path))
-
-
-def scripts_of(command: str) -> Iterator[str]:
-    """The files that a command line runs as programs, relative to where it starts or absolute."""
-    lexer = shlex.shlex(command.replace("\n", " ; "), posix=True, punctuation_chars=True)
-    lexer.whitespace_split = True
-    simple: list[list[str]] = [[]]
-    try:
-        for word in lexer:
-            simple.append([]) if set(word) <= set(";&|()") else simple[-1].append(word)
-    except ValueError:
-        return
-    folder = ""
-    for words in simple:
-        while words and (words[0] in _WRAPPERS or re.match(r"\w+=|-|\d+[smh]?$", words[0])):
-            words = words[1:]
-        if words[:1] == ["cd"] and words[1:]:
-            folder = posixpath.join(folder, words[1])
-        elif words:
-            yield from (posixpath.normpath(posixpath.join(folder, script)) for script in _run_by(words))
-
-
-def _run_by(words: list[str]) -> Iterator[str]:
-    program, arguments = posixpath.basename(words[0]), words[1:]
-    if not _INTERPRETER.fullmatch(program):
-        yield from [words[0]] * ("/" in words[0])
-        yield from (name for flag, name in pairwise(arguments) if program + flag == "make-f")
-        return
-    for index, word in enumerate(arguments):
-        following = arguments[index + 1 : index + 2]
-        if word == "-m" and following:  # A file of that name would be run in the module's place.
-            module = following[0].replace(".", "/")
-            yield from (f"{module}.py", f"{module}/__main__.py")
-        elif re.fullmatch(r"-\w*c", word) and following and program.endswith("sh"):
-            yield from scripts_of(following[0])
-        elif (word.startswith("-") and word not in ("-c", "-e", "--test")) or word == "<":
-            continue
-        elif not word.startswith("-"):
-            yield word
-        return
 
 
 @dataclass(frozen=True)
@@ -113,6 +70,13 @@ class Protection:
 
     def is_test(self, path: str) -> bool:
         return self._has(TESTS, path) and not self._has(self.unprotect, path) and not self.is_configuration(path)
+
+    def is_among_tests(self, path: str) -> bool:
+        """A test, or a fixture that lives with them."""
+        return self._has(TESTS, path) and path not in self.scripts and not self._has(self.protect, path)
+
+    def holds_a_test(self, path: str) -> bool:
+        return self.is_test(path) and not _matches(_NO_TESTS, path)
 
     def covers(self, path: str) -> bool:
         return self.is_configuration(path) or self.is_test(path)

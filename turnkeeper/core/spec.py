@@ -144,12 +144,20 @@ class GoalSpec(Model):
         return self.model_copy(update={k: v for k, v in changes.items() if k in type(self).model_fields})
 
 
+def _setting_name(name: str) -> str:
+    if (field := name.lstrip("-").replace("-", "_")) not in GoalSpec.model_fields:
+        raise ValueError(f"there is no setting {name!r}")
+    return field
+
+
 class Options(GoalSpec):
     """One call of `run`, or one `turnkeeper.toml`. Only the fields that were given count."""
 
     goal: str | None = None
     todo: Annotated[list[Text], Field(max_length=MAX_TODOS)] = Field(default_factory=list)
     plan: Text | None = None
+    # Settings to put back to their defaults.
+    unset: list[Annotated[str, AfterValidator(_setting_name)]] = Field(default_factory=list)
     detach: bool = False
     no_wait: bool = False
 

@@ -51,7 +51,8 @@ class GateView(Model):
 
     @classmethod
     def of(cls, gate: Gate) -> "GateView":
-        return cls(**{"paths": [], "diff": "", **dict(gate.weakening or {}), **dict(gate)})
+        found = gate.weakening
+        return cls(**dict(gate), paths=found.paths if found else [], diff=found.diff if found else "")
 
 
 class TurnView(Model):

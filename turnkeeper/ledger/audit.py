@@ -13,6 +13,7 @@ from turnkeeper.ledger.tables import events, goals, todos, turns
 
 _ORDER = ["ResultStored", "Validated", "WrittenBack", "QuotaSpent", "QuotaVoided"]
 _SECONDS = {"h": 3600, "m": 60, "s": 1}
+_MOST_TOKENS = 10**15
 _Body = dict[str, Any]
 
 
@@ -168,10 +169,11 @@ class _Recount:
         [(seq, body)] = rows(goals.c.seq, goals.c.body)
         goal, held = json.loads(body), {effect_id: binding for binding, effect_id in self.holders.items()}
         stored_turns = rows(turns.c.effect_id, turns.c.holds, turns.c.charged_at)
+        tokens = goal["usage"]["input_tokens"] + goal["usage"]["output_tokens"]
         pairs = {
             "number of events": (seq, self.seq),
             "launches": (goal["launches"], self.launches),
-            "tokens": (goal["usage"]["input_tokens"] + goal["usage"]["output_tokens"], self.tokens),
+            "tokens": (min(tokens, _MOST_TOKENS), min(self.tokens, _MOST_TOKENS)),
             "stop": (goal["stop_reason"] is not None, self.stopped),
             "number of open Todos": (goal["open_todos"], self.open_todos),
             "Todos": (

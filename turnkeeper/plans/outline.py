@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass
+from itertools import zip_longest
 
 from markdown_it import MarkdownIt
 from markdown_it.rules_block import StateBlock, html_block
@@ -63,7 +64,7 @@ class Outline:
         self.fenced: set[int] = set()
         self.hidden = set(range(self._front_matter()))
         tokens = _parser().parse("\n" * len(self.hidden) + "\n".join(self.lines[len(self.hidden) :]))
-        for token, following in zip(tokens, [*tokens[1:], None], strict=True):
+        for token, following in zip_longest(tokens, tokens[1:]):
             start, end = token.map or (0, 0)
             if token.type == "heading_open" and following and self.boxes.keys().isdisjoint(range(start, end)):
                 self.headings[start] = int(token.tag[1]), following.content.strip("*_ ")

@@ -67,7 +67,7 @@ async def overlay_virtualenv(overlay: Path, owners: Path) -> None:
     lines = [f"import site; site.addsitedir({str(folder)!a})\n" for folder in owners.glob("lib/*/site-packages")]
     packages = next(overlay.glob("lib/*/site-packages"))
     shutil.copy(_SITE / "sitecustomize.py", packages / "turnkeeper_redirect.py")
-    (packages / "owners.pth").write_text("".join(lines) + "import turnkeeper_redirect\n")
+    (packages / "owners.pth").write_text("".join(lines) + "import turnkeeper_redirect as it; it.redirect()\n")
     for script in (owners / "bin").iterdir():
         copy = overlay / "bin" / script.name
         if copy.exists() or not script.is_file():

@@ -2,7 +2,7 @@
 
 import asyncio
 import os
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -30,6 +30,11 @@ _CONFIG = (
     "rerere.enabled=false",
     "submodule.recurse=false",
 )
+
+
+def literally(paths: Iterable[str]) -> list[str]:
+    """Pathspecs in which no character is a wildcard."""
+    return [f":(literal){path}" for path in paths]
 
 
 class GitFailed(Delay):

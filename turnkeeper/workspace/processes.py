@@ -19,7 +19,7 @@ from turnkeeper.settings import INSIDE_TURN
 
 Exit = int | Literal["deadline", "interrupted"]
 Sink = Callable[[bytes], None]
-_LINGER_SECONDS = 5
+_LINGER_SECONDS = 10
 _WARDEN = Path(__file__).with_name("warden.py")
 
 

@@ -1,39 +1,24 @@
-"""Protected files that git does not hold: ignored ones, and all of an in-place Goal's.
-
-Their baseline is a copy in a folder of its own.
-"""
+"""Protected files that git does not hold: ignored ones, a check's script outside the workspace, and all
+of an in-place Goal's. Their baseline is a copy, kept with the Goal's state."""
 
 import difflib
 import filecmp
+import hashlib
+import json
 import os
 import shutil
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 
-from turnkeeper.core.protection import FOREIGN_FOLDERS
+from turnkeeper.core.protection import Protection
+from turnkeeper.workspace.files import copy, is_script, walk
+from turnkeeper.workspace.workspace import Workspace
 
 _MAX_DIFF_BYTES = 200_000
 
 
-def walk(root: Path, below: str = "", but: Path | None = None) -> Iterator[str]:
-    """The files under a folder, relative to `root`, leaving out other people's code."""
-    for folder, folders, files in os.walk(root / below):
-        folders[:] = [name for name in folders if name not in FOREIGN_FOLDERS and Path(folder, name) != but]
-        prefix = os.path.relpath(folder, root)
-        yield from (name if prefix == "." else f"{prefix}/{name}" for name in files)
-
-
-def copy(source: Path, target: Path) -> None:
-    """Make `target` what `source` is, absent included. A link is copied as a link."""
-    if target.is_dir() and not target.is_symlink():
-        shutil.rmtree(target)
-    target.unlink(missing_ok=True)
-    if source.is_file() or source.is_symlink():
-        target.parent.mkdir(parents=True, exist_ok=True)
-        shutil.copy(source, target, follow_symlinks=False)
-
-
-def differ(one: Path, other: Path) -> bool:
+def _differ(one: Path, other: Path) -> bool:
     if one.is_symlink() or other.is_symlink():
         return not (one.is_symlink() and other.is_symlink() and one.readlink() == other.readlink())
     if one.is_file() and other.is_file():
@@ -42,33 +27,92 @@ def differ(one: Path, other: Path) -> bool:
     return one.is_file() != other.is_file()
 
 
-def diff(name: str, old: Path, new: Path) -> str:
-    def lines(path: Path) -> list[str]:
-        if not path.is_file():
-            return []
-        with path.open("rb") as file:
-            return file.read(_MAX_DIFF_BYTES).decode(errors="replace").splitlines()
+class Untracked:
+    """Names are relative to the workspace's top, or absolute for a script that lives outside it."""
 
-    return "\n".join(difflib.unified_diff(lines(old), lines(new), f"a/{name}", f"b/{name}", lineterm="")) + "\n"
+    def __init__(self, space: Workspace) -> None:
+        self._space = space
+        # Ignored files belong to one worktree. Other files outside git belong to the whole Goal.
+        self._shared = space.state.with_name("protected")
+        self._copies = space.state / "protected" if space.worktree else self._shared
+        self.baseline = self._copies / "files"
 
+    def copy_of(self, name: str) -> Path:
+        if name[0] == "/":
+            return self._shared / "outside" / hashlib.sha256(os.fsencode(name)).hexdigest()[:16] / Path(name).name
+        return self.baseline / name
 
-class Swap:
-    """Puts other versions of some files in place for a while. A crash meanwhile loses nothing."""
+    def file(self, name: str) -> Path:
+        return Path(name).resolve() if name[0] == "/" else self._space.root / name
 
-    def __init__(self, root: Path, state: Path) -> None:
-        self._root, self._kept, self._journal = root, state / "swapped", state / "swapped.list"
+    def in_baseline(self) -> Iterator[str]:
+        return walk(self.baseline, skip=())
 
-    def put(self, names: Iterable[str], source: Path) -> None:
-        names = list(names)
+    async def _present(self, rules: Protection) -> list[str]:
+        """A program that is not text is a build product, and no script."""
+        space = self._space
+        scripts = [name for name in rules.scripts if name[0] != "/" and is_script(self.file(name))]
+        if space.worktree is None:
+            names = list(walk(space.root, but=space.settings.home))
+        else:
+            ignored = await space.worktree.git.paths("ls-files", "-z", "-oi", "--exclude-standard", "--directory")
+            names = [name for entry in ignored for name in (walk(space.root, entry) if entry[-1] == "/" else [entry])]
+            scripts = [name for name in scripts if name.startswith(tuple(ignored))]
+        return [name for name in {*scripts, *(set(names) - rules.scripts)} if rules.covers(name)]
+
+    async def take_baseline(self, rules: Protection) -> None:
+        """Copy each file that has not been protected until now."""
+        for name in rules.scripts:
+            if name[0] == "/" and is_script(self.file(name)) and not self.copy_of(name).exists():
+                copy(self.file(name), self.copy_of(name))
+        record = self._copies / "rules.json"
+        known = json.loads(record.read_text()) if record.exists() else None
+        current = [sorted({*rules.scripts, *(known[0] if known else [])}), list(rules.protect), list(rules.unprotect)]
+        if known != current:
+            earlier = known and Protection(frozenset(known[0]), tuple(known[1]), tuple(known[2]), rules.folder)
+            for name in await self._present(rules):
+                if not (earlier and earlier.covers(name)):
+                    copy(self.file(name), self.copy_of(name))
+            self._copies.mkdir(parents=True, exist_ok=True)
+            (draft := record.with_suffix(f".{self._space.state.stem}")).write_text(json.dumps(current))
+            draft.replace(record)
+        for name, shown in self._space.goal.approved_untracked.items():
+            if _differ(approved := self._shown(shown, name), self.copy_of(name)):
+                copy(approved, self.copy_of(name))
+
+    async def changed(self, rules: Protection) -> list[str]:
+        present = await self._present(rules)
+        if self._space.worktree:  # Checks leave ignored output among the tests, and an ignored test hides no failure.
+            present = [name for name in present if replace(rules, scripts=frozenset()).is_configuration(name)]
+        outside = [name for name in rules.scripts if name[0] == "/" and self.copy_of(name).exists()]
+        names = sorted(name for name in {*present, *self.in_baseline(), *outside} if rules.covers(name))
+        return [name for name in names if _differ(self.copy_of(name), self.file(name))]
+
+    def put_back(self, names: list[str], root: Path) -> None:
+        """In a folder of Turnkeeper's own. The owner's files are never written to."""
         for name in names:
-            copy(self._root / name, self._kept / name)
-        (draft := self._journal.with_suffix(".new")).write_bytes(b"\0".join(map(os.fsencode, names)))
-        draft.replace(self._journal)
-        for name in names:
-            copy(source / name, self._root / name)
+            if name[0] != "/":
+                copy(self.copy_of(name), root / name)
 
-    def undo(self) -> None:
-        if self._journal.exists():
-            for name in filter(None, map(os.fsdecode, self._journal.read_bytes().split(b"\0"))):
-                copy(self._kept / name, self._root / name)
-            self._journal.unlink()
+    def keep(self, names: list[str], label: str) -> None:
+        shutil.rmtree(self._shared / "shown" / label, ignore_errors=True)
+        for name in names:
+            copy(self.file(name), self._shown(label, name))
+
+    def bring_back(self, names: list[str], label: str) -> None:
+        for name in names:
+            if name[0] != "/":
+                copy(self._shown(label, name), self.file(name))
+
+    def _shown(self, label: str, name: str) -> Path:
+        return self._shared / "shown" / label / name.lstrip("/")
+
+    def diff(self, name: str) -> str:
+        def lines(path: Path) -> list[str]:
+            if not path.is_file():
+                return []
+            with path.open("rb") as file:
+                return file.read(_MAX_DIFF_BYTES).decode(errors="replace").splitlines()
+
+        old, new = lines(self.copy_of(name)), lines(self.file(name))
+        return "\n".join(difflib.unified_diff(old, new, f"a/{name}", f"b/{name}", lineterm="")) + "\n"

@@ -11,7 +11,7 @@ from contextlib import asynccontextmanager
 from pathlib import Path
 
 from turnkeeper.core.errors import CannotRun
-from turnkeeper.core.models import CheckRun, Goal
+from turnkeeper.core.models import Approval, CheckRun, Goal
 from turnkeeper.core.text import one_line, tail
 from turnkeeper.settings import Settings
 from turnkeeper.workspace import functions
@@ -20,7 +20,6 @@ from turnkeeper.workspace.environment import environment, imports_from, overlay_
 from turnkeeper.workspace.locks import locked
 from turnkeeper.workspace.output import Log
 from turnkeeper.workspace.processes import Exit, Shell, is_running
-from turnkeeper.workspace.untracked import Swap
 from turnkeeper.workspace.worktree import Worktree
 
 
@@ -33,7 +32,8 @@ class Workspace:
         self.goal, self.folder, self._logs = goal, settings.workspace(goal, slot), logs
         self.settings, self.state = settings, settings.worktree(goal, slot).with_suffix(".state")
         self.root = settings.worktree(goal, slot) if goal.place.checkout else self.folder
-        self.swap = Swap(self.root, self.state)
+        # Those that the owner has given for the work in here, which has yet to land.
+        self.approvals: list[Approval] = []
         self.worktree: Worktree | None = None
         self.interrupt = asyncio.Event()
         if not self.state.exists():
@@ -81,7 +81,6 @@ class Workspace:
 
     async def reset(self, commit: str | None) -> None:
         """Make the folder hold that commit, set up and ready."""
-        self.swap.undo()
         if self.worktree and commit:
             if not self.worktree.exists:
                 self.mark("setup", "")
@@ -119,19 +118,20 @@ class Workspace:
             await self.worktree.checkout(commit)
             self.mark("made", json.dumps(await self.worktree.git.paths("ls-files", "-zo", "--directory")))
 
-    async def check(self, command: str, log_name: str = "check") -> CheckRun:
+    async def check(self, command: str, log_name: str = "check", shell: Shell | None = None) -> CheckRun:
+        shell = shell or self.shell
         with Log(self._logs / f"{log_name}.log") as log:
             log.heading(command)
             ending = await (
-                self._call(command, log) if functions.is_function(command) else self.shell.run(command, log.write)
+                self._call(command, shell, log) if functions.is_function(command) else shell.run(command, log.write)
             )
         if ending == "interrupted":
             raise Interrupted
         return CheckRun(command=command, exit_code=None if ending == "deadline" else ending, output=log.tail)
 
-    async def _call(self, name: str, log: Log) -> Exit:
+    async def _call(self, name: str, shell: Shell, log: Log) -> Exit:
         """A function passes by returning True or None. It fails by returning False or a reason, or by raising."""
-        call = await functions.call(functions.find(self.goal.goal_id, name), self.folder, self.shell)
+        call = await functions.call(functions.find(self.goal.goal_id, name), shell.cwd, shell)
         if call.ending == "deadline" or call.ending == "interrupted":
             return call.ending
         if call.ending == "returned" and (call.value is None or call.value is True):

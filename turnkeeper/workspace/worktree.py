@@ -4,6 +4,7 @@ Turnkeeper keeps its own index of it, so nothing that an agent does to git's hid
 """
 
 import asyncio
+import glob
 import os
 import re
 import shutil
@@ -14,7 +15,7 @@ from pathlib import Path
 from turnkeeper.core.errors import BadInput
 from turnkeeper.core.models import Draft, Place
 from turnkeeper.core.protection import FOREIGN_FOLDERS
-from turnkeeper.workspace.git import Git, GitFailed
+from turnkeeper.workspace.git import Git, GitFailed, literally
 
 _LEFTOVERS = ("index.lock", "HEAD.lock", "MERGE_HEAD", "MERGE_MSG", "CHERRY_PICK_HEAD", "REVERT_HEAD")
 _OPERATIONS = ("rebase-merge", "rebase-apply", "sequencer")
@@ -135,10 +136,9 @@ class Worktree:
 
     async def _put_back(self, commit: str, paths: list[str]) -> list[str]:
         """Restore those of the paths that the commit has, and say which they are."""
-        literal = [f":(literal){path}" for path in paths]
-        tracked = await self.git.paths("ls-tree", "-z", "--name-only", commit, "--", *literal) if paths else []
+        tracked = await self.git.paths("ls-tree", "-z", "--name-only", commit, "--", *literally(paths)) if paths else []
         if tracked:
-            await self.git("checkout", commit, "--", *(f":(literal){path}" for path in tracked))
+            await self.git("checkout", commit, "--", *literally(tracked))
         return tracked
 
     async def snapshot(self, base: str, message: str, plans: list[str], tick: Tick | None = None) -> Draft | None:
@@ -155,13 +155,16 @@ class Worktree:
         changes = await git.paths("diff-tree", "-r", "-z", "--no-renames", base, tree)
         if tick and tick.path in tracked and (changes or tick.even_alone) and not (self.path / tick.path).is_symlink():
             (plan := self.path / tick.path).write_bytes(await asyncio.to_thread(tick.edit, plan.read_bytes()))
-            await git("add", "--force", "--", f":(literal){tick.path}")
+            await git("add", "--force", "--", *literally([tick.path]))
             unticked, tree = tree, await git("write-tree")
             if tree == unticked and not changes:
                 return None
         elif not changes:
             return None
         for modes, path in zip(changes[::2], changes[1::2], strict=True):
+            if (source := self.path / path).suffix == ".py":  # See PYTHONDONTWRITEBYTECODE, which `-I` ignores.
+                for stale in source.parent.glob(f"__pycache__/{glob.escape(source.stem)}.*.pyc"):
+                    stale.unlink(missing_ok=True)
             if modes.split()[1] == _GITLINK:
                 raise CannotLand(f"{path} is a repository of its own, so changes in it cannot land.")
         return Draft(commit=await git.commit(tree, base, message), base=base)
@@ -170,7 +173,7 @@ class Worktree:
         """Take the ignored files that the agent added with `git add --force`."""
         git = self.git
         listed = await Git(git.cwd, git.options).maybe("ls-files", "-zci", "--exclude-standard") or ""
-        if paths := [f":(literal){path}" for path in listed.split("\0") if (self.path / path).is_file()]:
+        if paths := literally(path for path in listed.split("\0") if (self.path / path).is_file()):
             await git("add", "--force", "--pathspec-from-file=-", "--pathspec-file-nul", stdin="\0".join(paths))
 
     async def ignore_untracked(self) -> None:

@@ -44,7 +44,9 @@ class _Redirect:
         return importlib.util.spec_from_file_location(name, origin) if Path(origin).exists() else None
 
 
-def _redirect() -> None:
+def redirect() -> None:
+    if "TURNKEEPER_WORKTREE" not in os.environ:
+        return
     sys.path[:] = [_twin(entry) if Path(entry).is_absolute() else entry for entry in sys.path]
     for index, finder in enumerate(sys.meta_path):
         if "editable" in getattr(finder, "__module__", "").lower():
@@ -60,7 +62,6 @@ def _load_shadowed() -> None:
         shadowed.loader.exec_module(importlib.util.module_from_spec(shadowed))
 
 
-if "TURNKEEPER_WORKTREE" in os.environ:
-    _redirect()
-    if __name__ == "sitecustomize":
-        _load_shadowed()
+if __name__ == "sitecustomize":
+    redirect()
+    _load_shadowed()
