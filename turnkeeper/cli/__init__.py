@@ -3,6 +3,8 @@
 The SDK is imported inside each command, so that `--help` and usage errors are quick.
 """
 
+import atexit
+import gc
 import os
 import sys
 
@@ -43,6 +45,9 @@ def _app() -> typer.Typer:
 
 
 def main() -> None:
+    # Imports make nothing that is garbage, and collecting during them and at exit is a third of a short command.
+    gc.set_threshold(200_000)
+    atexit.register(gc.freeze)
     try:
         sys.exit(typer.main.get_command(_app()).main(prog_name="turnkeeper", standalone_mode=False))
     except typer.TyperException as error:

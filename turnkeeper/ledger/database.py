@@ -32,7 +32,7 @@ def connect(path: Path) -> sa.Connection:
     )
     connection = engine.connect()
     # Older SQLite is reported to corrupt a WAL database, rarely, when several processes write.
-    journal = "WAL" if sqlite3.sqlite_version_info >= (3, 51, 3) else "TRUNCATE"
+    journal = "WAL" if sqlite3.sqlite_version_info >= (3, 51, 3) else "PERSIST"
     for pragma in (f"journal_mode={journal}", "synchronous=FULL", "foreign_keys=ON"):
         connection.exec_driver_sql(f"PRAGMA {pragma}")
     with transaction(connection, write=False):

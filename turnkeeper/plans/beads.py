@@ -9,7 +9,7 @@ from turnkeeper.core.plan import Item
 from turnkeeper.core.result import Lenient
 from turnkeeper.core.spec import DEFAULT_PRIORITY
 from turnkeeper.core.values import Moment, Priority
-from turnkeeper.plans.document import Id, load, record
+from turnkeeper.plans.document import Id, Word, load, record
 from turnkeeper.plans.reading import Reading, paragraphs
 
 _BLOCKING = ("blocks", "blocked-by", "conditional-blocks", "waits-for")
@@ -19,7 +19,7 @@ _TO_IMPORT = ("open", "in_progress", "blocked", "hooked", "closed")
 
 class _Edge(Lenient):
     depends_on_id: Id
-    type: str = "blocks"
+    type: Word = "blocks"
 
 
 class _Issue(Lenient):
@@ -29,9 +29,9 @@ class _Issue(Lenient):
     design: str = ""
     acceptance_criteria: str = ""
     notes: str = ""
-    status: str = "open"
+    status: Word = "open"
     priority: Priority = DEFAULT_PRIORITY
-    issue_type: str = "task"
+    issue_type: Word = "task"
     defer_until: Moment | None = None
     ephemeral: bool = False
     pinned: bool = False

@@ -5,15 +5,24 @@ import re
 from collections.abc import Iterator
 from typing import Annotated, TypeVar
 
-from pydantic import BeforeValidator
+from pydantic import AfterValidator, BeforeValidator
 
 from turnkeeper.core.result import Lenient
 from turnkeeper.core.values import parse
 from turnkeeper.plans.reading import BadPlan, Reading
 
 M = TypeVar("M", bound=Lenient)
+
+
+def _id_as_text(value: object) -> object:
+    return str(value).removesuffix(".0") if type(value) in (int, float) else value
+
+
 # Files give an id as a number or as text, and mean the same.
-Id = Annotated[str, BeforeValidator(lambda value: str(value) if type(value) in (int, float) else value)]
+Id = Annotated[str, BeforeValidator(_id_as_text), AfterValidator(str.strip)]
+# For one of a fixed set of words, however it is cased.
+any_case = BeforeValidator(lambda value: value.strip().lower() if isinstance(value, str) else value)
+Word = Annotated[str, any_case]
 _GAP = re.compile(r"[\s,:]*")
 _DECODER = json.JSONDecoder()
 

@@ -1,14 +1,14 @@
 """The output of `gh issue list --json`. Issues are strangers' text, so no command is ever taken from one."""
 
 import re
-from typing import Annotated
+from typing import Annotated, Literal
 
 from pydantic import AliasChoices, BeforeValidator, Field
 
 from turnkeeper.core.plan import Item
 from turnkeeper.core.result import Lenient
 from turnkeeper.core.spec import DEFAULT_PRIORITY
-from turnkeeper.plans.document import Document
+from turnkeeper.plans.document import Document, Word, any_case
 from turnkeeper.plans.reading import PRIORITIES, Reading
 
 _DEFAULT_LIMIT = 30
@@ -30,8 +30,8 @@ class _Issue(Lenient):
     number: int
     title: str
     body: str = ""
-    state: str = "open"
-    state_reason: str = Field("", validation_alias=AliasChoices("stateReason", "state_reason"))
+    state: Annotated[Literal["open", "closed", "merged"], any_case] = "open"
+    state_reason: Word = Field("", validation_alias=AliasChoices("stateReason", "state_reason"))
     labels: list[_Label] = Field(default_factory=list)
     blocked_by: Annotated[list[_Link], BeforeValidator(_nodes)] = Field(default_factory=list, alias="blockedBy")
     url: str = ""
@@ -51,11 +51,11 @@ def read(document: Document) -> Reading:
     reading.source, reading.is_complete = "GitHub", False
     issues = list(document.records(reading, _Issue))
     for issue, line, _ in issues:
-        key, closed = f"#{issue.number}", issue.state.lower() != "open"
+        key, closed = f"#{issue.number}", issue.state != "open"
         if issue.pull_request is not None:
             reading.leave_out(line, issue.title, "it is a pull request", key)
-        elif closed and issue.state_reason.lower() in ("not_planned", "duplicate"):
-            reading.leave_out(line, issue.title, f"it was closed as {issue.state_reason.lower()}", key)
+        elif closed and issue.state_reason in ("not_planned", "duplicate"):
+            reading.leave_out(line, issue.title, f"it was closed as {issue.state_reason}", key)
         else:
             item = Item(issue.title, line, key, issue.body.replace("\r\n", "\n"), issue.url, issue.priority, closed)
             reading.add_once(item, (f"#{link.number}" for link in issue.blocked_by))

@@ -40,7 +40,7 @@ def _detail(outline: Outline, number: int, box: Box) -> str:
 
 def _add(reading: Reading, outline: Outline, number: int, headings: list[str], parents: list[str]) -> None:
     box = outline.boxes[number]
-    title, key = re.sub(r"<!--.{0,1000}?-->", "", box.text).strip(), ""
+    title, key = " ".join(re.sub(r"<!--.{0,1000}?-->", "", box.text).split()), ""
     if found := _SPEC_KIT.match(title):
         title, key = title[found.end() :], found[1]
     if not title:

@@ -13,6 +13,7 @@ MAX_LINES = 1_000_000
 # Looser than any renderer, because people type `-[ ]` and `- []`. A link such as `[x](url)` is no box.
 _BOX = re.compile(r"([\s>]*)((?:[-*+•–]|\d{1,9}[.)])\s*)?\[(\s?[^\s\]]?\ufe0f?\s?)\](?![(\[:])(.*)")  # noqa: RUF001
 _TICKS = "xX✓✔✅×хХ"  # noqa: RUF001
+_STRAY = re.compile(r"(?<![`\w])\[[ xX]\](?![`(\[:])")
 _FRONT_MATTER = re.compile(r"[\w-]+\s*[:=]")
 
 
@@ -77,6 +78,10 @@ class Outline:
         for number in sorted(self.boxes.keys() & (self.fenced | self.hidden)):
             where = "a code fence" if number in self.fenced else "a comment or the front matter"
             reading.leave_out(number + 1, self.boxes.pop(number).text, f"it is in {where}")
+        for number, line in enumerate(self.lines):
+            is_placed = number in self.boxes or number in self.fenced or number in self.hidden
+            if not is_placed and _STRAY.search(line):
+                reading.leave_out(number + 1, line, "it has a box, but not at the start of a list item")
 
     def _front_matter(self) -> int:
         lines = [line.strip() for line in self.lines[:200]]

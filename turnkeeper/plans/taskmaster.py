@@ -4,8 +4,7 @@ from pydantic import Field
 
 from turnkeeper.core.plan import Item
 from turnkeeper.core.result import Lenient
-from turnkeeper.core.spec import DEFAULT_PRIORITY
-from turnkeeper.plans.document import Document, Id
+from turnkeeper.plans.document import Document, Id, Word
 from turnkeeper.plans.reading import PRIORITIES, Reading, paragraphs
 
 _DONE, _OPEN = ("done", "completed"), ("pending", "in-progress", "review", "blocked")
@@ -20,9 +19,9 @@ class _Subtask(Lenient):
 
 class _Task(_Subtask):
     id: Id
-    status: str
+    status: Word
     test_strategy: str = Field("", alias="testStrategy")
-    priority: str = "medium"
+    priority: Word = "medium"
     dependencies: list[Id] = Field(default_factory=list)
     subtasks: list[_Subtask] = Field(default_factory=list)
 
@@ -55,14 +54,15 @@ def read(document: Document, tag: str | None) -> Reading:
         for other in [name for name in tags if name != tag][:20]:
             reading.remarks.append(f"the tag {other}: import it as {document.name}#{other}")
     for task, line, _ in document.records(reading, _Task, *filter(None, [tag]), "tasks"):
-        if (status := task.status.lower()) not in (*_DONE, *_OPEN):
+        if (status := task.status) not in (*_DONE, *_OPEN):
             reading.leave_out(line, task.title, f"its status is {status}", task.id, still_owed=status != "cancelled")
             continue
         steps = [f"({sub.status}) {sub.title}. {sub.description} {sub.details}".strip() for sub in task.subtasks]
         detail = paragraphs(
             text=task.description, details=task.details, test_strategy=task.test_strategy, subtasks=steps
         )
-        priority = PRIORITIES.get(task.priority.lower(), DEFAULT_PRIORITY)
+        if (priority := PRIORITIES.get(task.priority)) is None:
+            raise reading.error(line, f"the priority {task.priority!r} is none of {', '.join(PRIORITIES)}.")
         needs = [key for need in task.dependencies if (key := need.partition(".")[0]) != task.id or key == need]
         reading.add_once(Item(task.title, line, task.id, detail, priority=priority, done=status in _DONE), needs)
     return reading
