@@ -192,7 +192,7 @@ def test_taskmaster():
     steps = [task(1, "done", dependencies=[2]), task(1, details="twice", parentId=2)]
     tasks = [
         task(1, "done"),
-        task("2", priority="high", dependencies=[1, "2.1"], subtasks=steps, testStrategy="Try it"),
+        task("2", priority=" High", dependencies=[1.0, "2.1"], subtasks=steps, testStrategy="Try it"),
     ]
     tasks += [task(3, "cancelled"), task(4, "in-progress", dependencies=["2.1", 3])]
     tagged = {"next": {"tasks": [task(9)]}, "master": {"tasks": tasks, "metadata": {}}}
