@@ -4,6 +4,7 @@ import asyncio
 import json
 import os
 import shlex
+import signal
 import statistics
 import subprocess
 import sys
@@ -24,6 +25,7 @@ from turnkeeper.core.events import QuotaSpent
 
 ROUNDS, TURNS = 5, 40
 COMMAND = str(Path(sys.executable).with_name("turnkeeper"))
+QUIET = subprocess.DEVNULL
 UNLIMITED = {"quota": "1000000/24h", "max_launches": 10**6}
 samples: dict[str, list[float]] = defaultdict(list)
 
@@ -81,6 +83,24 @@ def resume(point: str) -> float:
     began = time.time()
     command(*arguments)
     return time.time() - began
+
+
+def server_killed(folder: Path) -> float:
+    """From a SIGKILL of the server, in the middle of a Goal of quick Turns, to the tenth launch after it."""
+    launches = folder / uuid.uuid4().hex
+    launches.touch()
+    options = [f"--agent-command=echo >> {shlex.quote(str(launches))}", "--check=true", "--in-place", "--no-replan"]
+    todos = [f"--todo={number}" for number in range(40)]
+    run = subprocess.Popen([COMMAND, "run", launches.name, *todos, *options], stdout=QUIET, stderr=QUIET)
+    while launches.stat().st_size < 10:
+        time.sleep(0.01)
+    os.kill(json.loads((folder / "home/temporal/server.json").read_text())["pid"], signal.SIGKILL)
+    began = time.time()
+    while launches.stat().st_size < 20:
+        time.sleep(0.01)
+    taken = time.time() - began
+    assert run.wait() == 0
+    return taken
 
 
 def timed(name: str, *arguments: str, stdin: str = "") -> str:
@@ -144,7 +164,7 @@ def reactions(folder: Path) -> None:
         name, stamp = uuid.uuid4().hex, folder / uuid.uuid4().hex
         options = ["--goal", name, "--check=true", f"--agent-command=touch {shlex.quote(str(stamp))}; exec sleep 99"]
         command("goal", "create", name, *options, "--quota=0/1h")
-        run = subprocess.Popen([COMMAND, "run", "--goal", name], stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+        run = subprocess.Popen([COMMAND, "run", "--goal", name], stdout=QUIET, stderr=QUIET)
         time.sleep(2)
         command("goal", "create", "--goal", name, "--quota=1/1h")
         began = time.time()
@@ -164,6 +184,7 @@ async def main(root: Path, long_goal: int) -> None:
     samples["`run` to first launch, server down"] = [first_launch(root) for _ in range(3)]
     for point in ("before:execute", "after:writeback"):
         samples[f"`run` again after SIGKILL {point}"] = [resume(point) for _ in range(3)]
+    samples["SIGKILL of the server to ten more Turns"] = [server_killed(root) for _ in range(3)]
     async with turnkeeper.connect() as keeper:
         await keeper.temporal_ui()
         port = json.loads((root / "home/temporal/server.json").read_text())["port"]

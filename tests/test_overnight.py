@@ -11,7 +11,9 @@ import pytest
 from harness import is_alive, until
 
 import turnkeeper
+from turnkeeper.agents.launch import Launch
 from turnkeeper.core import execution, steering
+from turnkeeper.core.choice import AgentChoice
 from turnkeeper.core.execution import MAX_OVERLOADS, Failure, Reading
 from turnkeeper.core.models import Session
 from turnkeeper.core.result import Usage
@@ -106,6 +108,19 @@ async def test_a_killed_launchs_tokens_are_costed_at_the_goals_rate(rules):
     for _ in range(2):
         await rules.do(execution.account_for_crash, ref)
     assert (await rules.ledger.goal("g")).usage == Usage(input_tokens=1500, cost_usd=3)
+
+
+@pytest.mark.parametrize(("streamed", "second_total", "charged"), [(0, 250, 150), (150, 250, 150), (0, 40, 40)])
+def test_a_resumed_conversations_running_total_is_charged_by_difference(streamed, second_total, charged):
+    def launch(session):
+        made = Launch(AgentChoice("codex"), *[None] * 7, session)
+        made.join("thread")
+        return made
+
+    (first := launch(None)).count_total(Usage(input_tokens=100))
+    (second := launch(first.session)).count(Usage(input_tokens=streamed))
+    second.count_total(Usage(input_tokens=second_total))
+    assert (first.usage.tokens, second.usage.tokens) == (100, charged)
 
 
 async def test_an_overload_backs_off_and_in_the_end_asks_the_owner(rules):

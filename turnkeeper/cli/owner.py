@@ -10,7 +10,7 @@ from turnkeeper.cli.output import GoalId, Json, call, report
 def answer(
     goal: GoalId,
     gate_id: str,
-    text: Annotated[str | None, typer.Argument(metavar="[TEXT]")] = None,
+    text: Annotated[str | None, typer.Argument(metavar="TEXT")] = None,
     approve: Annotated[bool, typer.Option("--approve", help="Accept the changes to protected paths.")] = False,
     as_json: Json = False,
 ) -> None:

@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from turnkeeper.core.status import Status, TodoView
 
 _LISTED_TODOS = 10
-OptionalGoal = Annotated[str | None, typer.Argument(metavar="[GOAL]")]
+OptionalGoal = Annotated[str | None, typer.Argument(metavar="GOAL")]
 
 
 def _print_version(asked: bool) -> None:

@@ -30,8 +30,8 @@ def _option(metavar: str, help: str) -> Any:
 
 def run(
     context: typer.Context,
-    objective: Annotated[str | None, typer.Argument(metavar="[OBJECTIVE]")] = None,
-    goal: Annotated[str | None, _option("ID", "By default it comes from the folder and the objective.")] = None,
+    objective: Annotated[str | None, typer.Argument(metavar="OBJECTIVE", help="What the Goal is to achieve.")] = None,
+    goal: Annotated[str | None, _option("ID", "By default it comes from the repository and the objective.")] = None,
     todo: Annotated[list[str] | None, _option("TEXT", "A Todo. Repeat it for more.")] = None,
     plan: Annotated[str | None, _option("FILE", "Take the Todos from a checklist or task file.")] = None,
     dry_run: DryRun = False,
@@ -173,7 +173,7 @@ async def _until_signalled(work: Callable[["asyncio.Event"], Awaitable[object]],
 
 
 def worker() -> None:
-    """Carry on every Goal that has been started, and settle every Turn that is owed, until interrupted."""
+    """Be a standing worker. It carries on every started Goal and settles every owed Turn, until interrupted."""
 
     async def work(keeper: "Keeper") -> None:
         ui = await keeper.temporal_ui()

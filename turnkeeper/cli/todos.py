@@ -95,7 +95,7 @@ def show_plan(file: str, as_json: bool) -> None:
 
 
 def wake(
-    goal: GoalId, todo_id: Annotated[str | None, typer.Argument(metavar="[TODO_ID]")] = None, as_json: Json = False
+    goal: GoalId, todo_id: Annotated[str | None, typer.Argument(metavar="TODO_ID")] = None, as_json: Json = False
 ) -> None:
     """End a Todo's wait, whatever it is for. With no Todo, wake those that are asleep or that the agent put off."""
     woken = call(lambda keeper: keeper.goal(goal).wake(todo_id))

@@ -13,19 +13,22 @@ from temporalio.api.enums.v1 import PendingActivityState
 from temporalio.client import WorkflowExecutionStatus, WorkflowFailureError, WorkflowHandle
 from temporalio.common import WorkflowIDConflictPolicy
 from temporalio.exceptions import ApplicationError
-from temporalio.service import RPCError
+from temporalio.service import RPCError, RPCStatusCode
 
 from turnkeeper.activities.errands import Errands, poll_once
 from turnkeeper.core.books import Books, ref_of
 from turnkeeper.core.envelope import Decision
+from turnkeeper.core.errors import Unavailable
 from turnkeeper.core.models import Goal, Turn
 from turnkeeper.core.refs import MANAGED_AGENT, GoalRef, Role, TurnOrder, TurnRef
+from turnkeeper.logs import log
 from turnkeeper.worker.runtime import Runtime
 from turnkeeper.worker.seat import Seat
 from turnkeeper.workflows.goal import GoalWorkflow
 from turnkeeper.workflows.turn import RETRY, TASK_TIMEOUT, TurnWorkflow
 
 POLL_SECONDS = 0.2
+_REFUSED = (RPCStatusCode.PERMISSION_DENIED, RPCStatusCode.UNAUTHENTICATED)
 T = TypeVar("T")
 Handle = WorkflowHandle[Any, Any]
 
@@ -80,11 +83,17 @@ async def _follow(runtime: Runtime, handle: Handle, give_up: Callable[[], Awaita
 
 async def _despite_restarts(runtime: Runtime, attempt: Callable[[], Awaitable[T | None]]) -> T:
     """Repeat an attempt until it has an answer."""
+    warned = False
     while True:
         try:
             if answer := await attempt():
                 return answer
-        except RPCError:
+        except RPCError as error:
+            if error.status in _REFUSED:
+                raise Unavailable(f"Temporal refuses: {error.message}") from None
+            if not warned:
+                log.warning("waiting for Temporal", reason=error.message)
+            warned = True
             await asyncio.sleep(POLL_SECONDS)
             await runtime.keep_server_up()
 
