@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from turnkeeper.core import configuring, steering
+from turnkeeper.core import importing, steering
 from turnkeeper.core.errors import BadInput
 from turnkeeper.core.plan import origins
 from turnkeeper.core.status import status
@@ -35,12 +35,14 @@ FORMS = {
     "no-break spaces": CLEAN.replace(" ", "\xa0"),
     "cramped": CLEAN.replace("- [ ] ", "-[]"),
     "nested": CLEAN.replace("\n- [ ]", "\n    - [ ]"),
-    "front matter": "---\ntitle: Plan\nlist:\n- [ ] not a task\n---\n" + CLEAN,
+    "front matter": "---\n# A comment\ntitle: Plan\nlist:\n- [ ] not a task\n---\n" + CLEAN,
     "title and prose": "Plan\n====\n\nSee [x](https://example.org).\n- [2030-01-02] a dated note\n[1] a footnote\n\n"
     + CLEAN,
     "fences": "```\n- [ ] no\n```\n~~~md\n```\n- [ ] no\n```\n~~~\n- note\n\n      ````\n      - [ ] no\n      ````\n\n"
     + CLEAN,
     "comments": "<!--\n- [ ] no\n-->\n" + CLEAN.replace("dates", "dates <!-- soon -->"),
+    "examples": "Like so:\n\n    - [ ] no\n\nOr <!-- not\n- [ ] no\n-->\n" + CLEAN,
+    "a title that sounds optional": "# Future\n### Task 1: notes\n## Now\n" + CLEAN,
     "details": "<details><summary>Plan</summary>\n" + CLEAN + "</details>",
     "blank lines, no last newline": CLEAN.replace("\n", "  \n\n").rstrip(),
     "a rule below": CLEAN + "---\n",
@@ -77,6 +79,50 @@ def test_fix_plan():
         ["line 14", "Emoji"],
         ["line 17", "Quoted"],
     ]
+
+
+def test_no_box_vanishes_without_a_word():
+    plan = read("- [ ][Docs](url) fix\n- [ ](maybe) a\n- [ ]: b\n- [   ] c\n- [WIP] d\n- [xx] e\n- [docs](url)\n")
+    assert [item.title for item in plan.items] == ["[Docs](url) fix", "(maybe) a", "b", "c"]
+    assert [remark[:6] for remark in plan.left_out] == ["line 5", "line 6"]
+
+
+@pytest.mark.parametrize(
+    ("clause", "needs"),
+    [("(depends on T01 (model))", [0]), ("(FR-1, depends on T02)", [1]), ("depends on T01 through T03", [0, 1, 2])],
+)
+def test_ways_of_writing_a_dependency(clause, needs):
+    assert read(f"- [ ] T01 a\n- [ ] T02 b\n- [ ] T03 c\n- [ ] T04 d {clause}").items[3].needs == needs
+
+
+@pytest.mark.parametrize(
+    ("section", "check"),
+    [
+        ("```sh\ncd web\n$ npm \\\n test\n```", "sh -ec 'cd web\nnpm \\\ntest'"),
+        ("### Unit\n- `a`\n### Other\n- `cd x; b`", "a && sh -c 'cd x; b'"),
+        ("- `a`\n- In `web/`: `npm test`", None),
+    ],
+)
+def test_validation_commands_are_taken_whole_or_not_at_all(section, check):
+    plan = read(f"## Validation Commands\n{section}\n### Task 1: a\n- [ ] b")
+    assert (plan.check, bool(plan.left_out)) == (check, check is None)
+
+
+def test_a_tick_finds_its_item_in_an_older_copy_of_the_plan():
+    older = b"## A\n- [ ] Test\n## B\n- [ ] Test\n"
+    assert tick(older, origins(read("## B\n- [ ] Test"))[0]) == b"## A\n- [ ] Test\n## B\n- [x] Test\n"
+
+
+def test_beads_children_inherit_blockers_and_deferrals():
+    rows = [
+        bead("top", ("blocks", "first")),
+        bead("mid", ("parent-child", "top")),
+        bead("leaf", ("parent-child", "mid")),
+    ]
+    rows += [bead("first"), bead("later", status="deferred"), bead("its", ("parent-child", "later"))]
+    rows += [bead("approval", issue_type="gate"), bead("gated", ("blocks", "approval"))]
+    needs = {title: needs for title, _, _, needs in outline(read("\n".join(rows), "issues.jsonl"))}
+    assert needs == {"top": ["first", "mid"], "mid": ["leaf", "first"], "leaf": ["first"], "first": []}
 
 
 def test_spec_kit():
@@ -247,6 +293,8 @@ WRONG = [
     ("tasks.json", {"tasks": [task(1, priority="urgent!")]}, "line 3: the priority"),
     ("plan.md", "| Step | Done |\n|--|--|\n| a | [ ] |", "line 3: .*not at the start of a list item"),
     ("issues.json", [], "has no tasks"),
+    ("plan.md", "- [ ] T01 a\n- [ ] T01 b\n- [ ] T02 c (depends on T01)", "line 3: .*more than one task"),
+    ("plan.md", "- [ ] a (depends on T001-T999)\n" * 600, "at most 500,000"),
     ("plan.md", "x" * 20_000_001, "larger than 20 MB"),
     ("plan.md", "- [ ] a\n" * 50_001, "more than 50,000 tasks"),
     ("issues.jsonl", (bead("a") + "\n") * 50_001, "more than 50,000 tasks"),
@@ -260,7 +308,7 @@ def test_a_wrong_or_ambiguous_file_is_named_with_its_line(name, content, message
 
 
 async def todos_after(rules, text, name="/elsewhere/plan.md"):
-    await rules.do(configuring.take_plan, read(text, name))
+    await rules.do(importing.take_plan, read(text, name))
     return [(todo.todo_id, todo.title, todo.status) for todo in (await rules.do(status, None)).todos[1:]]
 
 
@@ -286,6 +334,48 @@ async def test_importing_again_adds_updates_and_never_duplicates(rules):
     again = await todos_after(rules, "- [ ] e\n" + edited.replace("[ ] a", "[ ] a different job"))
     assert first[-1] in again and ("todo-9", "a different job", "open") in again
     assert [(await rules.turn()).todo.title for _ in range(4)] == ["e", "a different job", "new", "b"]
+
+
+@pytest.mark.parametrize(
+    ("first", "then", "expected"),
+    [
+        ("- [ ] T01 Login", "- [ ] T01 Billing", [("Login", "done"), ("Billing", "open")]),
+        ("- [ ] T01 Login", "- [ ] T01 New\n- [ ] T02 Login", [("New", "open"), ("Login", "done")]),
+        ("- [ ] Add the migraton", "- [ ] Add the migration", [("Add the migration", "done")]),
+        ("- [ ] Port part 11", "- [ ] Port part 12", [("Port part 11", "done"), ("Port part 12", "open")]),
+    ],
+)
+async def test_a_done_todo_is_neither_redone_nor_taken_for_a_new_task(rules, first, then, expected):
+    await rules.configure("by hand")
+    await todos_after(rules, first)
+    for _ in range(2):
+        await rules.turn()
+    assert [todo[1:] for todo in await todos_after(rules, then)] == expected
+
+
+async def test_a_task_that_is_replaced_while_a_turn_holds_it_is_not_credited_with_that_work(rules):
+    await rules.configure("by hand")
+    await rules.turn()
+    await todos_after(rules, "- [ ] Add logging")
+    turn = await rules.admit()
+    await todos_after(rules, "- [ ] Migrate the database")
+    assert (await rules.settle(turn)).action == "closed"
+    assert (await rules.decision()).todo.title == "Migrate the database"
+
+
+async def test_lists_stay_apart_a_moved_plan_is_the_same_and_the_owners_edits_stand(rules):
+    await rules.configure("by hand")
+    for text in ("- [ ] one", "- [ ] other"):
+        await todos_after(rules, text, "stdin")
+    for repository, state in (("a", "open"), ("b", "open")):
+        await todos_after(
+            rules, [{"number": 1, "title": repository, "url": f"{repository}/1", "state": state}], "stdin"
+        )
+    await todos_after(rules, "- [ ] x\n- [ ] y")
+    await rules.do(steering.edit_todo, "todo-7", {"priority": 0})
+    await rules.do(importing.take_plan, read("- [ ] x\n- [ ] y\n- [ ] z", "/moved.md"), ["/elsewhere/plan.md"])
+    order = [(await rules.turn()).todo.title for _ in range(8)]
+    assert order == ["y", "by hand", "one", "other", "a", "b", "x", "z"]
 
 
 async def test_dependencies_come_with_a_plan_and_follow_its_edits(rules):

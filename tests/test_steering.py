@@ -12,7 +12,7 @@ from harness import until
 from rules import Rules
 
 import turnkeeper
-from turnkeeper.core import frontier, steering
+from turnkeeper.core import execution, frontier, steering
 from turnkeeper.core.errors import BadInput
 from turnkeeper.core.hours import next_opening
 from turnkeeper.core.spec import NewTodo
@@ -229,6 +229,25 @@ async def test_no_goal_in_a_pool_starves_and_one_that_never_asks_blocks_nobody(r
         else:
             rules.now = min(decision.retry_at for decision in decisions)
     assert served == ["g", "h", "i"] * 3
+
+
+@pytest.mark.parametrize("is_taken", [True, False])
+async def test_a_dead_goals_reservation_lapses_and_the_pool_is_never_overdrawn(rules, is_taken):
+    other = Rules(rules.folder, "h", rules)
+    for goal in (rules, other):
+        await goal.configure(pool="team=1/24h", agent="codex")
+    dead = await rules.admit(managed=True)
+    assert (await other.decision()).action == "wait"
+    rules.now += timedelta(minutes=2)
+    assert (await (other.turn() if is_taken else other.decision())).action == ("settled" if is_taken else "run")
+    assert (await rules.do(execution.launch, dead, None))[0].launches == int(not is_taken)
+    assert (await other.decision()).action == "wait"
+
+
+async def test_no_halt_is_announced_while_the_verdict_is_still_to_come(rules):
+    await rules.configure(no_replan=True, max_launches=1, notify="true")
+    await rules.turn()
+    assert (await rules.ledger.goal("g")).notices_waiting == 0
 
 
 def test_a_slot_that_another_goal_frees_wakes_a_waiting_run(project):

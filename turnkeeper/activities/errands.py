@@ -23,9 +23,11 @@ from turnkeeper.workspace.output import Log
 from turnkeeper.workspace.processes import Shell
 
 _POLL_TIMEOUT = timedelta(minutes=5)
+# For a caller that is waiting for the answer.
+_SINGLE_POLL_TIMEOUT = timedelta(seconds=15)
 _NOTICE_TIMEOUT = timedelta(seconds=10)
 _LONGEST_GAP_SECONDS = 60
-_AT_ONCE = 4
+_AT_ONCE = 32
 
 
 def _shell(site: Site, goal: Goal, name: str, timeout: timedelta) -> Shell:
@@ -99,16 +101,18 @@ def _awaited(books: Books) -> tuple[Goal, list[Todo]]:
     return books.goal, [] if books.goal.stop_reason else [todo for todo in books.todos("waiting") if todo.wait_for]
 
 
-async def _poll(site: Site, goal: Goal, todo: Todo) -> None:
+async def _poll(site: Site, goal: Goal, todo: Todo, timeout: timedelta = _POLL_TIMEOUT) -> None:
     assert todo.wait_for
-    if await _succeeds(_shell(site, goal, f"wait-{todo.todo_id}", _POLL_TIMEOUT), todo.wait_for):
+    if await _succeeds(_shell(site, goal, f"wait-{todo.todo_id}", timeout), todo.wait_for):
         await site.ledger.change(goal.goal_id, steering.wait_is_over, todo.todo_id, todo.wait_for)
 
 
 async def poll_once(site: Site, goal_id: str) -> None:
     goal, todos = await site.ledger.read(goal_id, _awaited)
     for start in range(0, len(todos), _AT_ONCE):
-        await asyncio.gather(*(_poll(site, goal, todo) for todo in todos[start : start + _AT_ONCE]))
+        await asyncio.gather(
+            *(_poll(site, goal, todo, _SINGLE_POLL_TIMEOUT) for todo in todos[start : start + _AT_ONCE])
+        )
 
 
 class Errands:

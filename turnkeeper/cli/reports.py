@@ -44,6 +44,7 @@ def describe(status: "Status") -> str:
         *(("Next", command) for command in status.next_commands),
         *(("Turn", f"{turn.effect_id} is at {turn.step}. {turn.delay or ''}") for turn in status.unfinished),
         *(("Gate", f"{gate.gate_id}: {one_line(gate.question, 1000)}") for gate in status.gates),
+        *[("Notify", f"{status.unsent_notifications} not sent yet")] * bool(status.unsent_notifications),
         ("Branch", status.branch) if status.branch else ("Folder", str(status.folder)),
         ("Quota", f"{quota.spent} spent and {quota.reserved} reserved, of {quota.allowed} in {quota.window}"),
         ("Usage", f"{usage.launches} of {status.limits.launches} launches, {usage.tokens:,} tokens, {cost}"),

@@ -10,7 +10,7 @@ from pathlib import Path
 from turnkeeper.activities.errands import apprise_target
 from turnkeeper.client.goal import GoalHandle
 from turnkeeper.client.options import default_goal_id, project_folder, read_config
-from turnkeeper.client.plan_files import load_plan
+from turnkeeper.client.plan_files import load_plan, vanished_plans
 from turnkeeper.client.session import Session
 from turnkeeper.core import configuring
 from turnkeeper.core.choice import BUILT_IN, AgentChoice
@@ -56,7 +56,7 @@ async def create(session: Session, given: Options, folder: Path, *, to_run: bool
     filed_text, titles = configuring.fingerprint(filed), given.todo or filed.todo
     created = GoalCreated(goal_id=goal_id, nonce=secrets.token_hex(3), spec=spec, place=place, filed=filed_text)
     changes = await session.ledger.create(
-        created, lambda books: configuring.configure(books, given, filed, titles, plan)
+        created, lambda books: configuring.configure(books, given, filed, titles, plan, vanished_plans(known))
     )
     if place.checkout and not known:
         await Branch(session.settings, await session.ledger.goal(goal_id)).tip()

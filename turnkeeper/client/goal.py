@@ -10,10 +10,10 @@ from typing import Unpack
 
 from turnkeeper.activities.goal_checks import check_baseline, give_verdict, needs_baseline
 from turnkeeper.client.options import TodoOptions, todo_fields
-from turnkeeper.client.plan_files import load_plan
+from turnkeeper.client.plan_files import load_plan, vanished_plans
 from turnkeeper.client.session import Session, refuse_inside_turn
 from turnkeeper.client.turn import TurnHandle
-from turnkeeper.core import configuring, frontier, settlement, steering
+from turnkeeper.core import frontier, importing, settlement, steering
 from turnkeeper.core.books import Books, ref_of
 from turnkeeper.core.envelope import Decision
 from turnkeeper.core.errors import BadInput
@@ -160,7 +160,8 @@ class GoalHandle:
     async def import_plan(self, path: str | Path) -> list[str]:
         """Add and update Todos from a task file, and say what changed."""
         refuse_inside_turn()
-        return await self._ledger.change(self.goal_id, configuring.take_plan, load_plan(path))
+        vanished = vanished_plans(await self._ledger.goal(self.goal_id))
+        return await self._ledger.change(self.goal_id, importing.take_plan, load_plan(path), vanished)
 
     async def wake(self, todo_id: str | None = None) -> list[str]:
         """End one Todo's wait, whatever it is for; or that of all which are asleep or that the agent put off."""

@@ -4,6 +4,7 @@ import sys
 from pathlib import Path
 
 from turnkeeper.core.errors import BadInput
+from turnkeeper.core.models import Goal
 from turnkeeper.core.plan import Plan
 
 
@@ -23,3 +24,8 @@ def load_plan(path: str | Path, folder: str | Path = ".") -> Plan:
     except OSError as error:
         raise BadInput(f"The plan {path} cannot be read: {error.strerror}.") from None
     return plans.read_plan(raw, str(file.resolve()) if file.is_file() else "stdin", tag)
+
+
+def vanished_plans(goal: Goal | None) -> list[str]:
+    files = [source for source in (goal.plans if goal else []) if source.startswith("/")]
+    return [source for source in files if not (Path(source).exists() or Path(source.rpartition("#")[0]).is_file())]

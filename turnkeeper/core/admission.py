@@ -1,6 +1,7 @@
 """How a Turn begins, and how a lease keeps or loses its place."""
 
 from turnkeeper.core import events as ev
+from turnkeeper.core import limits
 from turnkeeper.core.books import Books, attempts_of, turn_of
 from turnkeeper.core.decision import Ruling, decide
 from turnkeeper.core.models import Turn
@@ -12,9 +13,12 @@ def expire_leases(books: Books) -> None:
     """Every transaction begins with this, so no rule ever meets a lapsed lease."""
     for turn in books.unfinished():
         if turn.lease_expires_at and turn.lease_expires_at <= books.now:
-            time = turn.lease_expires_at - (turn.metered_at or turn.lease_expires_at)
+            time = turn.lease_expires_at - turn.metered_at
             books.record(ev.UsageRecorded(effect_id=turn.effect_id, usage=Usage(), time=time, session=None))
             reason = f"The lease of Turn {turn.turn_id} expired with no result."
+            books.record(ev.TurnClosed(effect_id=turn.effect_id, closure="expired", reason=reason))
+        elif (turn.pool_claim_ends or books.now) < books.now and limits.is_overdrawn(books, turn.pool):
+            reason = f"Nothing was running Turn {turn.turn_id}, and another Goal took its slot in the pool."
             books.record(ev.TurnClosed(effect_id=turn.effect_id, closure="expired", reason=reason))
 
 

@@ -1,15 +1,16 @@
 """A Goal's settings: what wins over what, and what giving them again changes."""
 
 from collections import Counter
-from pathlib import PurePath
+from collections.abc import Collection
 
 from turnkeeper.core import events as ev
 from turnkeeper.core.books import Books
 from turnkeeper.core.closing import ask_if_stalled
 from turnkeeper.core.decision import getting_nowhere
 from turnkeeper.core.errors import BadInput
+from turnkeeper.core.importing import take_plan
 from turnkeeper.core.models import Goal
-from turnkeeper.core.plan import Plan, import_plan
+from turnkeeper.core.plan import Plan
 from turnkeeper.core.spec import GoalSpec, NewTodo, Options, Quota
 from turnkeeper.core.steering import add_todo, lift_stall
 
@@ -58,7 +59,14 @@ def _means(spec: GoalSpec) -> object:
     return spec.objective, spec.all_agents, spec.check, spec.done_when, spec.setup
 
 
-def configure(books: Books, given: Options, filed: Options, titles: list[str], plan: Plan | None = None) -> list[str]:
+def configure(
+    books: Books,
+    given: Options,
+    filed: Options,
+    titles: list[str],
+    plan: Plan | None = None,
+    vanished: Collection[str] = (),
+) -> list[str]:
     """Apply what was given, and say what that changed. Giving the same again changes nothing."""
     goal = books.goal
     old, spec = goal.spec, settings_for(goal, given, filed)
@@ -79,7 +87,7 @@ def configure(books: Books, given: Options, filed: Options, titles: list[str], p
     ]
     is_new = goal.todos == 0
     if plan:
-        changes += take_plan(books, plan)
+        changes += take_plan(books, plan, vanished)
     elif is_new and not titles:
         titles = [spec.objective]
     known = Counter(todo.title for todo in books.titled(set(titles)))
@@ -103,21 +111,3 @@ def _join_pool(books: Books, old: GoalSpec, given: Options) -> None:
     is_news = given.pool or spec.pool != old.pool or books.goal.todos == 0
     if sized and is_news and (pool is None or str(pool.quota) != size):
         books.record(ev.PoolSized(pool=name, quota=Quota.model_validate(size)))
-
-
-def take_plan(books: Books, plan: Plan) -> list[str]:
-    """Import a plan, and say what changed and what was left out."""
-    goal, was_stalled, todos = books.goal, getting_nowhere(books), books.goal.todos
-    is_editable = goal.turns and goal.branch is None and PurePath(plan.source).is_relative_to(goal.place.folder)
-    changes = import_plan(books, plan, trust_ticks=not is_editable)
-    if was_stalled and goal.todos > todos:
-        lift_stall(books)
-    changes += [f"Left out: {remark}" for remark in plan.left_out[:10]]
-    if len(plan.left_out) > 10:
-        changes.append(f"{len(plan.left_out) - 10} more are left out. See them with --dry-run.")
-    if plan.check:
-        used = (
-            "is the Goal's check" if plan.check == goal.spec.check else "is not used, as the Goal has its own --check"
-        )
-        changes.append(f"The plan's validation, `{plan.check}`, {used}.")
-    return changes

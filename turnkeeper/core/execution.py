@@ -66,7 +66,7 @@ def interruption(books: Books, ref: TurnRef, launch: int, unrecorded: Reading) -
 def account_for_crash(books: Books, ref: TurnRef) -> None:
     """Charge the time that an earlier launch, which never reported back, may have run unrecorded."""
     turn = turn_of(books, ref)
-    if turn.metered_at and turn.result is None and not turn.ending:
+    if turn.result is None and not turn.ending:
         meter(books, ref, Reading(Usage(), min(books.now - turn.metered_at, METER_INTERVAL), turn.session))
         _estimate_cost(books, ref)
 
@@ -174,5 +174,5 @@ def takes_result(books: Books, ref: TurnRef, result: TurnResult) -> bool:
 def submit(books: Books, ref: TurnRef, result: TurnResult, draft: Draft | None) -> None:
     if takes_result(books, ref, result):
         turn = turn_of(books, ref)
-        meter(books, ref, Reading(result.usage or Usage(), books.now - (turn.metered_at or books.now)))
+        meter(books, ref, Reading(result.usage or Usage(), books.now - turn.metered_at))
         books.record(ev.ResultStored(effect_id=turn.effect_id, result=result, draft=draft))

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
-from turnkeeper.core.books import Books, Debits
+from turnkeeper.core.books import Books, Debits, PoolBooks
 from turnkeeper.core.choice import AgentChoice
 from turnkeeper.core.hours import next_opening
 from turnkeeper.core.models import Goal
@@ -64,9 +64,19 @@ def _pool_hold(books: Books) -> Hold | None:
         return None
     ahead = pool.served_earlier(goal.served_at) if goal.served_at else 0
     window = pool.quota.window + ahead * min(POOL_HEAD_START, pool.quota.window / 2)
-    reserved = pool.reserved_by_others() + sum(turn.pool == name for turn in books.unfinished())
+    reserved = _reserved_in(books, pool, name)
     until = _full_until(books, pool, pool.quota.allowed, window, reserved)
     return Hold(f"The Quota of {pool.quota} that the pool {name} shares is used up.", until) if until else None
+
+
+def _reserved_in(books: Books, pool: PoolBooks, name: str) -> int:
+    return pool.reserved_by_others() + sum(turn.pool == name for turn in books.unfinished())
+
+
+def is_overdrawn(books: Books, name: str | None) -> bool:
+    if name is None or (pool := books.pool(name)) is None:
+        return False
+    return pool.debits_since(books.now - pool.quota.window) + _reserved_in(books, pool, name) > pool.quota.allowed
 
 
 def hours_hold(books: Books) -> Hold | None:

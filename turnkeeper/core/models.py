@@ -20,6 +20,7 @@ TodoState = Literal["ready", "stalled", "blocked", "waiting", "done", "skipped"]
 
 MAX_FAILURES = 3
 MAX_TURNS = 10
+POOL_SILENCE = timedelta(minutes=1)
 
 
 class Place(Model):
@@ -182,7 +183,7 @@ class Turn(Model):
     approvals: list[Approval] = Field(default_factory=list)
     base: str | None = None
     launches: int = 0
-    metered_at: datetime | None = None
+    metered_at: datetime
     # Tokens of the running launch for which no cost has come yet.
     uncosted_tokens: int = 0
     session: Session | None = None
@@ -208,6 +209,11 @@ class Turn(Model):
     @property
     def owes_steps(self) -> bool:
         return self.result is not None and bool(self.remaining)
+
+    @property
+    def pool_claim_ends(self) -> datetime | None:
+        """When other Goals stop counting its reservation, unless its host shows life. Never, once it has a result."""
+        return self.metered_at + POOL_SILENCE if self.managed and self.result is None else self.lease_expires_at
 
     @property
     def holds_branch(self) -> bool:

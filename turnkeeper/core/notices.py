@@ -2,7 +2,7 @@
 
 from turnkeeper.core import events as ev
 from turnkeeper.core.books import Books
-from turnkeeper.core.decision import decide, how_to_answer
+from turnkeeper.core.decision import awaits_verdict, decide, how_to_answer
 from turnkeeper.core.text import one_line
 
 
@@ -14,7 +14,7 @@ def queue_notices(books: Books, recorded: list[ev.Event]) -> None:
     for gate in [event for event in recorded if isinstance(event, ev.GateOpened)]:
         text = f"{one_line(gate.question, 1000)} {how_to_answer(goal.goal_id, gate.gate_id, gate.weakening)}"
         books.record(ev.NoticeQueued(kind="gate", text=text))
-    if books.unfinished() or goal.stop_reason:
+    if books.unfinished() or goal.stop_reason or (awaits_verdict(books) and not goal.current_verdict):
         return
     ruling = decide(books)
     rest = ruling.action if ruling.action in ("halted", "terminal_no_followup") else None

@@ -110,8 +110,6 @@ def _apply_to_todo(books: Books, event: ev.TodoChanged | ev.TodoClosed | ev.Todo
             todo.status, todo.summary = "open", ""
             goal.open_todos += 1
             goal.frontier_version += 1
-            for dependant in [other for other in books.todos() if todo.todo_id in other.after]:
-                _look_for_blocker(books, dependant)
         case ev.TodoClosed():
             todo.status, todo.summary, todo.checked = event.status, event.summary, event.checked
             todo.attempts = Attempts(turns=todo.attempts.turns)
@@ -168,7 +166,9 @@ def _admit(books: Books, event: ev.TurnAdmitted) -> None:
     goal.turns += 1
     goal.served_at = books.now
     _take_slot(goal, event.slot)
-    turn = Turn(**dict(event), number=goal.turns, frontier_version=goal.frontier_version, notes=goal.notes)
+    turn = Turn(
+        **dict(event), number=goal.turns, frontier_version=goal.frontier_version, notes=goal.notes, metered_at=books.now
+    )
     attempts = attempts_of(books, turn.todo_id)
     turn.session, turn.approvals, goal.notes = attempts.session, attempts.approvals, []
     if attempts.approved:

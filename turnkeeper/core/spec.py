@@ -169,10 +169,15 @@ class Origin(Model):
     """Which item of which plan a Todo is."""
 
     source: str
-    name: str
+    key: str
+    # As first imported, which is how the branch's copy of the plan has it, and as last imported.
+    titles: list[str]
     section: str
-    # How many earlier items have the same name.
-    occurrence: int
+    # How many earlier items of that section have the same title.
+    twins: int
+    # What the plan last said, so that only a change there overrides the owner's edits.
+    position: float = 0
+    digest: str = ""
 
 
 class NewTodo(Model):

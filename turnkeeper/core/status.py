@@ -34,7 +34,7 @@ class TodoView(Model):
     @classmethod
     def of(cls, todo: Todo, goal_passed: bool = False) -> "TodoView":
         unchecked = todo.status == "done" and not (todo.checked or goal_passed)
-        key = todo.origin.name if todo.origin and todo.origin.name != todo.title else None
+        key = (todo.origin.key or None) if todo.origin else None
         causes = [todo.gate_id, todo.waits_on, todo.wait_for and f"`{todo.wait_for}`", "wake" * todo.asleep]
         waiting = next(filter(None, causes), None) if todo.status == "open" else None
         return cls(**dict(todo), turns=todo.attempts.turns, unchecked=unchecked, key=key, waiting=waiting)
@@ -96,6 +96,7 @@ class Status(Model):
     todos: list[TodoView]
     gates: list[GateView]
     unfinished: list[TurnView]
+    unsent_notifications: int
 
 
 def status(books: Books, locate: Locate, todo_limit: int | None = None) -> Status:
@@ -111,6 +112,7 @@ def status(books: Books, locate: Locate, todo_limit: int | None = None) -> Statu
     return Status(
         **dict(decision),
         folder=goal.place.folder,
+        unsent_notifications=goal.notices_waiting,
         usage=UsageTotals(
             launches=goal.launches,
             tokens=goal.usage.tokens,

@@ -33,7 +33,7 @@ def _columns(row: Row) -> dict[str, object]:
             return {
                 "holds": (row.todo_id or row.obligation_id) if row.remaining else None,
                 "charged_at": _stamp(row.charged_at),
-                "lease_until": _stamp(row.lease_expires_at),
+                "lease_until": _stamp(row.pool_claim_ends),
             }
         case Todo():
             return {

@@ -5,7 +5,7 @@ import json
 import re
 from pathlib import PurePath
 
-from turnkeeper.core.plan import Plan, origins
+from turnkeeper.core.plan import Plan, item_of
 from turnkeeper.core.spec import Origin
 from turnkeeper.plans import beads, github, markdown, prd, taskmaster
 from turnkeeper.plans.document import Document
@@ -52,8 +52,5 @@ def tick(raw: bytes, origin: Origin) -> bytes:
         plan = reading.finish("")
     except BadPlan:
         return raw
-    for item, place in zip(plan.items, origins(plan), strict=True):
-        if (place.name, place.occurrence) == (origin.name, origin.occurrence) and reading.tick and not item.done:
-            encoding = json.detect_encoding(raw)
-            return reading.tick(item).encode(encoding) if text.encode(encoding) == raw else raw
-    return raw
+    item, encoding = item_of(plan, origin), json.detect_encoding(raw)
+    return reading.tick(item).encode(encoding) if item and reading.tick and text.encode(encoding) == raw else raw

@@ -41,6 +41,11 @@ class _Issue(Lenient):
     def edges(self, *kinds: str) -> list[str]:
         return [edge.depends_on_id for edge in self.dependencies if edge.type in kinds]
 
+    @property
+    def is_put_off(self) -> bool:
+        is_timed = self.status == "deferred" and self.defer_until
+        return not (self.status in _TO_IMPORT or is_timed or self.why_not_work())
+
     def why_not_work(self) -> str | None:
         if self.issue_type in _NOT_WORK:
             return f"its type is {self.issue_type}"
@@ -49,6 +54,14 @@ class _Issue(Lenient):
         return next(
             (f"it is marked {flag}" for flag in ("ephemeral", "pinned", "is_template") if getattr(self, flag)), None
         )
+
+
+def _lineage(issue: _Issue, by_id: dict[str, _Issue]) -> list[_Issue]:
+    """The issue, its parent, and so on up."""
+    lineage = [issue]
+    while len(lineage) < 10 and (parents := [key for key in lineage[-1].edges("parent-child") if key in by_id]):
+        lineage.append(by_id[parents[0]])
+    return lineage
 
 
 def recognises(text: str) -> bool:
@@ -74,15 +87,24 @@ def read(text: str, name: str) -> Reading:
         for parent in set(issue.edges("parent-child")) - set(issue.edges(*_BLOCKING)):
             children[parent].append(issue.id)
     for line, issue in issues:
-        is_timed = issue.status == "deferred" and issue.defer_until
+        lineage = _lineage(issue, by_id)
+        put_off = next((each for each in lineage if each.is_put_off), None)
         if why := issue.why_not_work():
-            reading.leave_out(line, issue.title or issue.id, why, issue.id)
-        elif issue.status not in _TO_IMPORT and not is_timed:
-            reading.leave_out(line, issue.title, f"its status is {issue.status}", issue.id, still_owed=True)
+            is_open_gate = issue.issue_type == "gate" and issue.status not in ("closed", "tombstone")
+            reading.leave_out(line, issue.title or issue.id, why, issue.id, still_owed=is_open_gate)
+        elif put_off and issue.status != "closed":
+            reading.leave_out(
+                line, issue.title, f"the status of {put_off.id} is {put_off.status}", issue.id, still_owed=True
+            )
         else:
-            parents = [by_id[parent] for parent in issue.edges("parent-child") if parent in by_id]
-            inherited = [key for p in parents for key in p.edges(*_BLOCKING) if key not in children[p.id]]
-            needs = [*issue.edges(*_BLOCKING), *children[issue.id], *(key for key in inherited if key != issue.id)]
+            # It waits for whatever blocks a parent too, unless that is one of the parent's own parts.
+            outside = [
+                key
+                for parent in lineage[1:]
+                for key in parent.edges(*_BLOCKING)
+                if key not in by_id or all(above is not parent for above in _lineage(by_id[key], by_id))
+            ]
+            needs = [*issue.edges(*_BLOCKING), *children[issue.id], *outside]
             detail = paragraphs(
                 text=issue.description,
                 design=issue.design,

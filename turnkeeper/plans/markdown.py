@@ -11,16 +11,18 @@ from turnkeeper.plans import ralphex
 from turnkeeper.plans.outline import Box, Outline
 from turnkeeper.plans.reading import PRIORITIES, Reading
 
-_OPTIONAL = re.compile(r"\W*(optional|future|future enhancements|nice[ -]to[ -]have)\W*", re.IGNORECASE)
+_OPTIONAL = re.compile(
+    r"\W*(optional|future( work| enhancements| ideas)?|nice[ -]to[ -]haves?)\W*(\(.*\))?", re.IGNORECASE
+)
 _PRIORITY = re.compile(rf"\b({'|'.join(PRIORITIES)})[ -]priority\b", re.IGNORECASE)
-_IDS = r"T(\d{2,6})([a-z]?)(?:\s?[-–]\s?T(\d{2,6}))?"  # noqa: RUF001
+_IDS = r"T(\d{2,6})([a-z]|\.\d+)?(?:\s?(?:[-–]|\.\.|through|to)\s?T(\d{2,6}))?"  # noqa: RUF001
 _SPEC_KIT = re.compile(rf"\**({_IDS})\b\**:?\s+(?:\[(?:P|US\d+)\]\s*)*(?=\S)")
-_DEPENDS = re.compile(r"\(\s*depends\s+on:?\s([^()]*)\)", re.IGNORECASE)
+_DEPENDS = re.compile(r"\bdepends\s+on:?\s((?:[^()\n;]|\([^()\n]{0,200}\))*+)", re.IGNORECASE)
 
 
 def _ids(text: str) -> Iterator[str]:
-    for first, letter, last in re.findall(rf"\b{_IDS}", text):
-        yield f"T{first}{letter}"
+    for first, part, last in re.findall(rf"\b{_IDS}", text):
+        yield f"T{first}{part}"
         yield from (f"T{n:0{len(first)}}" for n in range(int(first) + 1, min(int(last or 0), int(first) + 999) + 1))
 
 
@@ -40,21 +42,23 @@ def _detail(outline: Outline, number: int, box: Box) -> str:
 
 def _add(reading: Reading, outline: Outline, number: int, headings: list[str], parents: list[str]) -> None:
     box = outline.boxes[number]
-    title, key = " ".join(re.sub(r"<!--.{0,1000}?-->", "", box.text).split()), ""
+    title, key = " ".join(re.sub(r"(?<!`)<!--.*?(-->|$)", "", box.text).split()), ""
     if found := _SPEC_KIT.match(title):
         title, key = title[found.end() :], found[1]
     if not title:
         reading.leave_out(number + 1, "an empty box", "it has no text")
     elif box.mark and not box.ticked:
         reading.leave_out(number + 1, title, f"[{box.mark}] could mean anything; use [ ] or [x]", key, still_owed=True)
-    elif optional := next((heading for heading in headings if _OPTIONAL.fullmatch(heading)), None):
+    elif optional := next(
+        (heading for heading in headings if heading != reading.title and _OPTIONAL.fullmatch(heading)), None
+    ):
         reading.leave_out(number + 1, title, f"it is under {optional}", key, still_owed=not box.ticked)
     else:
         ranks = [PRIORITIES[rank[1].lower()] for heading in headings if (rank := _PRIORITY.search(heading))]
         section = " > ".join(one_line(name, 100) for name in (*headings, *parents))
         detail = _detail(outline, number, box)
         item = Item(title, number + 1, key, detail, section, ranks[-1] if ranks else DEFAULT_PRIORITY, box.ticked)
-        needs = [need for clause in _DEPENDS.findall(f"{title} {detail}") for need in _ids(clause)]
+        needs = (need for clause in _DEPENDS.findall(f"{title}\n{detail}") for need in _ids(clause) if need != key)
         reading.add(item, needs, aliases=set(_ids(key)) - {key})
 
 
@@ -74,6 +78,6 @@ def read(text: str, name: str) -> Reading:
             reading.leave_out(number + 1, box.text, "it is in a quotation")
         else:
             parents = [above for above in parents if above.indent + 1 < box.indent][-10:]
-            _add(reading, outline, number, [title for _, title in headings], [above.text for above in parents])
+            _add(reading, outline, number, [title for _, title in headings], [above.text[:200] for above in parents])
             parents.append(box)
     return reading

@@ -1,20 +1,22 @@
-"""The lines of a Markdown file: which are headings, which are boxes, and which are only examples."""
+"""The lines of a Markdown file: which are headings, which are boxes, and which are only examples.
+
+It is looser than a renderer, since people type `-[ ]` and indent at will, and it keeps nothing for a line of prose.
+"""
 
 import re
 from dataclasses import dataclass
-from itertools import zip_longest
 
-from markdown_it import MarkdownIt
-from markdown_it.rules_block import StateBlock, html_block
-
+from turnkeeper.core.text import head
 from turnkeeper.plans.reading import BadPlan, Reading
 
 MAX_LINES = 1_000_000
-# Looser than any renderer, because people type `-[ ]` and `- []`. A link such as `[x](url)` is no box.
-_BOX = re.compile(r"([\s>]*)((?:[-*+•–]|\d{1,9}[.)])\s*)?\[(\s?[^\s\]]?\ufe0f?\s?)\](?![(\[:])(.*)")  # noqa: RUF001
-_TICKS = "xX✓✔✅×хХ"  # noqa: RUF001
+_BULLET = r"(?:[-*+•–]|\d{1,9}[.)])"  # noqa: RUF001
+_BOX = re.compile(rf"([\s>]*+)({_BULLET}\s*+)?\[(\s*+(?:[^\s\]]|[a-zA-Z]{{2,4}})?\ufe0f?\s*+)\](.*)")
+_TICKS = ("x", "X", "✓", "✔", "✅", "×", "х", "Х")  # noqa: RUF001
 _STRAY = re.compile(r"(?<![`\w])\[[ xX]\](?![`(\[:])")
-_FRONT_MATTER = re.compile(r"[\w-]+\s*[:=]")
+_FENCE = re.compile(rf"([\s>]*+(?:{_BULLET}\s+)?)(`{{3,}}+(?![^`]*`)|~{{3,}}+)(.*)")
+_HEADING = re.compile(r" {0,3}(#{1,6})\s(.*)")
+_LIST_ITEM = re.compile(rf"\s*+{_BULLET}\s")
 
 
 @dataclass(frozen=True)
@@ -28,66 +30,91 @@ class Box:
 
     @property
     def ticked(self) -> bool:
-        return bool(self.mark) and self.mark[0] in _TICKS
-
-
-def _comment(state: StateBlock, start: int, end: int, silent: bool) -> bool:
-    """Comments hide a box, but other HTML such as `<details>` does not."""
-    is_comment = state.src.startswith("<!--", state.bMarks[start] + state.tShift[start])
-    return is_comment and html_block(state, start, end, silent)
-
-
-def _parser() -> MarkdownIt:
-    # With no indented code, a fence is a fence however far it is indented.
-    parser = MarkdownIt("commonmark", {"maxNesting": 100}).disable(["code", "inline", "reference"])
-    parser.block.ruler.at("html_block", _comment, {"alt": ["paragraph", "blockquote"]})
-    return parser
+        return self.mark in _TICKS
 
 
 def _box(line: str) -> Box | None:
     if "[" not in line or not (found := _BOX.match(line)):
         return None
-    mark = found[3].strip()
-    if not found[2] and (not found[3] or mark not in _TICKS):
-        return None  # With no bullet, `[1]` is a footnote.
-    return Box(len(found[1].expandtabs(4)), ">" in found[1], mark, found.span(3), found[4])
+    mark = found[3].strip().removesuffix("\ufe0f")
+    is_link = found[4][:1] in ("(", "[", ":") and (mark or not found[2])
+    if is_link or (
+        not found[2] and (not found[3] or mark not in ("", *_TICKS))
+    ):  # With no bullet, `[1]` is a footnote.
+        return None
+    return Box(len(found[1].expandtabs(4)), ">" in found[1], mark, found.span(3), found[4].removeprefix(":"))
 
 
 class Outline:
     def __init__(self, text: str, reading: Reading) -> None:
         if max(text.count("\n"), text.count("\r")) > MAX_LINES:
             raise BadPlan(f"{reading.name} has more than {MAX_LINES:,} lines, which is the most that a plan can have.")
-        self._pieces = re.split(r"(\r\n|\r|\n)", text)
+        self._reading, self._pieces = reading, re.split(r"(\r\n|\r|\n)", text)
         self.lines = self._pieces[::2]
         self.boxes = {number: box for number, line in enumerate(self.lines) if (box := _box(line))}
         reading.refuse_too_many(len(self.boxes))
         self.headings: dict[int, tuple[int, str]] = {}
         self.fenced: set[int] = set()
         self.hidden = set(range(self._front_matter()))
-        tokens = _parser().parse("\n" * len(self.hidden) + "\n".join(self.lines[len(self.hidden) :]))
-        for token, following in zip_longest(tokens, tokens[1:]):
-            start, end = token.map or (0, 0)
-            if token.type == "heading_open" and following and self.boxes.keys().isdisjoint(range(start, end)):
-                self.headings[start] = int(token.tag[1]), following.content.strip("*_ ")
-            elif token.type in ("fence", "html_block"):
-                closer, kind = (token.markup, "code fence") if token.type == "fence" else ("-->", "comment")
-                is_closed = closer in self.lines[end - 1] and (end - 1 > start or kind == "comment")
-                if not is_closed and not self.boxes.keys().isdisjoint(range(start, end)):
-                    raise reading.error(start + 1, f"this {kind} is never closed, and hides the tasks below it.")
-                (self.fenced if token.type == "fence" else self.hidden).update(range(start, end))
+        number = len(self.hidden)
+        while number < len(self.lines):
+            number = self._read_from(number)
         for number in sorted(self.boxes.keys() & (self.fenced | self.hidden)):
             where = "a code fence" if number in self.fenced else "a comment or the front matter"
             reading.leave_out(number + 1, self.boxes.pop(number).text, f"it is in {where}")
-        for number, line in enumerate(self.lines):
-            is_placed = number in self.boxes or number in self.fenced or number in self.hidden
-            if not is_placed and _STRAY.search(line):
-                reading.leave_out(number + 1, line, "it has a box, but not at the start of a list item")
+        self._drop_indented_examples()
 
     def _front_matter(self) -> int:
         lines = [line.strip() for line in self.lines[:200]]
-        if lines[0] in ("---", "+++") and lines[0] in lines[1:] and _FRONT_MATTER.match(lines[1]):
-            return lines.index(lines[0], 1) + 1
-        return 0
+        end = lines.index(lines[0], 1) if lines[0] in ("---", "+++") and lines[0] in lines[1:] else 0
+        first = next((line for line in lines[1:end] if line and line[0] != "#"), "")
+        return end + 1 if re.match(r"[\w-]+\s*[:=]", first) else 0
+
+    def _read_from(self, number: int) -> int:
+        """Read one line, or one whole fence or comment, and say where to go on."""
+        line = self.lines[number]
+        if fence := _FENCE.match(line):
+            closer = re.compile(rf"[\s>]{{0,{len(fence[1]) + 3}}}{fence[2]}{fence[2][0]}*\s*$")
+            end = self._closed_at(number, closer, "code fence")
+            self.fenced.update(range(number, end))
+            return end
+        if heading := _HEADING.match(line):
+            self.headings[number] = len(heading[1]), head(heading[2].strip(" #*_\t"), 300)
+        elif number not in self.boxes and _STRAY.search(line) and not line.lstrip().startswith("<!--"):
+            self._reading.leave_out(number + 1, line, "it has a box, but not at the start of a list item")
+        elif number and re.fullmatch(r"={3,}\s*|-{3,}\s*", line) and self._is_prose(number - 1):
+            self.headings[number - 1] = 1 + (line[0] == "-"), head(self.lines[number - 1].strip(" *_"), 300)
+        before, opener, after = line.rpartition("<!--")
+        if opener and "-->" not in after and before.count("`") % 2 == 0:
+            end = self._closed_at(number, re.compile(".*-->"), "comment")
+            self.hidden.update(range(number + bool(before.strip()), end))
+            return end
+        if opener and line.lstrip().startswith("<!--"):
+            self.hidden.add(number)
+        return number + 1
+
+    def _closed_at(self, start: int, closer: re.Pattern[str], kind: str) -> int:
+        below = range(start + 1, len(self.lines))
+        end = next((number for number in below if closer.match(self.lines[number])), None)
+        if end is None and any(number in self.boxes for number in below):
+            raise self._reading.error(start + 1, f"this {kind} is never closed, and hides the tasks below it.")
+        return len(self.lines) if end is None else end + 1
+
+    def _is_prose(self, number: int) -> bool:
+        line = self.lines[number]
+        is_placed = any(number in lines for lines in (self.boxes, self.headings, self.fenced, self.hidden))
+        return line[:1].isalnum() and not is_placed and not _LIST_ITEM.match(line)
+
+    def _drop_indented_examples(self) -> None:
+        """Set off from prose by a blank line and four spaces, beside a list that is not, a box is code."""
+        if all(box.indent >= 4 for box in self.boxes.values()):
+            return
+        is_example = False
+        for number, line in enumerate(self.lines[:-1]):
+            if line[:4].expandtabs(4)[:4].strip():
+                is_example = not self.lines[number + 1].strip() and self._is_prose(number)
+            elif is_example and number in self.boxes:
+                self._reading.leave_out(number + 1, self.boxes.pop(number).text, "it is indented as a code example")
 
     def ticked(self, numbers: list[int]) -> str:
         """The whole text, with the boxes on those lines ticked."""

@@ -1,7 +1,9 @@
 """ralphex plans: each `### Task N:` section is one Todo, and its boxes are its steps."""
 
 import re
+import shlex
 from collections.abc import Iterator
+from itertools import groupby, pairwise
 
 from turnkeeper.core.plan import Item
 from turnkeeper.plans.outline import Outline
@@ -11,27 +13,52 @@ _TASK = re.compile(r"((?:Task|Iteration)\s+\d[\w.]*)\s*:\s*(.*)", re.IGNORECASE)
 
 
 def recognises(outline: Outline) -> bool:
-    return any(level == 3 and _TASK.fullmatch(title) for level, title in outline.headings.values())
+    tasks = [
+        body
+        for start, title, body in _sections(outline, 3)
+        if outline.headings[start][0] == 3 and _TASK.fullmatch(title)
+    ]
+    return bool(tasks) and (not outline.boxes or any(number in outline.boxes for body in tasks for number in body))
 
 
 def _sections(outline: Outline, deepest: int) -> Iterator[tuple[int, str, range]]:
     starts = [number for number, (level, _) in outline.headings.items() if level <= deepest]
-    for start, end in zip(starts, [*starts[1:], len(outline.lines)], strict=True):
+    for start, end in pairwise([*starts, len(outline.lines)]):
         yield start, outline.headings[start][1], range(start + 1, end)
 
 
-def _commands(outline: Outline, body: range) -> Iterator[str]:
-    for number in body:
-        line = outline.lines[number].strip()
-        if number in outline.fenced:
-            if line and not line.startswith(("```", "~~~", "#")):
-                yield line.removeprefix("$ ")
-        elif number not in outline.hidden and (found := re.match(r"(?:(?:[-*+]|\d+[.)])\s[^`]*)?`([^`]+)`", line)):
-            yield found[1]
+def _validation(outline: Outline, reading: Reading) -> str | None:
+    """All of the commands, or none: half a check would pass what the owner means to fail."""
+    deepest, commands = 0, []
+    for start, heading, body in _sections(outline, deepest=6):
+        level = outline.headings[start][0]
+        if heading.lower().rstrip(":") == "validation commands":
+            deepest = level
+        elif not deepest or level <= deepest or _TASK.fullmatch(heading):
+            deepest = 0
+            continue
+        for is_fenced, numbers in groupby((n for n in body if n not in outline.hidden), outline.fenced.__contains__):
+            lines = {number: outline.lines[number].strip() for number in numbers}
+            if is_fenced:
+                script = [line.removeprefix("$ ") for line in lines.values() if not line.startswith(("```", "~~~"))]
+                commands.append("sh -ec " + shlex.quote("\n".join(script)))
+                continue
+            for number, line in lines.items():
+                found = re.findall(r"`([^`]+)`", line)
+                if len(found) == 1 and re.match(r"`|[-*+\d]", line):
+                    commands.append(
+                        found[0] if re.fullmatch(r"[^;&|#()]*", found[0]) else f"sh -c {shlex.quote(found[0])}"
+                    )
+                elif re.match(r"`|([-*+]|\d+[.)])\s", line):
+                    reading.leave_out(
+                        number + 1, "the validation commands", "this line is not one command in backticks"
+                    )
+                    return None
+    return " && ".join(commands) or None
 
 
 def read(outline: Outline, reading: Reading) -> Reading:
-    reading.format = "ralphex"
+    reading.format, reading.check = "ralphex", _validation(outline, reading)
     steps: dict[int, list[int]] = {}
     for start, heading, body in _sections(outline, deepest=3):
         boxes = [number for number in body if number in outline.boxes]
@@ -41,10 +68,9 @@ def read(outline: Outline, reading: Reading) -> Reading:
             # By its text and not its number, because inserting a task renumbers the rest.
             reading.add(Item(task[2] or task[1], start + 1, "", detail.strip(), done=done))
             steps[start + 1] = boxes
-        elif heading.lower().rstrip(":") == "validation commands":
-            commands = list(_commands(outline, body))
-            plain = all(re.fullmatch(r"[^;&|#()]*", text) and not text.startswith("cd ") for text in commands)
-            reading.check = " && ".join(text if plain else f"({text}\n)" for text in commands) or None
+            for number in boxes:
+                if (box := outline.boxes[number]).mark and not box.ticked:
+                    reading.leave_out(number + 1, f"the mark [{box.mark}]", "it is taken as not done")
     in_tasks = {number for boxes in steps.values() for number in boxes}
     for number, box in outline.boxes.items():
         if number not in in_tasks:

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterable
 from graphlib import CycleError, TopologicalSorter
+from itertools import islice
 
 from turnkeeper.core.errors import BadInput
 from turnkeeper.core.plan import Item, Plan
@@ -10,6 +11,7 @@ from turnkeeper.core.spec import MAX_TODOS
 from turnkeeper.core.text import head, one_line, storable
 from turnkeeper.core.values import MAX_TEXT
 
+MAX_DEPENDENCIES = 500_000
 PRIORITIES = {"critical": 0, "high": 1, "medium": 2, "low": 3}
 
 
@@ -32,12 +34,13 @@ class Reading:
         self.name, self.format, self.source = name, format, name
         self.title = ""
         self.check: str | None = None
-        self.is_complete = True
+        self.is_complete = name != "stdin"
         # Gives the file's text with an item marked done, for the formats that are written back.
         self.tick: Callable[[Item], str] | None = None
         self.remarks: list[str] = []
         self._items: list[tuple[Item, list[str]]] = []
         self._by_key: dict[str, list[int]] = defaultdict(list)
+        self._edges = 0
         self._dropped: set[str] = set()
         self._deferred: set[str] = set()
 
@@ -51,11 +54,15 @@ class Reading:
     def add(self, item: Item, needs: Iterable[str] = (), aliases: Iterable[str] = ()) -> None:
         item.title = head(storable(item.title).strip(), MAX_TEXT)
         item.detail = head(storable(item.detail), MAX_TEXT)
+        item.key, item.section = storable(item.key), storable(item.section)
         if not item.title:
             raise self.error(item.line, "this task has no title.")
-        for key in filter(None, (item.key, *aliases)):
+        for key in (keys := [key for key in (item.key, *aliases) if key]):
             self._by_key[key].append(len(self._items))
-        self._items.append((item, [] if item.done else list(dict.fromkeys(needs))))
+        self._items.append((item, [] if item.done else list(dict.fromkeys(islice(needs, MAX_DEPENDENCIES + 1)))))
+        self._edges += len(self._items[-1][1]) + len(keys)
+        if self._edges > MAX_DEPENDENCIES:
+            raise self.error(item.line, f"a plan can have at most {MAX_DEPENDENCIES:,} ids and dependencies.")
         self.refuse_too_many(len(self._items))
 
     def add_once(self, item: Item, needs: Iterable[str] = ()) -> None:
@@ -88,10 +95,14 @@ class Reading:
         kept = {old: new for new, old in enumerate(i for i in range(len(self._items)) if i not in out)}
         items = []
         for item, needs in (self._items[index] for index in kept):
-            item.needs = [kept[need] for key in needs for need in self._by_key.get(key, []) if need in kept]
+            item.needs = [kept[need] for key in needs for need in self._by_key.get(key, [])[:1] if need in kept]
             for key in needs:
+                if len(self._by_key.get(key, [])) > 1:
+                    raise self.error(item.line, f"it depends on {key}, and more than one task has that id.")
                 if key not in self._by_key and key not in self._dropped:
-                    self.remarks.append(f"line {item.line}: the dependency on {key}: there is no such task")
+                    self.remarks.append(
+                        f"line {item.line}: the dependency on {one_line(key, 80)}: there is no such task"
+                    )
             items.append(item)
         if not items:
             cause = f" Left out, for example: {self.remarks[0]}" if self.remarks else ""
@@ -103,4 +114,14 @@ class Reading:
             names = " -> ".join(f"{item.key} ({one_line(item.title, 40)})" for item in ring[:12])
             raise self.error(ring[0].line, f"these tasks depend on each other in a cycle: {names}") from None
         title = one_line(storable(self.title))
-        return Plan(self.source, self.format, digest, title, items, self.remarks, self.check, self.is_complete)
+        return Plan(
+            self.source,
+            self.format,
+            digest,
+            title,
+            items,
+            self.remarks,
+            self._dropped - {""},
+            self.check,
+            self.is_complete,
+        )

@@ -15,6 +15,7 @@ class _Subtask(Lenient):
     description: str = ""
     details: str = ""
     status: str = "pending"
+    dependencies: list[Id] = Field(default_factory=list)
 
 
 class _Task(_Subtask):
@@ -22,7 +23,6 @@ class _Task(_Subtask):
     status: Word
     test_strategy: str = Field("", alias="testStrategy")
     priority: Word = "medium"
-    dependencies: list[Id] = Field(default_factory=list)
     subtasks: list[_Subtask] = Field(default_factory=list)
 
 
@@ -53,6 +53,7 @@ def read(document: Document, tag: str | None) -> Reading:
         reading.source += f"#{tag}"
         for other in [name for name in tags if name != tag][:20]:
             reading.remarks.append(f"the tag {other}: import it as {document.name}#{other}")
+    earlier = set()
     for task, line, _ in document.records(reading, _Task, *filter(None, [tag]), "tasks"):
         if (status := task.status) not in (*_DONE, *_OPEN):
             reading.leave_out(line, task.title, f"its status is {status}", task.id, still_owed=status != "cancelled")
@@ -64,5 +65,11 @@ def read(document: Document, tag: str | None) -> Reading:
         if (priority := PRIORITIES.get(task.priority)) is None:
             raise reading.error(line, f"the priority {task.priority!r} is none of {', '.join(PRIORITIES)}.")
         needs = [key for need in task.dependencies if (key := need.partition(".")[0]) != task.id or key == need]
+        for other in {need.partition(".")[0] for sub in task.subtasks for need in sub.dependencies if "." in need}:
+            if other in earlier:
+                needs.append(other)
+            elif other not in (task.id, *needs):  # As whole tasks, the two might wait for each other.
+                reading.leave_out(line, f"a subtask's dependency on task {other}", "that task comes later")
+        earlier.add(task.id)
         reading.add_once(Item(task.title, line, task.id, detail, priority=priority, done=status in _DONE), needs)
     return reading

@@ -205,12 +205,12 @@ async def drive(runtime: Runtime, goal: Goal, seat: Seat, *, wait: bool, drain: 
             host.serve(role)
         if not await _follow(runtime, handle, give_up):
             return True
+        if (await ledger.read(goal.goal_id, host.activities.agenda, [])).action == "wait" and not drain.is_set():
+            await poll_once(runtime.site, goal.goal_id)
         return (await ledger.read(goal.goal_id, host.activities.agenda, [])).last
 
     at_once = True
     try:
-        if not wait:
-            await poll_once(runtime.site, goal.goal_id)
         await _despite_restarts(runtime, attempt)
         at_once = False
     finally:

@@ -1,0 +1,149 @@
+"""What importing a plan does to a Goal."""
+
+import hashlib
+from collections.abc import Collection
+from pathlib import PurePath
+
+from turnkeeper.core import events as ev
+from turnkeeper.core import frontier
+from turnkeeper.core.books import Books
+from turnkeeper.core.decision import getting_nowhere
+from turnkeeper.core.matching import REMOVED, match, origin_of
+from turnkeeper.core.models import Todo
+from turnkeeper.core.plan import Plan, origins
+from turnkeeper.core.spec import NewTodo
+from turnkeeper.core.steering import lift_stall
+from turnkeeper.core.text import one_line
+
+_LISTED = 10
+
+
+def take_plan(books: Books, plan: Plan, vanished: Collection[str] = ()) -> list[str]:
+    """Import a plan, and say what changed and what was left out. `vanished` are earlier plans whose file is gone."""
+    goal, changes = books.goal, []
+    if goal.plans.get(plan.source) != plan.digest:
+        was_stalled, todos = getting_nowhere(books), goal.todos
+        changes = _Import(books, plan, _known(books, plan, vanished)).apply()
+        books.record(ev.PlanImported(source=plan.source, digest=plan.digest))
+        if was_stalled and goal.todos > todos:
+            lift_stall(books)
+    said = _first_few(changes, "changes.") + _first_few(
+        [f"Left out: {remark}" for remark in plan.left_out], "are left out. See them with --dry-run."
+    )
+    if plan.check:
+        used = "is the Goal's check" if plan.check == goal.spec.check else "is not used; give it as --check"
+        said.append(f"The plan's validation, `{one_line(plan.check)}`, {used}.")
+    return said
+
+
+def _first_few(lines: list[str], rest: str) -> list[str]:
+    return lines[:_LISTED] + [f"{len(lines) - _LISTED} more {rest}"] * (len(lines) > _LISTED)
+
+
+def _known(books: Books, plan: Plan, vanished: Collection[str]) -> list[Todo]:
+    """The Todos of this plan, or of the one that it was before its file was moved."""
+    imported, titles = [todo for todo in books.todos() if todo.origin], {item.title for item in plan.items}
+    for source in (plan.source, *vanished):
+        todos = [todo for todo in imported if origin_of(todo).source == source]
+        shared = sum(origin_of(todo).titles[-1] in titles for todo in todos)
+        if todos and (source == plan.source or 2 * shared > len(todos)):
+            return sorted(todos, key=lambda todo: origin_of(todo).position)
+    return []
+
+
+def _positions(count: int, matched: dict[int, Todo], last: int) -> list[float]:
+    """Places in the Goal's order that follow the plan's, moving as few Todos as is easy."""
+    positions: list[float] = []
+    for index in range(count):
+        floor = positions[-1] if positions else 0
+        if index in matched and (ceiling := origin_of(matched[index]).position) > floor:
+            gap = index - len(positions) + 1
+            positions += [floor + (ceiling - floor) * step / gap for step in range(1, gap)] + [ceiling]
+    start = max([last, *positions[-1:]])
+    return positions + [start + step for step in range(1, count - len(positions) + 1)]
+
+
+class _Import:
+    def __init__(self, books: Books, plan: Plan, known: list[Todo]) -> None:
+        self._books, self._plan, self._known = books, plan, known
+        self._matched = match(plan, known, held={turn.todo_id or "" for turn in books.unfinished()})
+        self._new = [index for index in range(len(plan.items)) if index not in self._matched]
+        self._ids = {index: todo.todo_id for index, todo in self._matched.items()}
+        self._ids |= {index: f"todo-{number}" for number, index in enumerate(self._new, books.goal.todos + 1)}
+        self._planned = {*self._ids.values(), *(todo.todo_id for todo in known)}
+        self._origins = origins(plan)
+        for index, position in enumerate(_positions(len(plan.items), self._matched, books.goal.todos)):
+            digest = hashlib.sha256(repr(self._facts(index)).encode()).hexdigest()[:12]
+            self._origins[index].position, self._origins[index].digest = position, digest
+        self._changes: list[str] = []
+
+    def _facts(self, index: int) -> dict[str, object]:
+        item = self._plan.items[index]
+        facts = {"title": item.title, "detail": item.detail, "priority": item.priority, "not_before": item.not_before}
+        return {**facts, "after": self._needs(index)}
+
+    def _needs(self, index: int) -> list[str]:
+        return [self._ids[need] for need in self._plan.items[index].needs]
+
+    def apply(self) -> list[str]:
+        books, plan = self._books, self._plan
+        frontier.make_room(books, len(self._new))
+        self._add()
+        was_closed = {todo.todo_id for todo in self._known if todo.status != "open"}
+        for index, todo in self._matched.items():
+            self._update(index, todo)
+            self._follow_tick(todo, plan.items[index].done)
+        kept = set(self._ids.values())
+        for todo in self._known:
+            is_gone = plan.is_complete or origin_of(todo).key in plan.dropped
+            if todo.todo_id not in kept and todo.status == "open" and is_gone:
+                frontier.skip_todo(books, todo.todo_id, REMOVED)
+                self._changes.append(f"Skipped {todo.todo_id}, which is no longer in the plan: {one_line(todo.title)}")
+        if reopened := {name for name in was_closed if books.todo(name).status == "open"}:
+            for todo in (books.todo(name) for name in kept):
+                if todo.status == "open" and not reopened.isdisjoint(todo.after):  # It has to wait again.
+                    books.record(ev.TodoChanged(todo_id=todo.todo_id, todo=NewTodo.model_validate(dict(todo))))
+        frontier.refuse_cycle(books, [todo.todo_id for todo in self._matched.values()])
+        return self._changes
+
+    def _add(self) -> None:
+        books, items, looking_ahead = self._books, self._plan.items, []
+        for index in self._new:
+            origin = self._origins[index]
+            after = [self._ids[need] for need in items[index].needs if need in self._matched or need < index]
+            todo = NewTodo.model_validate(
+                {**self._facts(index), "after": after, "position": origin.position, "origin": origin}
+            )
+            books.record(ev.TodoAdded(todo_id=self._ids[index], todo=todo, author="owner", done=items[index].done))
+            looking_ahead += [index] * (len(after) < len(items[index].needs))
+        for index in looking_ahead:
+            frontier.change_todo(books, books.todo(self._ids[index]), {"after": self._needs(index)})
+        if self._new:
+            self._changes.append(f"Added {len(self._new)} of the {len(items)} Todos in {self._plan.source}")
+
+    def _update(self, index: int, todo: Todo) -> None:
+        """Only what has changed in the file, so that the owner's own edits to other Todos stand."""
+        old, new = origin_of(todo), self._origins[index]
+        new.titles = [*(title for title in old.titles[:1] if title not in new.titles), *new.titles]
+        changes: dict[str, object] = {
+            "origin": new,
+            **({"position": new.position} if new.position != old.position else {}),
+        }
+        if new.digest != old.digest and not self._plan.items[index].done:
+            by_hand = [other for other in todo.after if other not in self._planned]
+            changes |= {**self._facts(index), "after": self._needs(index) + by_hand}
+            self._changes.append(f"Updated {todo.todo_id}: {one_line(self._plan.items[index].title)}")
+        frontier.change_todo(self._books, todo, changes)
+
+    def _follow_tick(self, todo: Todo, ticked: bool) -> None:
+        """An empty box reopens nothing that is done: the owner's copy of the plan lags behind the branch."""
+        books, goal = self._books, self._books.goal
+        if todo.status == "open" and ticked:
+            if goal.turns and goal.branch is None and PurePath(self._plan.source).is_relative_to(goal.place.folder):
+                self._changes.append(f"{todo.todo_id} is ticked, but stays open, since the agent can edit this plan.")
+            else:
+                frontier.close_todo(books, todo, "done", "It is ticked in the plan.", "owner")
+                self._changes.append(f"Closed {todo.todo_id}, which is ticked in the plan")
+        elif todo.summary == REMOVED and not ticked:
+            books.record(ev.TodoReopened(todo_id=todo.todo_id))
+            self._changes.append(f"Reopened {todo.todo_id}, which is back in the plan")
