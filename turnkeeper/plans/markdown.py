@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from turnkeeper.core.plan import Item
 from turnkeeper.core.spec import DEFAULT_PRIORITY
 from turnkeeper.core.text import one_line
+from turnkeeper.core.values import MAX_TEXT
 from turnkeeper.plans import ralphex
 from turnkeeper.plans.outline import Box, Outline
 from turnkeeper.plans.reading import PRIORITIES, Reading
@@ -30,7 +31,7 @@ def _detail(outline: Outline, number: int, box: Box) -> str:
     """The lines that belong to a box: those indented under it, and those that its own line runs on to."""
     lines, runs_on = [], True
     for following in range(number + 1, len(outline.lines)):
-        line = outline.lines[following].expandtabs(4)
+        line = outline.lines[following][:MAX_TEXT].expandtabs(4)
         is_under = len(line) - len(line.lstrip()) > box.indent
         runs_on = runs_on and following not in outline.fenced and bool(re.match(r"\s*[^\W\d]", line))
         if following in outline.boxes or following in outline.headings or not (is_under or runs_on or not line.strip()):
