@@ -23,7 +23,7 @@ from temporalio.worker.workflow_sandbox import SandboxedWorkflowRunner, SandboxR
 import turnkeeper
 from turnkeeper.core.events import QuotaSpent
 
-ROUNDS, TURNS = 5, 40
+ROUNDS, TURNS = 15, 30
 COMMAND = str(Path(sys.executable).with_name("turnkeeper"))
 QUIET = subprocess.DEVNULL
 UNLIMITED = {"quota": "1000000/24h", "max_launches": 10**6}

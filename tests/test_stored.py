@@ -43,4 +43,4 @@ async def test_a_ledger_of_format_0001_opens_whole_and_its_owed_turn_settles(rul
     assert (found.action, found.usage.launches, found.usage.tokens, found.usage.cost_usd) == ("settle", 5, 14, 1)
     assert [gate.paths for gate in found.gates] == [["judge.sh"]]
     await rules.do(settlement.spend, TurnRef("g", "main", "turn-5"))
-    assert (await rules.decision()).todo.title == "Last"
+    assert (await rules.decision()).todo.todo_id == "todo-5"

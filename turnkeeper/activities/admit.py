@@ -4,9 +4,10 @@ from turnkeeper.activities.drafts import prepare
 from turnkeeper.activities.site import Site
 from turnkeeper.core import admission, execution
 from turnkeeper.core.books import Books
+from turnkeeper.core.decision import Ruling
 from turnkeeper.core.envelope import Decision
 from turnkeeper.core.errors import CannotRun
-from turnkeeper.core.models import Goal, Turn
+from turnkeeper.core.models import Goal
 from turnkeeper.core.refs import Admission, TurnRef
 
 
@@ -27,16 +28,17 @@ async def admit_self_driven(site: Site, ref: TurnRef) -> Decision:
     def describe(books: Books) -> Decision:
         return site.describe(books, ref.agent_id, ref.turn_id)
 
-    def admit_and_describe(books: Books) -> tuple[Decision, Goal, Turn | None]:
-        turn = admission.admit(books, ref, managed=False).turn
-        return describe(books), books.goal, turn
+    def admit_and_describe(books: Books) -> tuple[Decision, Goal, Ruling]:
+        ruling = admission.admit(books, ref, managed=False)
+        return describe(books), books.goal, ruling
 
-    decision, goal, turn = await site.ledger.change(ref.goal_id, admit_and_describe)
+    decision, goal, ruling = await site.ledger.change(ref.goal_id, admit_and_describe)
+    turn = ruling.turn
     if not (turn and turn.lease_expires_at and decision.should_run):
         return decision
     try:
         async with site.exclusively(goal, turn), site.workspace(goal, turn) as space:
-            await prepare(site, ref, space, turn)
+            await prepare(site, ref, space, turn, ruling.todo)
         if space.folder == decision.workspace:
             return decision
     except CannotRun as error:

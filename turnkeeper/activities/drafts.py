@@ -4,7 +4,6 @@ from pathlib import Path
 
 from turnkeeper.activities.site import Site
 from turnkeeper.core import admission
-from turnkeeper.core.books import Books
 from turnkeeper.core.models import Draft, Goal, Todo, Turn
 from turnkeeper.core.refs import TurnRef
 from turnkeeper.core.result import TurnResult
@@ -18,18 +17,15 @@ def holds_work_of(space: Workspace, turn: Turn) -> bool:
     return space.worktree is None or space.marked("turn") == turn.effect_id
 
 
-async def prepare(site: Site, ref: TurnRef, space: Workspace, turn: Turn) -> Turn:
+async def prepare(site: Site, ref: TurnRef, space: Workspace, turn: Turn, todo: Todo | None) -> Turn:
     """Start from the branch, with the Todo's rejected work on top. Asked again, it disturbs nothing."""
     if space.marked("turn") == turn.effect_id:
         return turn
     base = (await space.branch.tip()).commit if space.worktree else None
     await space.reset(base)
 
-    def begin(books: Books) -> tuple[Turn, Todo | None]:
-        prepared = admission.note_prepared(books, ref, base) if base else turn
-        return prepared, books.todo(turn.todo_id) if turn.todo_id else None
-
-    turn, todo = await site.ledger.change(ref.goal_id, begin)
+    if base:
+        turn = await site.ledger.change(ref.goal_id, admission.note_prepared, ref, base)
     guard = await Guard.over(space, [todo.check] if todo and todo.check else [])
     await guard.discard_ignored_changes()
     if space.worktree and todo and (earlier := todo.attempts.draft):

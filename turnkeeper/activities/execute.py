@@ -22,7 +22,7 @@ from turnkeeper.workspace.worktree import CannotLand
 
 
 async def execute(site: Site, ref: TurnRef) -> Turn:
-    goal, turn = await site.state(ref)
+    goal, turn, todo = await site.assignment(ref)
     if turn.result or turn.ending:
         return turn
     async with site.workspace(goal, turn) as space:
@@ -36,7 +36,7 @@ async def execute(site: Site, ref: TurnRef) -> Turn:
             draft = (await _snapshot(site, space, turn, Failure("interrupted", "")))[1]
         try:
             async with site.until_stopped(space):
-                await prepare(site, ref, space, turn)
+                await prepare(site, ref, space, turn, todo)
         except CannotRun as error:
             return await site.ledger.change(ref.goal_id, execution.give_up, ref, Failure("needs_owner", str(error)))
         except Interrupted:

@@ -12,7 +12,7 @@ from turnkeeper.core.decision import decide
 from turnkeeper.core.envelope import Decision, describe
 from turnkeeper.core.errors import LedgerFault, Superseded
 from turnkeeper.core.execution import withdrawn
-from turnkeeper.core.models import Goal, Turn
+from turnkeeper.core.models import Goal, Todo, Turn
 from turnkeeper.core.refs import TurnRef
 from turnkeeper.ledger.door import Ledger
 from turnkeeper.settings import Settings
@@ -31,6 +31,13 @@ class Site:
 
     async def state(self, ref: TurnRef) -> tuple[Goal, Turn]:
         return await self.ledger.read(ref.goal_id, lambda books: (books.goal, turn_of(books, ref)))
+
+    async def assignment(self, ref: TurnRef) -> tuple[Goal, Turn, Todo | None]:
+        def look(books: Books) -> tuple[Goal, Turn, Todo | None]:
+            turn = turn_of(books, ref)
+            return books.goal, turn, books.todo(turn.todo_id) if turn.todo_id else None
+
+        return await self.ledger.read(ref.goal_id, look)
 
     def describe(self, books: Books, agent_id: str | None = None, turn_id: str | None = None) -> Decision:
         return describe(books, decide(books, agent_id, turn_id), self.settings.workspace)

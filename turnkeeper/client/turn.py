@@ -65,9 +65,9 @@ class TurnHandle:
         async with site.exclusively(*await site.state(ref)):
             if not await self._ledger.read(ref.goal_id, execution.takes_result, ref, result):
                 return
-            goal, turn = await site.state(ref)
+            goal, turn, todo = await site.assignment(ref)
             async with site.workspace(goal, turn) as space:
-                turn = await prepare(site, ref, space, turn)
+                turn = await prepare(site, ref, space, turn, todo)
                 draft = await snapshot(site, space, turn, turn.base, result)
                 await self._ledger.change(ref.goal_id, execution.submit, ref, result, draft)
 

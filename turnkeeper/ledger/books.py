@@ -131,6 +131,8 @@ class SqlBooks(_Debits):
         return sorted(found, key=lambda turn: turn.number)
 
     def open_gates(self) -> list[Gate]:
+        if not self.goal.gates:
+            return []
         found = [gate for gate in self._known(Gate, sql.OPEN_GATES) if gate.answer is None]
         return sorted(found, key=lambda gate: (len(gate.gate_id), gate.gate_id))
 

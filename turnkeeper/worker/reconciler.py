@@ -3,6 +3,7 @@
 import asyncio
 import socket
 import time
+from collections import deque
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from dataclasses import replace
@@ -165,7 +166,8 @@ async def drive(runtime: Runtime, goal: Goal, seat: Seat, *, wait: bool, drain: 
     ledger, ref, patience = runtime.site.ledger, goal_ref(goal), _Patience()
     host = runtime.host(ref)
     host.activities.wait, host.activities.drain = wait, drain
-    errands, told = Errands(runtime.site, goal.goal_id), None
+    errands = Errands(runtime.site, goal.goal_id)
+    seen: deque[object] = deque([None, None], maxlen=2)
 
     def look(books: Books) -> tuple[list[Turn], object]:
         """What the workflow would do if it looked now. Nothing, while its own Turns are all that there is."""
@@ -185,16 +187,16 @@ async def drive(runtime: Runtime, goal: Goal, seat: Seat, *, wait: bool, drain: 
         )
 
     async def give_up() -> bool:
-        nonlocal told
         seat.show_life()
         for role in get_args(Role):
             host.serve(role)
         await errands.tend()
         unfinished, news = await ledger.read(goal.goal_id, look)
-        if news and news != told:
+        # Once, and only for what is still there at a second look: between two Turns the workflow needs no telling.
+        if news and news == seen[1] and news != seen[0]:
             with suppress(RPCError):  # It has just ended, and `attempt` will look at the ledger.
                 await runtime.client.get_workflow_handle(ref.workflow_id).signal(GoalWorkflow.wake)
-        told = news
+        seen.append(news)
         return (not wait or drain.is_set()) and patience.is_out(unfinished)
 
     async def attempt() -> bool:

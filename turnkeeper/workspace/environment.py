@@ -3,6 +3,7 @@
 import asyncio
 import os
 import shutil
+from functools import cache
 from pathlib import Path
 
 from turnkeeper.core.errors import CannotRun
@@ -44,8 +45,13 @@ def _prepend(env: dict[str, str], name: str, entry: Path) -> None:
 
 
 def owners_virtualenv() -> Path | None:
-    python = shutil.which("python") or shutil.which("python3")
-    candidates = [os.environ.get("VIRTUAL_ENV"), python and Path(python).parent.parent]
+    return _virtualenv_of(os.environ.get("VIRTUAL_ENV"), os.environ.get("PATH"))
+
+
+@cache
+def _virtualenv_of(active: str | None, path: str | None) -> Path | None:
+    python = shutil.which("python", path=path) or shutil.which("python3", path=path)
+    candidates = [active, python and Path(python).parent.parent]
     return next((Path(folder) for folder in candidates if folder and Path(folder, "pyvenv.cfg").exists()), None)
 
 
