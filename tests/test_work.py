@@ -142,6 +142,13 @@ def test_the_workspace_recovers_from_git_clean_and_from_a_read_only_folder(proje
     assert project.files() == [".gitignore", "README", "a", "b"]
 
 
+def test_work_that_breaks_the_set_up_fails_and_does_not_hang(project):
+    project.commit({".gitignore": "tool\n"})
+    project.managed("sh('git clean -fdxq; rm README')", "--setup=cp README tool", "--max-launches=1")
+    project.run(code=3)
+    assert "`cp README tool` exited with 1" in project.events("TurnClosed")[0]["reason"]
+
+
 def test_a_submit_killed_during_a_slow_snapshot_loses_no_work(project):
     project.commit({".gitattributes": "big filter=slow\n"})
     slow = f"cd {project.root}; [ -e adding ] || {{ touch adding; sleep 5; }}; cat"

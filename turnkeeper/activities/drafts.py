@@ -23,7 +23,6 @@ async def prepare(site: Site, ref: TurnRef, space: Workspace, turn: Turn, todo: 
         return turn
     base = (await space.branch.tip()).commit if space.worktree else None
     await space.reset(base)
-
     if base:
         turn = await site.ledger.change(ref.goal_id, admission.note_prepared, ref, base)
     guard = await Guard.over(space, [todo.check] if todo and todo.check else [])
@@ -37,22 +36,22 @@ async def prepare(site: Site, ref: TurnRef, space: Workspace, turn: Turn, todo: 
     return turn
 
 
+def _in_checkout(goal: Goal, source: str) -> str | None:
+    checkout = goal.place.checkout
+    return Path(source).relative_to(checkout).as_posix() if checkout and Path(source).is_relative_to(checkout) else None
+
+
 def plan_paths(goal: Goal) -> list[str]:
     """The Goal's plans that are in its repository. An agent's edits to them do not land."""
-    checkout = goal.place.checkout
-    inside = [Path(source) for source in goal.plans if checkout and Path(source).is_relative_to(checkout)]
-    return [path.relative_to(checkout).as_posix() for path in inside if checkout]
+    return [path for source in goal.plans if (path := _in_checkout(goal, source))]
 
 
 def _tick(goal: Goal, todo: Todo, result: TurnResult | None) -> Tick | None:
-    origin, checkout = todo.origin, goal.place.checkout
-    if not (
-        origin and checkout and result and result.outcome == "done" and Path(origin.source).is_relative_to(checkout)
-    ):
+    origin = todo.origin
+    if not (origin and result and result.outcome == "done" and (path := _in_checkout(goal, origin.source))):
         return None
     from turnkeeper import plans  # Its parsers are slow to load.
 
-    path = Path(origin.source).relative_to(checkout).as_posix()
     return Tick(path, lambda raw: plans.tick(raw, origin), even_alone=todo.check is not None)
 
 

@@ -7,7 +7,7 @@ from turnkeeper.core.errors import CannotRun
 from turnkeeper.core.models import CheckRun, Goal, Turn
 from turnkeeper.core.refs import TurnRef
 from turnkeeper.workspace.guard import Guard
-from turnkeeper.workspace.workspace import Interrupted, Workspace, missing_program
+from turnkeeper.workspace.workspace import Interrupted, SetupFailed, Workspace, missing_program
 
 
 async def validate(site: Site, ref: TurnRef) -> Turn:
@@ -39,6 +39,8 @@ async def judge(
                     break
     except Interrupted:
         return None
+    except SetupFailed as failure:  # It had to run again, on this Turn's files, which may be what broke it.
+        runs.append(failure.run)
     return runs
 
 

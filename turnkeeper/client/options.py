@@ -109,6 +109,8 @@ def read_config(folder: Path) -> Options:
     settings = {name.replace("-", "_"): value for name, value in table.items()}
     if len(settings) < len(table):
         raise BadInput(f"{path} gives a setting twice, once with '-' and once with '_'.")
+    if "unset" in settings:
+        raise BadInput(f"{path}: unset is for the command line alone.")
     return parse(Options, settings, str(path))
 
 

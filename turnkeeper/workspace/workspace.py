@@ -27,6 +27,12 @@ class Interrupted(Exception):
     """A check or set-up was ended early, so it says nothing of the work."""
 
 
+class SetupFailed(CannotRun):
+    def __init__(self, run: CheckRun) -> None:
+        super().__init__(f"The set-up {run.verdict}: {one_line(tail(run.output, 300), 300)}")
+        self.run = run
+
+
 class Workspace:
     def __init__(self, settings: Settings, goal: Goal, slot: int, logs: Path) -> None:
         self.goal, self.folder, self._logs = goal, settings.workspace(goal, slot), logs
@@ -112,7 +118,7 @@ class Workspace:
         shutil.rmtree(self.state / "protected", ignore_errors=True)  # What it makes is the baseline.
         run = await self.check(command, "setup")
         if not run.passed:
-            raise CannotRun(f"The set-up {run.verdict}: {one_line(tail(run.output, 300), 300)}")
+            raise SetupFailed(run)
         if self.worktree and commit:
             await self.worktree.ignore_untracked()
             await self.worktree.checkout(commit)
