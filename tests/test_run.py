@@ -19,8 +19,8 @@ def test_run_needs_no_set_up_and_says_where_to_look(embedded):
     assert f"turnkeeper/{goal['goal_id']}" in done.stdout
     ui = f"http://127.0.0.1:{embedded.server()['ui_port']}"
     assert ui in done.stdout
-    with urllib.request.urlopen(f"{ui}/api/v1/namespaces/default/workflows", timeout=PATIENCE) as page:
-        assert "TurnWorkflow" in page.read().decode()
+    listing = f"{ui}/api/v1/namespaces/default/workflows"
+    until(lambda: b"TurnWorkflow" in urllib.request.urlopen(listing, timeout=PATIENCE).read())
     assert embedded.home.stat().st_mode & 0o077 == 0
 
     steps = [line for line in map(json.loads, done.stderr.splitlines()) if line.get("turn") == "turn-1"]

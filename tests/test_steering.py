@@ -75,8 +75,10 @@ def test_a_wait_for_a_command_launches_nothing_and_adds_no_history(project):
     polls = project.root / "polls"
     project.cli("todo", "add", "g", "after-ci", "--wait-for", f"echo >> {polls}; test -e ../green")
     assert "to succeed" in project.run("--no-wait", code=3)["reason"]
+    polls.write_text("")
     run = project.start("run", "--goal", "g")
     until(lambda: len(polls.read_text()) >= 3)
+    until(lambda: project.history().events[-1].HasField("marker_recorded_event_attributes"))  # It has looked.
     history = len(project.history().events)
     until(lambda: len(polls.read_text()) >= 5)
     assert (len(project.history().events), len(project.launches())) == (history, 1)
