@@ -23,7 +23,7 @@ from temporalio.worker.workflow_sandbox import SandboxedWorkflowRunner, SandboxR
 import turnkeeper
 from turnkeeper.core.events import QuotaSpent
 
-ROUNDS, TURNS = 15, 30
+ROUNDS, TURNS = 25, 20
 COMMAND = str(Path(sys.executable).with_name("turnkeeper"))
 QUIET = subprocess.DEVNULL
 UNLIMITED = {"quota": "1000000/24h", "max_launches": 10**6}
@@ -189,9 +189,13 @@ async def main(root: Path, long_goal: int) -> None:
         await keeper.temporal_ui()
         port = json.loads((root / "home/temporal/server.json").read_text())["port"]
         client = await Client.connect(f"127.0.0.1:{port}")
-        for _ in range(ROUNDS):  # In turn, so that a busy moment costs all of them alike.
-            samples["Bare workflow"] += await bare_turns(client)
-            samples["Turn, in place"] += await our_turns(keeper, plain, agent_command="true", in_place=True)
+        ratios = []
+        for _ in range(ROUNDS):  # Back to back, because a shared machine's speed drifts from second to second.
+            floor = await bare_turns(client)
+            ours = await our_turns(keeper, plain, agent_command="true", in_place=True)
+            ratios.append(statistics.median(ours) / statistics.median(floor))
+            samples["Bare workflow"] += floor
+            samples["Turn, in place"] += ours
             samples["Turn, with worktree and commit"] += await our_turns(keeper, repo, agent_command="echo >> file")
         await large_plan(keeper, root)
         reactions(root)
@@ -209,8 +213,11 @@ async def main(root: Path, long_goal: int) -> None:
     for name, values in samples.items():
         worst = sorted(values)[int(len(values) * 0.99)]
         print(f"| {name} | {statistics.median(values) * 1000:.1f} | {worst * 1000:.1f} | {len(values)} |")
-    ratio = statistics.median(samples["Turn, in place"]) / statistics.median(samples["Bare workflow"])
-    print(f"\nAn in-place Turn takes {ratio:.2f} times the bare workflow. A TurnEnvelope is {envelope_bytes} bytes.")
+    low, middle, high = statistics.quantiles(ratios)
+    print(
+        f"\nRound by round, an in-place Turn takes {middle:.2f} times the bare one (quartiles {low:.2f}, {high:.2f})."
+    )
+    print(f"A TurnEnvelope is {envelope_bytes} bytes.")
 
 
 if __name__ == "__main__":
