@@ -79,7 +79,14 @@ class Offline(Project):
         self.write({".codex/config.toml": CODEX_CONFIG}, root / "user")
         self.script()
         as_user = os.geteuid() != 0
-        model = ["unshare", "--net", *["--map-root-user"] * as_user, sys.executable, scripted_model.__file__, root]
+        model = [
+            "unshare",
+            "--net",
+            *["--map-current-user", "--keep-caps"] * as_user,
+            sys.executable,
+            scripted_model.__file__,
+            root,
+        ]
         self.model = subprocess.Popen(model, stdout=subprocess.PIPE, env=self.env)
         assert self.model.stdout.readline() == b"ready\n", "these tests need network namespaces"
         self.prefix = [
