@@ -46,6 +46,11 @@ class Settings:
     def goal_folder(self, goal: Goal) -> Path:
         return self.home / "goals" / f"{goal.goal_id}-{goal.nonce}"
 
+    def make_goal_folder(self, goal: Goal) -> Path:
+        self.private("goals")
+        (folder := self.goal_folder(goal)).mkdir(exist_ok=True)
+        return folder
+
     def turn_folder(self, goal: Goal, number: int) -> Path:
         return self.goal_folder(goal) / "turns" / str(number)
 

@@ -31,8 +31,7 @@ _AT_ONCE = 32
 
 
 def _shell(site: Site, goal: Goal, name: str, timeout: timedelta) -> Shell:
-    folder = site.settings.private("goals") / site.settings.goal_folder(goal).name
-    folder.mkdir(exist_ok=True)
+    folder = site.settings.make_goal_folder(goal)
     env = environment(None, goal.place.folder, folder / "no-overlay")
     return Shell(goal.place.folder, env, folder / f"{name}.running", timeout)
 
@@ -107,12 +106,14 @@ async def _poll(site: Site, goal: Goal, todo: Todo, timeout: timedelta = _POLL_T
         await site.ledger.change(goal.goal_id, steering.wait_is_over, todo.todo_id, todo.wait_for)
 
 
-async def poll_once(site: Site, goal_id: str) -> None:
+async def poll_once(site: Site, goal_id: str) -> bool:
+    """Say whether there was anything to poll."""
     goal, todos = await site.ledger.read(goal_id, _awaited)
     for start in range(0, len(todos), _AT_ONCE):
         await asyncio.gather(
             *(_poll(site, goal, todo, _SINGLE_POLL_TIMEOUT) for todo in todos[start : start + _AT_ONCE])
         )
+    return bool(todos)
 
 
 class Errands:

@@ -21,8 +21,7 @@ _CANNOT_RUN = (126, 127)
 @asynccontextmanager
 async def _idle_workspace(site: Site, goal: Goal) -> AsyncIterator[Workspace]:
     """The workspace that the next Turn will get, so that its set-up is done once. Its Goal is fresh."""
-    folder = site.settings.goal_folder(goal)
-    site.settings.private("goals")
+    folder = site.settings.make_goal_folder(goal)
     async with locked(folder / "check.lock"):
         while True:
             goal = await site.ledger.goal(goal.goal_id)

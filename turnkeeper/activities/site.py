@@ -44,7 +44,7 @@ class Site:
 
     def exclusively(self, goal: Goal, turn: Turn) -> AbstractAsyncContextManager[object]:
         """Let a host's commands for one Turn run one after another."""
-        self.settings.private("goals")
+        self.settings.make_goal_folder(goal)
         return locked(self.settings.turn_folder(goal, turn.number) / "lock")
 
     @asynccontextmanager

@@ -128,8 +128,7 @@ class GoalHandle:
     async def detach(self, *, wait: bool = True) -> tuple[int, Path]:
         """Carry on in a process of its own, with this one's environment. Returns its id and its log."""
         settings, goal = self._session.settings, await self._ready()
-        log = settings.goal_folder(goal) / "run.log"
-        log.parent.mkdir(parents=True, exist_ok=True)
+        log = settings.make_goal_folder(goal) / "run.log"
         command = [sys.executable, "-Pm", "turnkeeper", "run", f"--goal={self.goal_id}", "--no-detach"]
         with log.open("ab") as output:
             process = subprocess.Popen(

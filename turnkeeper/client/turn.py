@@ -43,8 +43,7 @@ class TurnHandle:
         if goal.spec.no_replan:
             await give_verdict(self._site, goal.goal_id)
         decision = await admit_self_driven(self._site, self.ref)
-        if decision.action == "wait":
-            await poll_once(self._site, goal.goal_id)
+        if decision.action == "wait" and await poll_once(self._site, goal.goal_id):
             decision = await admit_self_driven(self._site, self.ref)
         if goal.spec.notify:
             await send_notices(self._site, goal.goal_id, only_if_new=True)

@@ -12,7 +12,7 @@ SILENCE_SECONDS = 10
 
 class Seat:
     def __init__(self, settings: Settings, goal: Goal) -> None:
-        self._path = settings.private("goals") / settings.goal_folder(goal).name / "seat"
+        self._path = settings.make_goal_folder(goal) / "seat"
         self._held: int | None = None
 
     def is_taken(self) -> bool:

@@ -79,6 +79,10 @@ class Git:
         """The entries that a command prints with `-z`."""
         return [entry for entry in (await self(*arguments)).split("\0") if entry]
 
+    async def on_paths(self, paths: Iterable[str], *arguments: str) -> None:
+        """Run a command on exactly these paths, however many there are."""
+        await self(*arguments, "--pathspec-from-file=-", "--pathspec-file-nul", stdin="\0".join(literally(paths)))
+
     async def commit(self, tree: str, parent: str, message: str) -> str:
         """As the owner, with Turnkeeper in place of any part of their identity that is not set."""
         known = await self.maybe("config", "--get-regexp", r"^user\.(name|email)$", ".") or ""

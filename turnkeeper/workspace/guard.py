@@ -19,7 +19,6 @@ from turnkeeper.workspace.workspace import Workspace
 _MAX_DIFF_CHARACTERS = 20_000
 _MAX_PATHS_SHOWN = 200
 _MAX_USES = 300
-_LISTED = ("--pathspec-from-file=-", "--pathspec-file-nul")
 # What git holds never changes, so each is asked for once: a file's text, and the tree that approvals make.
 _texts: dict[str, str | None] = {}
 _trees: dict[tuple[str, ...], str] = {}
@@ -63,7 +62,7 @@ class Guard:
         if (key := (start, *(approval.commit for approval in approvals))) not in _trees:
             await git("read-tree", start)
             for approval in approvals:
-                await git("reset", "-q", approval.commit, *_LISTED, stdin="\0".join(literally(approval.paths)))
+                await git.on_paths(approval.paths, "reset", "-q", approval.commit)
             _trees[key] = await git("write-tree")
         return _trees[key]
 
@@ -129,8 +128,8 @@ class Guard:
             run = await self._check_in_replica(found, strict)
         else:
             if found.tracked:
-                restore = ("restore", f"--source={self._baseline}", "--staged", "--worktree", *_LISTED)
-                await space.worktree.git(*restore, stdin="\0".join(literally(found.tracked)))
+                restore = ("restore", f"--source={self._baseline}", "--staged", "--worktree")
+                await space.worktree.git.on_paths(found.tracked, *restore)
                 # A file that only the agent's own `.gitignore` hides will never land, so it must not be needed.
                 await space.worktree.git("clean", "-ffdq", *(f"--exclude={name}/" for name in FOREIGN_FOLDERS))
             self._untracked.keep(found.untracked, space.state.stem)

@@ -43,8 +43,8 @@ class Workspace:
         self.worktree: Worktree | None = None
         self.interrupt = asyncio.Event()
         if not self.state.exists():
-            settings.private("goals")
-            self.state.mkdir(parents=True, exist_ok=True)
+            settings.make_goal_folder(goal)
+            self.state.mkdir(exist_ok=True)
 
     @asynccontextmanager
     async def taken(self, patience: float) -> AsyncIterator[bool]:

@@ -173,8 +173,8 @@ class Worktree:
         """Take the ignored files that the agent added with `git add --force`."""
         git = self.git
         listed = await Git(git.cwd, git.options).maybe("ls-files", "-zci", "--exclude-standard") or ""
-        if paths := literally(path for path in listed.split("\0") if (self.path / path).is_file()):
-            await git("add", "--force", "--pathspec-from-file=-", "--pathspec-file-nul", stdin="\0".join(paths))
+        if paths := [path for path in listed.split("\0") if (self.path / path).is_file()]:
+            await git.on_paths(paths, "add", "--force")
 
     async def ignore_untracked(self) -> None:
         """From now on, treat today's untracked files as ignored: they survive, and are never committed."""
