@@ -1,11 +1,15 @@
 import asyncio
 import os
+import uuid
+from itertools import count
 
 import pytest
-from harness import Project
+from cluster import Cluster, Postgres
+from harness import KINDS, Project
 from rules import Rules
 
 from turnkeeper.settings import Settings
+from turnkeeper.worker.binary import temporal_binary
 from turnkeeper.worker.server import EmbeddedServer
 
 
@@ -17,6 +21,11 @@ def shared_server(tmp_path_factory):
     asyncio.run(server.stop())
 
 
+@pytest.fixture(scope="session")
+def temporal_command():
+    return asyncio.run(temporal_binary())
+
+
 @pytest.fixture
 def embedded(tmp_path):
     """A project with default settings, so its commands start a server of their own."""
@@ -24,10 +33,47 @@ def embedded(tmp_path):
         yield project
 
 
+@pytest.fixture(scope="session")
+def postgres(tmp_path_factory):
+    with Postgres(tmp_path_factory.mktemp("postgres")) as server:
+        yield server
+
+
 @pytest.fixture
-def project(tmp_path, shared_server):
-    with Project(tmp_path, TEMPORAL_ADDRESS=shared_server) as project:
+def new_ledger(request, tmp_path):
+    """Makes the address of an empty ledger of a kind."""
+    numbers = count()
+
+    def make(kind):
+        if kind == "postgresql":
+            return request.getfixturevalue("postgres").database()
+        return f"sqlite:///{tmp_path}/{next(numbers)}.db" if kind == "sqlite" else f"file://{tmp_path}/{next(numbers)}"
+
+    return make
+
+
+@pytest.fixture
+def ledger():
+    """The default. The conformance suite puts `each_ledger` in its place."""
+
+
+@pytest.fixture(params=KINDS)
+def each_ledger(request, new_ledger):
+    return None if request.param == "sqlite" else new_ledger(request.param)
+
+
+@pytest.fixture
+def project(tmp_path, shared_server, ledger):
+    settings = {"TURNKEEPER_LEDGER": ledger} if ledger else {}
+    with Project(tmp_path, TEMPORAL_ADDRESS=shared_server, **settings) as project:
         yield project
+
+
+@pytest.fixture
+def cluster(tmp_path, shared_server, postgres):
+    """A client of a cluster that has no worker yet."""
+    with Cluster(tmp_path, shared_server, postgres.database(), f"queue-{uuid.uuid4().hex[:8]}") as cluster:
+        yield cluster
 
 
 @pytest.fixture
@@ -42,8 +88,8 @@ def sdk(project, monkeypatch):
 
 
 @pytest.fixture
-async def rules(tmp_path):
-    rules = Rules(tmp_path)
+async def rules(tmp_path, ledger):
+    rules = Rules(tmp_path, url=ledger)
     yield rules
     assert (await rules.audit()).problems == []
     await rules.ledger.close()

@@ -10,17 +10,23 @@ import subprocess
 import sys
 import textwrap
 import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, suppress
 from pathlib import Path
+from unittest.mock import patch
 
 import platformdirs
 import psutil
+import psycopg
 from temporalio.client import Client
+
+import turnkeeper
 
 ROOT = Path(__file__).parent.parent
 BIN = Path(sys.executable).parent
 # A bound on a hang, not a measure of speed.
 PATIENCE = 180
+KINDS = ("sqlite", "file", "postgresql")
 PASSED_ON = ("SSL_CERT_FILE", "SSL_CERT_DIR", "LD_LIBRARY_PATH", "COVERAGE_PROCESS_START")
 
 AGENT_PRELUDE = """\
@@ -99,9 +105,9 @@ class Project:
             process.kill()
             process.wait()
         try:
-            if (self.home / "ledger.db").exists():
-                audit = self.cli("audit", code=None)
-                assert audit.returncode == 0, audit.stdout
+            if (self.home / "ledger.db").exists() or "TURNKEEPER_LEDGER" in self.env:
+                with ThreadPoolExecutor() as thread:  # The test may have an event loop of its own.
+                    assert thread.submit(self.sdk, lambda keeper: keeper.audit()).result().problems == []
         finally:
             if (self.home / "temporal").exists():
                 self.cli("down")
@@ -136,13 +142,15 @@ class Project:
         self.commit(files)
         self.git("switch", "-q", "main")
 
-    def landed(self, goal="g"):
+    def landed(self, goal="g", cwd=None):
         """The effect id in each of the branch's commits, oldest first."""
         trailers = "--format=%(trailers:key=Turnkeeper-Effect,valueonly)"
-        return self.git("log", "--reverse", trailers, f"main..turnkeeper/{goal}").split()
+        return self.git("log", "--reverse", trailers, f"main..turnkeeper/{goal}", cwd=cwd).split()
 
-    def files(self, goal="g"):
-        return self.git("-c", "core.quotePath=false", "ls-tree", "-r", "--name-only", f"turnkeeper/{goal}").splitlines()
+    def files(self, goal="g", cwd=None):
+        return self.git(
+            "-c", "core.quotePath=false", "ls-tree", "-r", "--name-only", f"turnkeeper/{goal}", cwd=cwd
+        ).splitlines()
 
     def agent(self, script=WRITES_A_FILE):
         """A command line that runs the script as an agent."""
@@ -176,19 +184,29 @@ class Project:
         assert "Traceback" not in done.stderr, done.stderr
         return done
 
+    def sdk(self, question):
+        """Ask the SDK, in this process, with the project's settings."""
+
+        async def connected():
+            async with turnkeeper.connect() as keeper:
+                return await question(keeper)
+
+        with patch.dict(os.environ, self.env, clear=True):
+            return asyncio.run(connected())
+
     def json(self, *arguments, **options):
         return json.loads(self.cli(*arguments, "--json", **options).stdout)
 
     def start(self, *arguments, **env):
+        return self.launch([*self.prefix, BIN / "turnkeeper", *arguments], env)
+
+    def start_program(self, *arguments, **env):
+        return self.launch([sys.executable, *arguments], env)
+
+    def launch(self, command, env):
         output = self.root / f"started-{len(self.started)}.log"
         with output.open("w") as file:
-            process = subprocess.Popen(
-                [*self.prefix, BIN / "turnkeeper", *arguments],
-                cwd=self.repo,
-                env=self.env | env,
-                stdout=file,
-                stderr=file,
-            )
+            process = subprocess.Popen(command, cwd=self.repo, env=self.env | env, stdout=file, stderr=file)
         process.output = output
         self.started.append(process)
         return process
@@ -214,9 +232,15 @@ class Project:
         return Turn(self, goal, agent, turn_id)
 
     def events(self, *kinds):
-        with closing(sqlite3.connect(self.home / "ledger.db", timeout=60)) as ledger:
-            rows = ledger.execute("SELECT kind, body FROM events ORDER BY goal_id, seq").fetchall()
-        return [{"kind": kind, **json.loads(body)} for kind, body in rows if not kinds or kind in kinds]
+        """Read from the store itself, with none of Turnkeeper's code."""
+        url, query = self.env.get("TURNKEEPER_LEDGER", ""), "SELECT kind, body FROM events ORDER BY goal_id, seq"
+        if url.startswith("file://"):
+            lines = map(json.loads, Path(url[7:], "events.jsonl").read_text().split("\n")[1:-1])
+            rows = [(line["kind"], line["event"]) for line in sorted(lines, key=lambda line: line["goal_id"])]
+        else:
+            with closing(psycopg.connect(url) if url else sqlite3.connect(self.home / "ledger.db", 60)) as ledger:
+                rows = [(kind, json.loads(body)) for kind, body in ledger.execute(query)]
+        return [{"kind": kind, **event} for kind, event in rows if not kinds or kind in kinds]
 
     def debits(self):
         return [event["effect_id"] for event in self.events("QuotaSpent")]
@@ -224,16 +248,19 @@ class Project:
     def server(self):
         return json.loads((self.home / "temporal/server.json").read_text())
 
-    def workflow_id(self, *turn):
-        [goal] = self.events("GoalCreated")
+    def workflow_id(self, *turn, goal="g"):
+        [goal] = [event for event in self.events("GoalCreated") if event["goal_id"] == goal]
         return ":".join([f"{goal['goal_id']}@{goal['nonce']}", *turn])
 
     def temporal(self, ask):
         async def connected():
             address = self.env.get("TEMPORAL_ADDRESS") or f"127.0.0.1:{self.server()['port']}"
-            return await ask(await Client.connect(address))
+            return await ask(await Client.connect(address, namespace=self.env.get("TEMPORAL_NAMESPACE", "default")))
 
         return asyncio.run(connected())
+
+    def described(self, workflow_id):
+        return self.temporal(lambda client: client.get_workflow_handle(workflow_id).describe())
 
     def history(self, *turn):
         return self.temporal(lambda client: client.get_workflow_handle(self.workflow_id(*turn)).fetch_history())

@@ -2,7 +2,7 @@
 
 from datetime import UTC, datetime, timedelta
 
-from turnkeeper.core import admission, configuring, execution, settlement
+from turnkeeper.core import admission, configuring, execution, settlement, steering
 from turnkeeper.core.books import turn_of
 from turnkeeper.core.decision import decide
 from turnkeeper.core.envelope import describe
@@ -16,9 +16,10 @@ from turnkeeper.ledger.door import Ledger
 
 
 class Rules:
-    def __init__(self, folder, goal="g", beside=None):
+    def __init__(self, folder, goal="g", beside=None, url=None):
         self.folder, self.goal, self.now, self.count = folder, goal, datetime(2030, 1, 1, tzinfo=UTC), 0
-        self.ledger = beside.ledger if beside else Ledger(f"sqlite:///{folder}/ledger.db", clock=lambda: self.now)
+        self.url = beside.url if beside else url or f"sqlite:///{folder}/ledger.db"
+        self.ledger = beside.ledger if beside else Ledger(self.url, clock=lambda: self.now)
 
     async def configure(self, *todos, **options):
         given = Options(**{"objective": "The objective", "check": "judge", "in_place": True, **options})
@@ -67,3 +68,17 @@ class Rules:
 
     async def audit(self):
         return await self.ledger.query(lambda connection: audit_goal(connection, self.goal, AuditReport()), None)
+
+
+async def eventful_goal(rules):
+    await rules.configure("one", "two")
+    await rules.turn(passes=False, usage={"input_tokens": 3})
+    await rules.turn("blocked", question="Which?")
+    await rules.do(steering.answer, "gate-1", "This")
+    first = await rules.turn()
+    await rules.do(settlement.void, first.settlement.effect_id)
+    await rules.turn("skipped")
+    await rules.do(steering.stop)
+    await rules.do(steering.resume)
+    await rules.turn("replanned", todos=["three"])
+    await rules.settle(await rules.admit(), upto="writeback")

@@ -1,4 +1,4 @@
-"""The receipt contract, clause by clause, through the command line."""
+"""The receipt contract, clause by clause, through the command line, on each kind of ledger."""
 
 import json
 from pathlib import Path
@@ -10,6 +10,11 @@ ENDINGS = {
     "successor": ({"outcome": "replanned", "todos": [{"title": "the successor"}]}, "run"),
     "covered": ({"outcome": "no_followup"}, "terminal_no_followup"),
 }
+
+
+@pytest.fixture
+def ledger(each_ledger):
+    return each_ledger
 
 
 def finish_the_todo(project, turn_id="work", name="one.txt"):

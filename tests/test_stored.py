@@ -35,7 +35,7 @@ async def test_a_history_with_other_steps_does_not():
 
 
 async def test_a_ledger_of_format_0001_opens_whole_and_its_owed_turn_settles(rules):
-    with closing(sqlite3.connect(rules.ledger.path)) as connection:
+    with closing(sqlite3.connect(rules.ledger.database.path)) as connection:
         connection.executescript((STORED / "0001/ledger.sql").read_text())
     assert len(await rules.ledger.entries("g")) == (await rules.ledger.positions())["g"]
     found = await rules.ledger.read("g", status, lambda goal, slot: Path())

@@ -17,6 +17,8 @@ AGENTS = {
     "claude": "@anthropic-ai/claude-code@2.1.358",
     "opencode": "opencode-ai@1.19.5",
 }
+POSTGRES = "postgresql ==18.6"
+COMPOSE, KUSTOMIZE = "docker-compose ==5.5.1", "kustomize ==5.8.1"
 LOOPX = "loopx==2.1.1"
 SOURCE_DISTRIBUTION = "toolz==1.0.0"
 

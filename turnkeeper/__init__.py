@@ -7,6 +7,7 @@ if TYPE_CHECKING:
     from turnkeeper.client.goal import GoalHandle
     from turnkeeper.client.keeper import Keeper, connect
     from turnkeeper.client.plan_files import load_plan
+    from turnkeeper.client.plugin import TurnkeeperPlugin
     from turnkeeper.client.turn import TurnHandle
     from turnkeeper.core.envelope import Decision, TurnEnvelope
     from turnkeeper.core.errors import Refusal
@@ -22,6 +23,7 @@ __all__ = [
     "TurnEnvelope",
     "TurnHandle",
     "TurnResult",
+    "TurnkeeperPlugin",
     "connect",
     "load_plan",
 ]
@@ -29,6 +31,7 @@ _HOMES = {
     "client.goal": ["GoalHandle"],
     "client.keeper": ["Keeper", "connect"],
     "client.plan_files": ["load_plan"],
+    "client.plugin": ["TurnkeeperPlugin"],
     "client.turn": ["TurnHandle"],
     "core.envelope": ["Decision", "TurnEnvelope"],
     "core.errors": ["Refusal"],

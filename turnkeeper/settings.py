@@ -1,6 +1,7 @@
 """The environment's settings, and where things are in the state folder."""
 
 import os
+import socket
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -8,9 +9,12 @@ import platformdirs
 
 from turnkeeper.core.errors import BadInput
 from turnkeeper.core.models import SETTLEMENT, Goal
+from turnkeeper.core.values import checked_id
 
 # Set for every agent, check and set-up command. It holds the path of their workspace's lock.
 INSIDE_TURN = "TURNKEEPER_INSIDE_TURN"
+POSTGRES_SCHEMES = ("postgresql", "postgres", "postgresql+psycopg")
+DEFAULT_QUEUE = "turnkeeper"
 
 
 @dataclass(frozen=True)
@@ -18,6 +22,8 @@ class Settings:
     home: Path
     ledger: str
     crash_at: str | None
+    queue: str | None
+    temporal_ui: str | None
 
     @classmethod
     def from_environment(cls, home: str | Path | None = None, ledger: str | None = None) -> "Settings":
@@ -31,7 +37,20 @@ class Settings:
                 f"where STEP is one of {', '.join(steps)}."
             )
         url = ledger or os.environ.get("TURNKEEPER_LEDGER") or f"sqlite:///{folder / 'ledger.db'}"
-        return cls(folder, url, crash_at)
+        queue, ui = (os.environ.get(f"TURNKEEPER_{name}", "").strip() for name in ("TASK_QUEUE", "TEMPORAL_UI"))
+        if ui and not ui.startswith(("http://", "https://")):
+            raise BadInput("TURNKEEPER_TEMPORAL_UI must begin with http:// or https://.")
+        return cls(folder, url, crash_at, checked_id("task queue", queue) if queue else None, ui.rstrip("/") or None)
+
+    @property
+    def has_postgres(self) -> bool:
+        return self.ledger.strip().partition("://")[0] in POSTGRES_SCHEMES
+
+    def can_host(self, goal: Goal) -> bool:
+        """Whether a Goal that has no task queue of workers is this machine's to run."""
+        place = goal.place
+        is_ours = not self.has_postgres or place.host in (None, socket.gethostname())
+        return place.queue is None and is_ours and place.folder.is_dir()
 
     def environment(self) -> dict[str, str]:
         """For another Turnkeeper process that is to use this home and ledger."""

@@ -11,9 +11,9 @@ from turnkeeper.core.models import Goal
 from turnkeeper.core.refs import Admission, TurnRef
 
 
-async def admit(site: Site, ref: TurnRef) -> Admission:
+def admit(books: Books, ref: TurnRef) -> Admission:
     """For a Turn's workflow: which steps are still to do."""
-    ruling = await site.ledger.change(ref.goal_id, admission.admit, ref, managed=True)
+    ruling = admission.admit(books, ref, managed=True)
     turn = ruling.turn
     if turn is None or turn.turn_id != ref.turn_id:
         return Admission(ruling.action)

@@ -4,6 +4,7 @@ from pathlib import Path
 
 from turnkeeper.activities.site import Site
 from turnkeeper.core import admission
+from turnkeeper.core.errors import Superseded
 from turnkeeper.core.models import Draft, Goal, Todo, Turn
 from turnkeeper.core.refs import TurnRef
 from turnkeeper.core.result import TurnResult
@@ -21,10 +22,11 @@ async def prepare(site: Site, ref: TurnRef, space: Workspace, turn: Turn, todo: 
     """Start from the branch, with the Todo's rejected work on top. Asked again, it disturbs nothing."""
     if space.marked("turn") == turn.effect_id:
         return turn
-    base = (await space.branch.tip()).commit if space.worktree else None
-    await space.reset(base)
-    if base:
-        turn = await site.ledger.change(ref.goal_id, admission.note_prepared, ref, base)
+    if space.worktree and turn.base is None:
+        turn = await site.ledger.change(ref.goal_id, admission.note_prepared, ref, (await space.branch.tip()).commit)
+        if turn.base is None:
+            raise Superseded(f"Turn {turn.turn_id} has ended.")
+    await space.reset(base := turn.base)
     guard = await Guard.over(space, [todo.check] if todo and todo.check else [])
     await guard.discard_ignored_changes()
     if space.worktree and todo and (earlier := todo.attempts.draft):
@@ -62,7 +64,8 @@ async def snapshot(
     worktree, todo_id = space.worktree, turn.todo_id
     if worktree is None or base is None or not worktree.exists:
         return None
-    await space.branch.tip()  # The agent may have committed to it.
+    if space.goal.place.remote is None:
+        await space.branch.tip()  # The agent may have committed to it.
     if todo_id is None:
         return None
     goal, todo = await site.ledger.read(space.goal.goal_id, lambda books: (books.goal, books.todo(todo_id)))

@@ -32,8 +32,9 @@ _AT_ONCE = 32
 
 def _shell(site: Site, goal: Goal, name: str, timeout: timedelta) -> Shell:
     folder = site.settings.make_goal_folder(goal)
-    env = environment(None, goal.place.folder, folder / "no-overlay")
-    return Shell(goal.place.folder, env, folder / f"{name}.running", timeout)
+    cwd = folder if goal.place.queue and goal.place.remote else goal.place.folder  # Workers have no checkout.
+    env = environment(site.settings, None, cwd, folder / "no-overlay")
+    return Shell(cwd, env, folder / f"{name}.running", timeout)
 
 
 async def _succeeds(shell: Shell, command: str, stdin: int | None = None) -> bool:
@@ -106,13 +107,16 @@ async def _poll(site: Site, goal: Goal, todo: Todo, timeout: timedelta = _POLL_T
         await site.ledger.change(goal.goal_id, steering.wait_is_over, todo.todo_id, todo.wait_for)
 
 
-async def poll_once(site: Site, goal_id: str) -> bool:
+def has_waits(books: Books) -> bool:
+    return not books.goal.stop_reason and any(todo.wait_for for todo in books.todos("waiting"))
+
+
+async def poll_once(site: Site, goal_id: str, *, patiently: bool = False) -> bool:
     """Say whether there was anything to poll."""
     goal, todos = await site.ledger.read(goal_id, _awaited)
+    timeout = _POLL_TIMEOUT if patiently else _SINGLE_POLL_TIMEOUT
     for start in range(0, len(todos), _AT_ONCE):
-        await asyncio.gather(
-            *(_poll(site, goal, todo, _SINGLE_POLL_TIMEOUT) for todo in todos[start : start + _AT_ONCE])
-        )
+        await asyncio.gather(*(_poll(site, goal, todo, timeout) for todo in todos[start : start + _AT_ONCE]))
     return bool(todos)
 
 

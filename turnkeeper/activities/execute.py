@@ -1,24 +1,31 @@
 """`execute`: run the agent, and store its result with a snapshot of its work."""
 
+import asyncio
+import socket
 import time
+from contextlib import suppress
 from datetime import timedelta
 
 from turnkeeper import agents
 from turnkeeper.activities.drafts import holds_work_of, prepare, snapshot
+from turnkeeper.activities.goal_checks import check_baseline_in
 from turnkeeper.activities.site import Site, watching
 from turnkeeper.agents.launch import Launch, read_result, result_path
-from turnkeeper.core import admission, execution
+from turnkeeper.core import admission, execution, limits, settlement
 from turnkeeper.core.books import Books
 from turnkeeper.core.choice import AgentChoice
 from turnkeeper.core.envelope import Decision
-from turnkeeper.core.errors import CannotRun
+from turnkeeper.core.errors import CannotRun, LedgerFault
 from turnkeeper.core.execution import Failure, Reading
 from turnkeeper.core.models import Draft, Goal, Turn
 from turnkeeper.core.refs import TurnRef
 from turnkeeper.core.result import TurnResult, Usage
+from turnkeeper.workspace.git import GitFailed
 from turnkeeper.workspace.output import Log
-from turnkeeper.workspace.workspace import Interrupted, Workspace
+from turnkeeper.workspace.workspace import Interrupted, Workspace, missing_program
 from turnkeeper.workspace.worktree import CannotLand
+
+_STORE_AGAIN_SECONDS = 2
 
 
 async def execute(site: Site, ref: TurnRef) -> Turn:
@@ -36,6 +43,10 @@ async def execute(site: Site, ref: TurnRef) -> Turn:
             draft = (await _snapshot(site, space, turn, Failure("interrupted", "")))[1]
         try:
             async with site.until_stopped(space):
+                if goal.place.queue:  # For any other Goal, the command that runs it has seen to both.
+                    await _refuse_missing_agent(site, space, turn)
+                    if not turn.launches:
+                        await check_baseline_in(site, space)
                 await prepare(site, ref, space, turn, todo)
         except CannotRun as error:
             return await site.ledger.change(ref.goal_id, execution.give_up, ref, Failure("needs_owner", str(error)))
@@ -43,6 +54,14 @@ async def execute(site: Site, ref: TurnRef) -> Turn:
             stopped = Failure("interrupted", "The Goal was stopped during set-up.")
             return await site.ledger.change(ref.goal_id, execution.give_up, ref, stopped)
         return await _launch(site, ref, space, draft)
+
+
+async def _refuse_missing_agent(site: Site, space: Workspace, turn: Turn) -> None:
+    agent = await site.ledger.read(space.goal.goal_id, limits.agent_for, turn.todo_id)
+    if agent is None or agent.kind == "python" or (space.goal.spec.setup and agent.command):
+        return  # The set-up may be what provides it.
+    if program := await missing_program(agent.command or agent.kind, space.state, space.shell.env):
+        raise CannotRun(f"The agent program {program!r} is not on the PATH of the worker {socket.gethostname()}.")
 
 
 async def _launch(site: Site, ref: TurnRef, space: Workspace, earlier: Draft | None) -> Turn:
@@ -84,10 +103,18 @@ async def _finish(
 ) -> Turn:
     if report.usage and not used.usage.tokens:
         used = Reading(report.usage, used.time, used.session)
-    report, draft = await _snapshot(site, space, turn, report)
-    return await site.ledger.change(
-        ref.goal_id, execution.finish_launch, ref, turn.launches, agent, report, used, draft
-    )
+    while True:  # Temporal's own retry could go to another host, which would have to pay for the work again.
+        try:
+            outcome, draft = await _snapshot(site, space, turn, report)
+            return await site.ledger.change(
+                ref.goal_id, execution.finish_launch, ref, turn.launches, agent, outcome, used, draft
+            )
+        except (LedgerFault, GitFailed) as fault:
+            if isinstance(fault, GitFailed) and space.goal.place.remote is None:
+                raise
+            with suppress(LedgerFault):
+                await site.ledger.change(ref.goal_id, settlement.note_delay, ref, str(fault))
+            await asyncio.sleep(_STORE_AGAIN_SECONDS)
 
 
 class _Meter:

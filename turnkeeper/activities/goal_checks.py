@@ -1,7 +1,7 @@
 """The two checks that belong to no Turn: the baseline before the first, and the verdict after the last."""
 
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 
 from turnkeeper.activities.site import Site
 from turnkeeper.activities.validate import judge
@@ -10,9 +10,9 @@ from turnkeeper.core.decision import awaits_verdict
 from turnkeeper.core.errors import CannotRun
 from turnkeeper.core.models import Goal, Verdict
 from turnkeeper.core.text import one_line, tail
-from turnkeeper.workspace.branch import Branch
 from turnkeeper.workspace.guard import Guard
 from turnkeeper.workspace.locks import locked
+from turnkeeper.workspace.remote import branch_of
 from turnkeeper.workspace.workspace import Interrupted, Workspace, missing_program
 
 _CANNOT_RUN = (126, 127)
@@ -34,7 +34,7 @@ async def _idle_workspace(site: Site, goal: Goal) -> AsyncIterator[Workspace]:
 
 
 async def _head(site: Site, goal: Goal) -> str | None:
-    return (await Branch(site.settings, goal).tip()).commit if goal.branch else None
+    return (await branch_of(site.settings, goal).tip()).commit if goal.branch else None
 
 
 def needs_baseline(goal: Goal) -> bool:
@@ -42,27 +42,27 @@ def needs_baseline(goal: Goal) -> bool:
 
 
 async def check_baseline(site: Site, goal: Goal) -> None:
-    """Refuse commands that cannot be run at all, before any launch is paid for."""
     async with _idle_workspace(site, goal) as space:
-        spec = space.goal.spec
-        if not needs_baseline(space.goal):
-            return
-        head = await _head(site, space.goal)
-        try:
+        with suppress(Interrupted):
             async with site.until_stopped(space):
-                await space.reset(head)
-                await Guard.over(space, [])  # Before the check, so that what it builds is no part of the baseline.
-                runs = [await space.check(spec.check)] if spec.check else []
-        except Interrupted:
-            return
-        for run in runs:
-            if run.exit_code in _CANNOT_RUN:
-                cause = one_line(tail(run.output, 200))
-                raise CannotRun(f"The check cannot be run: {run.verdict} ({cause}). Mend --check, or add --setup.")
-        if program := await missing_program(spec.done_when, space.folder, space.shell.env):
-            raise CannotRun(f"--done-when cannot be run: there is no program {program!r}.")
-        for run in runs:
-            await site.ledger.change(goal.goal_id, steering.record_baseline, run)
+                await check_baseline_in(site, space)
+
+
+async def check_baseline_in(site: Site, space: Workspace) -> None:
+    """Refuse commands that cannot be run at all, before any launch is paid for."""
+    goal, spec = space.goal, space.goal.spec
+    if not needs_baseline(goal):
+        return
+    await space.reset(await _head(site, goal))
+    await Guard.over(space, [])  # Before the check, so that what it builds is no part of the baseline.
+    run = await space.check(spec.check) if spec.check else None
+    if run and run.exit_code in _CANNOT_RUN:
+        cause = one_line(tail(run.output, 200))
+        raise CannotRun(f"The check cannot be run: {run.verdict} ({cause}). Mend --check, or add --setup.")
+    if program := await missing_program(spec.done_when, space.folder, space.shell.env):
+        raise CannotRun(f"--done-when cannot be run: there is no program {program!r}.")
+    if run:
+        await site.ledger.change(goal.goal_id, steering.record_baseline, run)
 
 
 async def give_verdict(site: Site, goal_id: str) -> None:

@@ -2,31 +2,55 @@
 
 import asyncio
 import time
-from collections.abc import AsyncIterator, Awaitable, Callable
-from contextlib import asynccontextmanager, suppress
-from dataclasses import dataclass, field
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
+from contextlib import asynccontextmanager, contextmanager, suppress
+from dataclasses import dataclass, field, replace
 
 import structlog
 from temporalio import activity
-from temporalio.exceptions import ApplicationError
+from temporalio.exceptions import ApplicationError, ApplicationErrorCategory
 
+from turnkeeper.activities import errands
 from turnkeeper.activities.admit import admit
 from turnkeeper.activities.execute import execute
 from turnkeeper.activities.goal_checks import give_verdict
 from turnkeeper.activities.quota_spend import quota_spend
+from turnkeeper.activities.search import flag, is_searchable
 from turnkeeper.activities.site import Site
 from turnkeeper.activities.validate import validate
 from turnkeeper.activities.writeback import writeback
 from turnkeeper.core import settlement, steering
 from turnkeeper.core.agenda import agenda
 from turnkeeper.core.books import Books
-from turnkeeper.core.errors import CannotRun, Delay, LedgerFault, Refusal, Superseded
+from turnkeeper.core.errors import CannotRun, Delay, LedgerFault, Refusal, Superseded, UnknownGoal
 from turnkeeper.core.models import Turn
-from turnkeeper.core.refs import Admission, Agenda, StepOrder, Survey, TurnRef
+from turnkeeper.core.refs import Admission, Agenda, Role, StepOrder, Survey, TurnRef
 from turnkeeper.logs import log
 from turnkeeper.workspace.workspace import Interrupted
 
 _HEARTBEAT_SECONDS = 0.5
+# A step that has come to this attempt counts as stuck.
+STUCK_ATTEMPT = 4
+
+
+def _not_yet(reason: str) -> ApplicationError:
+    return ApplicationError(reason, type="not_yet", category=ApplicationErrorCategory.BENIGN)
+
+
+@contextmanager
+def _for_this_ledger() -> Iterator[Callable[[Books], Books]]:
+    """Fail a workflow that another ledger has left on this queue, even for a Goal of the same name."""
+    workflow_id = activity.info().workflow_id or ""
+
+    def own(books: Books) -> Books:
+        if workflow_id.partition(":")[0] != books.goal.ref.workflow_id:
+            raise UnknownGoal(workflow_id)
+        return books
+
+    try:
+        yield own
+    except UnknownGoal as error:
+        raise ApplicationError("This worker's ledger has no such Goal.", type=error.code, non_retryable=True) from None
 
 
 @dataclass
@@ -37,9 +61,18 @@ class Activities:
     drain: asyncio.Event = field(default_factory=asyncio.Event)
     running: set[asyncio.Task[object]] = field(default_factory=set)
 
+    def for_role(self, role: Role) -> list[Callable[..., object]]:
+        work: dict[Role, list[Callable[..., object]]] = {
+            "goal": [self.survey, self.verdict, self.send_notices, self.poll_waits],
+            "agents": [self.execute],
+            "settlement": [self.admit, self.validate, self.writeback, self.quota_spend],
+        }
+        return work[role]
+
     @activity.defn
     async def survey(self, survey: Survey) -> Agenda:
-        return await self.site.ledger.read(survey.goal_id, self.agenda, survey.running)
+        with _for_this_ledger() as own:
+            return await self.site.ledger.read(survey.goal_id, lambda books: self.agenda(own(books), survey.running))
 
     def agenda(self, books: Books, running: list[TurnRef]) -> Agenda:
         return agenda(books, running, wait=self.wait, draining=self.drain.is_set())
@@ -53,11 +86,25 @@ class Activities:
                 await self.site.ledger.change(goal_id, steering.stop, str(error))
 
     @activity.defn
+    async def send_notices(self, goal_id: str) -> None:
+        async with self._alive():
+            if not await errands.send_notices(self.site, goal_id):
+                raise _not_yet("A notification could not be sent.")
+
+    @activity.defn
+    async def poll_waits(self, goal_id: str) -> None:
+        async with self._alive():
+            await errands.poll_once(self.site, goal_id, patiently=True)
+            if await self.site.ledger.read(goal_id, errands.has_waits):
+                raise _not_yet("A Todo is still waiting.")
+
+    @activity.defn
     async def admit(self, ref: TurnRef) -> Admission:
-        admission = await admit(self.site, ref)
+        with _for_this_ledger() as own:
+            admission = await self.site.ledger.change(ref.goal_id, lambda books: admit(own(books), ref))
         names = {"goal": ref.goal_id, "turn": ref.turn_id, "effect_id": admission.effect_id}
         log.info("step ended", step="admit", action=admission.action, **names)
-        return admission
+        return replace(admission, searchable=await is_searchable(activity.client()))
 
     @activity.defn
     async def execute(self, order: StepOrder) -> str:
@@ -114,8 +161,10 @@ class Activities:
             raise ApplicationError(str(overtaken), type="superseded") from None
         except (Delay, CannotRun, OSError) as fault:
             # A passing fault: Temporal retries it, and `status` says why meanwhile.
-            if activity.info().attempt == 1:
+            if (info := activity.info()).attempt == 1:
                 log.warning("step will be retried", reason=str(fault))
+            elif info.attempt.bit_count() == 1 and info.attempt >= STUCK_ATTEMPT and info.workflow_id:
+                await flag(activity.client(), info.workflow_id, stuck=True)  # This needs no ledger.
             with suppress(LedgerFault):
                 await ledger.change(ref.goal_id, settlement.note_delay, ref, str(fault))
             raise

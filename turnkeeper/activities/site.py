@@ -3,9 +3,10 @@
 import asyncio
 import math
 from collections.abc import AsyncIterator, Awaitable, Callable
-from contextlib import AbstractAsyncContextManager, asynccontextmanager, suppress
+from contextlib import AbstractAsyncContextManager, asynccontextmanager, nullcontext, suppress
 from dataclasses import dataclass
 
+from turnkeeper.activities.tails import sharing_tails
 from turnkeeper.core import admission
 from turnkeeper.core.books import Books, ref_of, turn_of
 from turnkeeper.core.decision import decide
@@ -50,9 +51,9 @@ class Site:
     @asynccontextmanager
     async def workspace(self, goal: Goal, turn: Turn) -> AsyncIterator[Workspace]:
         """The Turn's workspace. If a frozen attempt still has it, the Turn moves to another for good."""
-        ref = ref_of(goal, turn)
+        ref, logs = ref_of(goal, turn), self.settings.turn_folder(goal, turn.number)
         while True:
-            space = Workspace(self.settings, goal, turn.slot, self.settings.turn_folder(goal, turn.number))
+            space = Workspace(self.settings, goal, turn.slot, logs)
             space.approvals = turn.approvals
             has_hosts_work = not turn.managed and turn.result is None
             async with space.taken(math.inf if has_hosts_work else _PATIENCE_SECONDS) as ours:
@@ -62,7 +63,9 @@ class Site:
                         raise Superseded(f"Turn {turn.turn_id} has moved on.")
                     await space.shell.clear()
                 if ours:
-                    yield space
+                    shared = sharing_tails(self.ledger, goal.goal_id, turn.number, logs)
+                    async with shared if goal.place.queue or self.settings.has_postgres else nullcontext():
+                        yield space
                     return
             await self.ledger.change(goal.goal_id, admission.replace_workspace, ref, turn.slot)
             turn.slot = (await self.state(ref))[1].slot

@@ -33,6 +33,8 @@ async def judge(
     runs = []
     try:
         async with site.until_stopped(space, turn):
+            if space.goal.place.queue and space.goal.place.remote:
+                await _catch_up(space, commit, commands, turn)
             for command in commands:
                 runs.append(await _check(space, commands, commit, command))
                 if not runs[-1].passed:
@@ -42,6 +44,17 @@ async def judge(
     except SetupFailed as failure:  # It had to run again, on this Turn's files, which may be what broke it.
         runs.append(failure.run)
     return runs
+
+
+async def _catch_up(space: Workspace, commit: str | None, commands: list[str], turn: Turn | None) -> None:
+    """The agent may have worked on another host, and what it installed there did not come with its commit."""
+    assert space.worktree
+    if turn and turn.base and not space.worktree.exists:
+        await space.reset(turn.base)  # The baseline of ignored files must not come from the Turn's own set-up.
+        await Guard.over(space, commands)
+    if space.goal.spec.setup:
+        await space.reset(commit)
+        await space.run_setup()
 
 
 async def _check(space: Workspace, commands: list[str], commit: str | None, command: str) -> CheckRun:

@@ -5,19 +5,22 @@ compare-and-swap, and every attempt begins by looking for a recorded landing on 
 """
 
 import asyncio
+import time
 
 from turnkeeper.activities.drafts import commit_message, plan_paths, snapshot
 from turnkeeper.activities.site import Site
 from turnkeeper.activities.validate import judge
 from turnkeeper.core import settlement
 from turnkeeper.core.books import Books, turn_of
-from turnkeeper.core.errors import Delay
+from turnkeeper.core.errors import Delay, Superseded
 from turnkeeper.core.models import Draft, Goal, Turn
 from turnkeeper.core.refs import TurnRef
-from turnkeeper.workspace.branch import Branch, Tip
+from turnkeeper.workspace.branch import Tip
+from turnkeeper.workspace.remote import branch_of
 from turnkeeper.workspace.worktree import MergeConflict
 
 _QUEUE_SECONDS = 0.02
+_SHARED_QUEUE_SECONDS = 10
 
 
 async def writeback(site: Site, ref: TurnRef) -> Turn:
@@ -34,7 +37,10 @@ async def writeback(site: Site, ref: TurnRef) -> Turn:
             return turn
         if outcome := await _try_to_land(site, ref, goal, turn):
             return outcome
+        deadline = time.monotonic() + _SHARED_QUEUE_SECONDS
         while await site.ledger.read(ref.goal_id, _must_queue, ref):
+            if goal.place.queue and time.monotonic() > deadline:  # That Turn may need this one's slot on the worker.
+                raise Superseded("Another Turn is landing on the branch, and this one is in line.")
             await asyncio.sleep(_QUEUE_SECONDS)
 
 
@@ -44,7 +50,7 @@ def _must_queue(books: Books, ref: TurnRef) -> bool:
 
 async def _try_to_land(site: Site, ref: TurnRef, goal: Goal, turn: Turn) -> Turn | None:
     """None means look again: another Turn has the branch, or the ledger has changed."""
-    ledger, branch, seen = site.ledger, Branch(site.settings, goal), turn.landing
+    ledger, branch, seen = site.ledger, branch_of(site.settings, goal), turn.landing
     tip = await branch.tip()
     assert turn.result and turn.base
     if seen and await branch.contains(tip, seen.commit):

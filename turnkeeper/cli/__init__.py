@@ -10,7 +10,7 @@ import sys
 
 import typer
 
-from turnkeeper.cli import demo, hosts, owner, reports, run, todos
+from turnkeeper.cli import demo, hosts, operator, owner, reports, run, todos
 from turnkeeper.cli.output import fail
 from turnkeeper.core.errors import BadInput, Delay, Refusal
 
@@ -28,8 +28,11 @@ def _app() -> typer.Typer:
     goal.command("create", help="Create a Goal, or change its options. Nothing runs.")(run.run)
     for command in (reports.status, reports.logs, owner.stop, owner.resume, owner.answer, owner.note):
         app.command()(command)
-    for other in (todos.wake, reports.audit, run.worker, owner.down, demo.demo):
+    for other in (todos.wake, reports.audit, operator.worker, operator.stuck, operator.register, operator.export):
         app.command()(other)
+    app.command("import")(operator.import_events)
+    for last in (owner.down, demo.demo):
+        app.command()(last)
     todo.command("add", help="Add a Todo. It reopens a Goal that has ended.")(todos.add_or_edit)
     todo.command("edit", help="Change an open Todo.")(todos.add_or_edit)
     todo.command("list")(reports.list_todos)

@@ -41,11 +41,14 @@ def describe(status: "Status") -> str:
     rows = [
         ("Goal", f"{status.goal_id}: {one_line(status.objective)}"),
         ("Now", f"{status.action}: {one_line(status.reason, 1000)}{when}"),
+        *([("Worker", status.no_worker)] if status.no_worker else []),
         *(("Next", command) for command in status.next_commands),
         *(("Turn", f"{turn.effect_id} is at {turn.step}. {turn.delay or ''}") for turn in status.unfinished),
         *(("Gate", f"{gate.gate_id}: {one_line(gate.question, 1000)}") for gate in status.gates),
         *[("Notify", f"{status.unsent_notifications} not sent yet")] * bool(status.unsent_notifications),
-        ("Branch", status.branch) if status.branch else ("Folder", str(status.folder)),
+        ("Branch", status.branch + f" on {status.remote}" * bool(status.remote))
+        if status.branch
+        else ("Folder", str(status.folder)),
         ("Quota", f"{quota.spent} spent and {quota.reserved} reserved, of {quota.allowed} in {quota.window}"),
         ("Usage", f"{usage.launches} of {status.limits.launches} launches, {usage.tokens:,} tokens, {cost}"),
         ("Todos", ", ".join(f"{count} {name}" for name, count in counts.items())),
@@ -84,16 +87,14 @@ def logs(
     """Print what agents and checks wrote."""
     turns = call(lambda keeper: keeper.goal(goal).logs(turn, last=last))
     outputs = (
-        {"effect_id": each.effect_id, "log": file.stem, "text": file.read_text("utf-8", "replace")}
-        for each in turns
-        for file in each.files
+        {"effect_id": each.effect_id, "log": name, "text": text} for each in turns for name, text in each.read().items()
     )
     if as_json:
         emit(list(outputs))
         return
     for output in outputs:
         say(f"--- {output['effect_id']} {output['log']}\n{output['text']}".rstrip())
-    if not any(each.files for each in turns):
+    if not any(each.files or each.tails for each in turns):
         say("Nothing has been logged yet.")
 
 

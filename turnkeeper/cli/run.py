@@ -1,18 +1,18 @@
-"""`run`, `goal create` and `worker`."""
+"""`run` and `goal create`."""
 
-from collections.abc import Awaitable, Callable
+import shlex
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from turnkeeper.cli.output import Json, call, report, say
 from turnkeeper.cli.reports import describe
+from turnkeeper.cli.signals import until_signalled
 from turnkeeper.cli.todos import DryRun, show_plan
 from turnkeeper.core.errors import BadInput
 
 if TYPE_CHECKING:
-    import asyncio
-
     from turnkeeper.client.goal import GoalHandle, Preflight
     from turnkeeper.client.keeper import Keeper
 
@@ -22,6 +22,9 @@ turnkeeper run --plan tasks.md --agent claude --done-when "make test" --max-cost
 turnkeeper run --goal GOAL      # carry on, after a crash or anything else
 
 Exit codes: 0 the Goal ended; 1 error; 2 bad input; 3 stopped, halted or waiting."""
+
+
+_LEAVING = "No longer watching. The workers carry on, until: turnkeeper stop GOAL"
 
 
 def _option(metavar: str, help: str) -> Any:
@@ -49,6 +52,9 @@ def run(
     protect: Annotated[list[str] | None, _option("GLOB", "Guard these paths as tests are. Repeatable.")] = None,
     unprotect: Annotated[list[str] | None, _option("GLOB", "Let the agent change these freely. Repeatable.")] = None,
     in_place: Annotated[bool | None, typer.Option("--in-place", help="Work in this folder, with no git.")] = None,
+    remote: Annotated[
+        str | None, _option("NAME|URL", "Keep the branch on this git remote. [default: origin on a cluster, else none]")
+    ] = None,
     no_replan: Annotated[bool | None, typer.Option("--no-replan/--replan", help="Do only the given Todos.")] = None,
     quota: Annotated[str | None, _option("N/TIME", "Settled Turns in a rolling window. [default: 200/24h]")] = None,
     pool: Annotated[str | None, _option("NAME[=N/TIME]", "Also share a Quota with other Goals.")] = None,
@@ -129,55 +135,32 @@ async def _run(keeper: "Keeper", goal: "GoalHandle", as_json: bool, wait: bool, 
         await asyncio.wait([starting])
         starting.exception()
     ui = starting.result()
-    tell(f"Goal {goal.goal_id} works " + (f"on the branch {found.branch}" if found.branch else f"in {found.folder}"))
+    where = f"on the branch {found.branch}" if found.branch else f"in {found.folder}"
+    where += f" of {found.remote}" * bool(found.remote) + f", by the workers of {found.task_queue}" * bool(
+        found.task_queue
+    )
+    tell(f"Goal {goal.goal_id} works {where}")
     for line in ([f"Temporal UI: {ui}"] if ui else []) + _warnings(found):
         tell(line)
+    if found.task_queue:
+        await goal.start()
+        status = await goal.status(todo_limit=None if as_json and detach else 0)
+        if status.no_worker:
+            tell(status.no_worker)
+        if detach:
+            report(as_json, {**dict(status), "temporal_ui": ui}, f"Follow it with: turnkeeper watch {goal.goal_id}")
+            return 0
     if detach:
         pid, log = await goal.detach(wait=wait)
         facts = {**dict(await goal.status()), "pid": pid, "log": log, "temporal_ui": ui}
         report(as_json, facts, f"Running as process {pid}. Follow it with: turnkeeper status {goal.goal_id}")
         return 0
     async with telling(goal, tell):
-        await _until_signalled(lambda drain: goal.run(wait=wait, drain=drain), tell)
+        farewell = _LEAVING if found.task_queue else "Finishing the running Turn. Press Ctrl-C again to end it at once."
+        await until_signalled(lambda drain: goal.run(wait=wait, drain=drain), lambda: tell(farewell))
     status = await goal.status(todo_limit=None if as_json else 0)
     ended = status.action == "terminal_no_followup"
-    hint = f"\nMerge   git merge {status.branch}" if ended and status.branch else ""
+    merge = f"git pull --no-rebase {shlex.quote(status.remote)}" if status.remote else "git merge"
+    hint = f"\nMerge   {merge} {status.branch}" if ended and status.branch else ""
     report(as_json, {**dict(status), "temporal_ui": ui}, f"\n{describe(status)}{hint}")
     return 0 if ended else 3
-
-
-async def _until_signalled(work: Callable[["asyncio.Event"], Awaitable[object]], tell: Callable[[str], None]) -> None:
-    """The first Ctrl-C lets the running Turn finish. A second one, or SIGTERM, ends it at once."""
-    import asyncio
-    import signal
-
-    drain, loop = asyncio.Event(), asyncio.get_running_loop()
-    task = asyncio.ensure_future(work(drain))
-
-    def end_at_once() -> None:
-        if not task.cancelling():
-            task.cancel()
-
-    def on_interrupt() -> None:
-        if drain.is_set():
-            end_at_once()
-        else:
-            drain.set()
-            tell("Finishing the running Turn. Press Ctrl-C again to end it at once.")
-
-    loop.add_signal_handler(signal.SIGINT, on_interrupt)
-    loop.add_signal_handler(signal.SIGTERM, end_at_once)
-    await asyncio.wait([task])
-    if not task.cancelled():
-        task.result()
-
-
-def worker() -> None:
-    """Be a standing worker. It carries on every started Goal and settles every owed Turn, until interrupted."""
-
-    async def work(keeper: "Keeper") -> None:
-        ui = await keeper.temporal_ui()
-        say(f"Serving the Goals of {keeper.home}" + f"\nTemporal UI: {ui}" * bool(ui))
-        await _until_signalled(keeper.serve, say)
-
-    call(work, logs=True)

@@ -10,9 +10,11 @@ from pathlib import Path
 from turnkeeper.activities.errands import apprise_target
 from turnkeeper.client.goal import GoalHandle
 from turnkeeper.client.options import default_goal_id, project_folder, read_config
+from turnkeeper.client.placing import known_place, new_place, publish_branch
 from turnkeeper.client.plan_files import load_plan, vanished_plans
 from turnkeeper.client.session import Session
-from turnkeeper.core import configuring
+from turnkeeper.core import configuring, steering
+from turnkeeper.core.books import Books
 from turnkeeper.core.choice import BUILT_IN, AgentChoice
 from turnkeeper.core.errors import BadInput, CannotRun, Conflict, UnknownGoal
 from turnkeeper.core.events import GoalCreated
@@ -21,7 +23,7 @@ from turnkeeper.core.plan import Plan
 from turnkeeper.core.spec import GoalSpec, Options
 from turnkeeper.core.values import checked_id
 from turnkeeper.workspace import git
-from turnkeeper.workspace.branch import Branch, existing_tip
+from turnkeeper.workspace.remote import branch_of
 from turnkeeper.workspace.workspace import can_run, missing_program, program_of
 
 
@@ -44,22 +46,36 @@ async def create(session: Session, given: Options, folder: Path, *, to_run: bool
         apprise_target(spec.notify)
     if to_run and spec.chosen_agent is None:
         given.agent = spec.agent = _installed_agent()
-    place, remarks = await _place(goal_id, known, spec, here)
+    if known:
+        place, remarks = await known_place(session, known, given.remote), list[str]()
+    else:
+        place, remarks = await new_place(session, goal_id, spec, here, given.remote or filed.remote)
     if known and known.spec.objective != spec.objective and given.objective == spec.objective and place.folder != here:
         raise Conflict(f"Goal {goal_id} already exists, in {place.folder}. Choose another --goal ID.")
     head = known.head if known else place.start
     for agent in spec.all_agents:
-        if to_run or not known or agent not in known.spec.all_agents:
+        # Only a worker can tell what it has. Nor has this repository the commits of a branch on a remote.
+        if not (place.queue or (known and place.remote)) and (
+            to_run or not known or agent not in known.spec.all_agents
+        ):
             await _refuse_missing_agent(agent, spec, place, head)
-    await _refuse_unsound_checks(spec, place, head, to_run)
+    if place.folder.is_dir():
+        await _refuse_unsound_checks(spec, place, place.start if place.remote else head, to_run and not place.queue)
+    await publish_branch(session, goal_id, place, known)
 
-    filed_text, titles = configuring.fingerprint(filed), given.todo or filed.todo
+    def configure(books: Books) -> list[str]:
+        if known and place != known.place:
+            steering.move(books, place)
+        in_reach = filed if place.folder.is_dir() else None
+        return configuring.configure(books, given, in_reach, given.todo or filed.todo, plan, vanished_plans(known))
+
+    filed_text = configuring.fingerprint(filed)
     created = GoalCreated(goal_id=goal_id, nonce=secrets.token_hex(3), spec=spec, place=place, filed=filed_text)
-    changes = await session.ledger.create(
-        created, lambda books: configuring.configure(books, given, filed, titles, plan, vanished_plans(known))
-    )
-    if place.checkout and not known:
-        await Branch(session.settings, await session.ledger.goal(goal_id)).tip()
+    changes = await session.ledger.create(created, configure)
+    if known and place != known.place:
+        remarks.append(f"The Goal's branch now lives on {place.remote}.")
+    elif place.checkout and not place.remote and not known:
+        await branch_of(session.settings, await session.ledger.goal(goal_id)).tip()
     return GoalHandle(session, goal_id, remarks + changes, filed)
 
 
@@ -91,20 +107,6 @@ async def _identify(session: Session, given: Options, here: Path) -> tuple[str, 
     with suppress(UnknownGoal):
         return goal_id, await session.ledger.goal(checked_id("Goal", goal_id))
     return goal_id, None
-
-
-async def _place(goal_id: str, known: Goal | None, spec: GoalSpec, here: Path) -> tuple[Place, list[str]]:
-    if known:
-        if not known.place.folder.is_dir():
-            raise BadInput(f"The folder of Goal {goal_id}, {known.place.folder}, is gone. Put it back to carry on.")
-        return known.place, []
-    if spec.in_place:
-        return Place(folder=here), []
-    place, branch = await git.locate(here), f"turnkeeper/{goal_id}"
-    if (tip := await existing_tip(git.Git(here), branch)) in (None, place.start):
-        return place, []
-    remark = f"The branch {branch} is already there, so the Goal starts from it and not from your HEAD."
-    return place.model_copy(update={"start": tip}), [remark]
 
 
 def _installed_agent() -> str:

@@ -8,22 +8,26 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Unpack
 
-from turnkeeper.activities.goal_checks import check_baseline, give_verdict, needs_baseline
+from turnkeeper.activities.goal_checks import check_baseline, needs_baseline
 from turnkeeper.client.options import TodoOptions, todo_fields
 from turnkeeper.client.plan_files import load_plan, vanished_plans
 from turnkeeper.client.session import Session, refuse_inside_turn
 from turnkeeper.client.turn import TurnHandle
-from turnkeeper.core import frontier, importing, settlement, steering
+from turnkeeper.core import admission, frontier, importing, settlement, steering
+from turnkeeper.core.agenda import roles_needed
 from turnkeeper.core.books import Books, ref_of
 from turnkeeper.core.envelope import Decision
 from turnkeeper.core.errors import BadInput
 from turnkeeper.core.events import Entry
 from turnkeeper.core.models import CheckRun, Goal
-from turnkeeper.core.refs import TurnRef
+from turnkeeper.core.refs import Role, TurnRef
 from turnkeeper.core.spec import NewTodo, Options, Remark
 from turnkeeper.core.status import GateView, Status, TodoView, status
 from turnkeeper.core.values import checked_id, parse
+from turnkeeper.ledger import board
+from turnkeeper.worker.attendance import absence
 from turnkeeper.workspace import functions, git
+from turnkeeper.workspace.output import LOG_NAMES, log_files, read_log
 
 # The agent id of a Turn that a program starts without naming one.
 DEFAULT_AGENT_ID = "sdk"
@@ -38,6 +42,8 @@ class Preflight:
     folder: Path
     uncommitted: list[str]
     failing_check: CheckRun | None
+    remote: str | None
+    task_queue: str | None
 
 
 @dataclass(frozen=True)
@@ -45,6 +51,13 @@ class TurnLogs:
     number: int
     effect_id: str
     files: list[Path]
+    # The ends of the logs that workers have shared, by name.
+    tails: dict[str, str]
+
+    def read(self) -> dict[str, str]:
+        """Each log's text: `setup`, `agent` and `check`."""
+        texts = self.tails | {file.stem: read_log(file) for file in self.files}
+        return {name: texts[name] for name in LOG_NAMES if name in texts}
 
 
 class GoalHandle:
@@ -58,7 +71,13 @@ class GoalHandle:
 
     async def status(self, *, todo_limit: int | None = None) -> Status:
         """With a `todo_limit`, only that many Todos of each state are listed."""
-        return await self._ledger.read(self.goal_id, status, self._session.settings.workspace, todo_limit)
+
+        def look(books: Books) -> tuple[Status, Goal, set[Role]]:
+            return status(books, self._session.settings.workspace, todo_limit), books.goal, roles_needed(books)
+
+        found, goal, roles = await self._ledger.read(self.goal_id, look)
+        found.no_worker = await absence(self._site, goal, roles)
+        return found
 
     async def todo(self, todo_id: str) -> TodoView:
         return await self._ledger.read(self.goal_id, lambda books: TodoView.of(books.todo(todo_id)))
@@ -77,12 +96,14 @@ class GoalHandle:
 
     async def start_turn(self, turn_id: str, *, agent_id: str | None = None) -> TurnHandle:
         """Start one Turn of the Goal's own agent. The same id again is the same Turn."""
-        from turnkeeper.worker.reconciler import start_turn
+        from turnkeeper.worker.turns import start_turn
 
         turn = self.turn(turn_id, agent_id=agent_id)
-        goal = await self._ready()
-        await start_turn(await self._session.runtime(), goal, turn.ref, launch=True)
-        turn.started = True
+        goal, turn.started = await self._ready(), True
+        # Admitted here and now, it is safe in the ledger whatever becomes of Temporal or of this program.
+        ruling = await self._ledger.change(self.goal_id, admission.admit, turn.ref, managed=True)
+        if ruling.action not in ("settled", "closed"):
+            await start_turn(await self._session.runtime(), goal, turn.ref, launch=True)
         return turn
 
     async def preflight(self) -> Preflight:
@@ -93,8 +114,10 @@ class GoalHandle:
         return Preflight(
             goal.branch,
             goal.place.folder,
-            await git.uncommitted(checkout) if checkout and checkout.is_dir() else [],
+            await git.uncommitted(checkout) if checkout and (checkout / ".git").exists() else [],
             baseline if is_news else None,
+            goal.place.remote,
+            goal.place.queue,
         )
 
     async def _ready(self) -> Goal:
@@ -102,6 +125,10 @@ class GoalHandle:
         goal = await self._ledger.goal(self.goal_id)
         if goal.spec.chosen_agent is None:
             raise BadInput(f"Goal {self.goal_id} is self-driven. To run it, give --agent or --agent-command.")
+        if goal.place.queue:  # Its workers have the agent and the check, and try both before the first launch.
+            return goal
+        if self._session.is_elsewhere(goal):
+            raise BadInput(f"Goal {self.goal_id} runs only on the machine that has {goal.place.folder}.")
         for name in (goal.spec.agent, goal.spec.check, goal.spec.done_when):
             if name and functions.is_function(name):
                 functions.find(self.goal_id, name)
@@ -116,14 +143,19 @@ class GoalHandle:
         Without `wait` it returns as soon as nothing can run. Setting `drain` lets the running Turn finish
         and then returns. Cancelling ends the agent at once, and a later `run` carries on.
         """
-        from turnkeeper.worker.standing import run_goal
+        from turnkeeper.worker.goals import run_goal
 
         goal = await self._ready()
-        await give_verdict(self._site, self.goal_id)  # The owner may have mended the branch by hand.
+        await self._session.give_verdict(goal)  # The owner may have mended the branch by hand.
         runtime = await self._session.runtime()
         await self._ledger.change(self.goal_id, steering.start)
         await run_goal(runtime, goal, wait=wait, drain=drain or asyncio.Event())
         return await self.should_run()
+
+    async def start(self) -> None:
+        """Leave the Goal to standing workers, and return at once."""
+        await self._ready()
+        await self._ledger.change(self.goal_id, steering.start)
 
     async def detach(self, *, wait: bool = True) -> tuple[int, Path]:
         """Carry on in a process of its own, with this one's environment. Returns its id and its log."""
@@ -200,7 +232,7 @@ class GoalHandle:
         refuse_inside_turn()
         for ref in await self._ledger.change(self.goal_id, lift):
             await TurnHandle(self._session, ref).submit()
-        await give_verdict(self._site, self.goal_id)
+        await self._session.give_verdict(await self._ledger.goal(self.goal_id))
         return await self.should_run()
 
     async def void(self, effect_id: str) -> bool:
@@ -236,9 +268,11 @@ class GoalHandle:
             raise BadInput(f"Goal {self.goal_id} has no Turn {turn!r}.")
         found = []
         for each in reversed(turns):
-            folder = self._session.settings.turn_folder(goal, each.number)
-            files = [folder / f"{name}.log" for name in ("setup", "agent", "check")]
-            found.append(TurnLogs(each.number, each.effect_id, [file for file in files if file.exists()]))
+            tails = await board.read_tails(self._ledger, self.goal_id, each.number)
+            files = log_files(self._session.settings.turn_folder(goal, each.number))
+            # On a cluster, this host's file may be from an attempt that another host has replaced.
+            files = [file for file in files if not (goal.place.queue and file.stem in tails)]
+            found.append(TurnLogs(each.number, each.effect_id, files, tails))
         return found
 
 

@@ -2,32 +2,43 @@
 
 import asyncio
 from collections.abc import AsyncIterator, Sequence
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, nullcontext
 from functools import partial
 from pathlib import Path
-from typing import Unpack
+from typing import TYPE_CHECKING, BinaryIO, Unpack
 
 from turnkeeper.client import options as opts
 from turnkeeper.client.creation import create
 from turnkeeper.client.goal import GoalHandle
 from turnkeeper.client.session import Session, refuse_inside_turn
-from turnkeeper.core.errors import UnknownGoal
+from turnkeeper.core.errors import BadInput, UnknownGoal
+from turnkeeper.core.refs import Role
 from turnkeeper.core.spec import Options
 from turnkeeper.core.status import Status
 from turnkeeper.core.values import checked_id, parse
 from turnkeeper.ledger.audit import AuditReport, audit_goal
-from turnkeeper.settings import Settings
+from turnkeeper.settings import DEFAULT_QUEUE, Settings
 from turnkeeper.workspace import functions
+
+if TYPE_CHECKING:
+    from temporalio.client import Client
+
+    from turnkeeper.ledger.replay import Imported
+    from turnkeeper.worker.stuck import StuckTurn
+
+DEFAULT_MAX_AGENTS, DEFAULT_MAX_SETTLEMENTS = 4, 16
 
 
 @asynccontextmanager
-async def connect(*, home: str | Path | None = None, ledger: str | None = None) -> AsyncIterator["Keeper"]:
+async def connect(
+    *, home: str | Path | None = None, ledger: str | None = None, temporal: "Client | None" = None
+) -> AsyncIterator["Keeper"]:
     """Open Turnkeeper, by the environment's settings unless these are given.
 
     On the way out, a step that this process has begun is finished; after an exception it is ended,
     and runs again later.
     """
-    session, at_once = Session(Settings.from_environment(home, ledger)), True
+    session, at_once = Session(Settings.from_environment(home, ledger), temporal), True
     try:
         yield Keeper(session)
         at_once = False
@@ -42,6 +53,11 @@ class Keeper:
     @property
     def home(self) -> Path:
         return self._session.settings.home
+
+    @property
+    def ledger_name(self) -> str:
+        """Where the ledger is, without any password."""
+        return self._session.ledger.database.name
 
     def goal(self, goal_id: str) -> GoalHandle:
         return GoalHandle(self._session, checked_id("Goal", goal_id))
@@ -82,23 +98,89 @@ class Keeper:
     async def audit(self, goal_id: str | None = None) -> AuditReport:
         """Check one Goal's history, or every Goal's, against the receipt contract."""
         ledger, report = self._session.ledger, AuditReport()
-        goal_ids = list(await ledger.positions())
-        if goal_id is not None and goal_id not in goal_ids:
-            raise UnknownGoal(goal_id)
-        for each in [goal_id] if goal_id else goal_ids:
+        for each in await self._positions(goal_id):
             await ledger.query(partial(audit_goal, goal_id=each, report=report), report)
         return report
 
-    async def temporal_ui(self) -> str | None:
-        """The embedded server's UI, which this starts if need be. None on a server of your own."""
-        return (await self._session.runtime()).ui
+    async def _positions(self, goal_id: str | None) -> dict[str, int]:
+        positions = await self._session.ledger.positions()
+        if goal_id is not None and goal_id not in positions:
+            raise UnknownGoal(goal_id)
+        return positions if goal_id is None else {goal_id: positions[goal_id]}
 
-    async def serve(self, drain: asyncio.Event | None = None) -> None:
-        """Be a standing worker for every Goal, until `drain` is set and the running Turns have finished."""
-        from turnkeeper.worker.standing import serve_all
+    async def export(self, target: str | Path | BinaryIO, goal_id: str | None = None) -> dict[str, int]:
+        """Write every Goal's events, or one's, to a new file or a stream. Returns how many each Goal has."""
+        from turnkeeper.ledger import transfer
+
+        positions = await self._positions(goal_id)
+        with transfer.new_file(Path(target)) if isinstance(target, str | Path) else nullcontext(target) as file:
+            await transfer.export(self._session.ledger, positions, file)
+        return positions
+
+    async def import_events(self, source: str | Path | BinaryIO) -> "Imported":
+        """Add an export to the ledger, whole or not at all."""
+        from turnkeeper.ledger import transfer
 
         refuse_inside_turn()
-        await serve_all(await self._session.runtime(), drain or asyncio.Event())
+        if not isinstance(source, str | Path):
+            return await transfer.take_in(self._session.ledger, source, "the input")
+        try:
+            file = Path(source).open("rb")  # noqa: SIM115
+        except OSError as error:
+            raise BadInput(f"{source} cannot be read: {error.strerror}.") from None
+        with file:
+            return await transfer.take_in(self._session.ledger, file, str(source))
+
+    async def stuck(self, goal_id: str | None = None) -> list["StuckTurn"]:
+        """The Turns that are not getting on, and the Goals that have no worker."""
+        from turnkeeper.client.operations import stuck_turns
+
+        return [turn for each in await self._positions(goal_id) for turn in await stuck_turns(self._session, each)]
+
+    async def retry(self, effect_id: str) -> None:
+        """Try a stuck Turn's step again now."""
+        from turnkeeper.client.operations import retry
+
+        refuse_inside_turn()
+        await retry(self._session, effect_id)
+
+    async def register(self) -> list[str]:
+        """Add the search attributes that the Temporal namespace lacks, and name them."""
+        from turnkeeper.worker.stuck import register
+
+        refuse_inside_turn()
+        return await register((await self._session.runtime()).client)
+
+    async def temporal_ui(self) -> str | None:
+        """The address of the Temporal UI, if it is known. This starts the embedded server if need be."""
+        return (await self._session.runtime()).ui
+
+    async def serve(
+        self,
+        drain: asyncio.Event | None = None,
+        *,
+        queue: str | None = None,
+        max_agents: int | None = None,
+        max_settlements: int | None = None,
+        listen: str | None = None,
+    ) -> None:
+        """Be a standing worker, until `drain` is set and what is running has finished.
+
+        With a maximum of 0, that role is left to other workers.
+        """
+        from turnkeeper.worker.standing import StandingWorker
+
+        refuse_inside_turn()
+        runtime, settings = await self._session.runtime(), self._session.settings
+        queue = checked_id("task queue", queue) if queue else settings.queue
+        # On someone's cluster, a worker with a ledger of its own must not take that cluster's tasks.
+        queue = queue or (DEFAULT_QUEUE if settings.has_postgres else None)
+        slots: dict[Role, int] = {
+            "agents": DEFAULT_MAX_AGENTS if max_agents is None else max_agents,
+            "settlement": DEFAULT_MAX_SETTLEMENTS if max_settlements is None else max_settlements,
+        }
+        worker = StandingWorker(runtime, queue, {role: count for role, count in slots.items() if count})
+        await worker.serve(drain or asyncio.Event(), listen)
 
     async def down(self) -> bool:
         """Stop the embedded server, and say whether it was up. Nothing is lost."""

@@ -43,6 +43,7 @@ class GoalOptions(TypedDict, total=False):
     parallel: int | None
     hours: str | None
     notify: str | None
+    remote: str | None
     unset: Sequence[str] | None
     max_launches: int | None
     max_tokens: int | None

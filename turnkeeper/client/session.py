@@ -4,13 +4,18 @@ import asyncio
 import os
 from typing import TYPE_CHECKING
 
+from turnkeeper.activities.goal_checks import give_verdict
 from turnkeeper.activities.site import Site
+from turnkeeper.core.decision import awaits_verdict
 from turnkeeper.core.errors import InsideTurn
+from turnkeeper.core.models import Goal
 from turnkeeper.ledger.door import Ledger
 from turnkeeper.settings import INSIDE_TURN, Settings
 from turnkeeper.workspace.processes import is_under_a_warden
 
 if TYPE_CHECKING:
+    from temporalio.client import Client
+
     from turnkeeper.worker.runtime import Runtime
 
 
@@ -20,11 +25,36 @@ def refuse_inside_turn() -> None:
 
 
 class Session:
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: Settings, temporal: "Client | None" = None) -> None:
+        self.temporal = temporal
         self.settings, self.ledger = settings, Ledger(settings.ledger)
         self.site = Site(settings, self.ledger)
         self._runtime: Runtime | None = None
         self._connecting = asyncio.Lock()
+
+    @property
+    def is_cluster(self) -> bool:
+        """Whether other hosts can reach both the ledger and Temporal."""
+        if not self.settings.has_postgres:
+            return False
+        from turnkeeper.worker.address import connect_config
+
+        return bool(self.temporal or connect_config().get("target_host"))
+
+    async def give_verdict(self, goal: Goal) -> None:
+        """Have `--done-when` judge a Goal that does not replan, if it is due to."""
+        if not goal.spec.no_replan or not await self.ledger.read(goal.goal_id, awaits_verdict):
+            return
+        if goal.place.queue:
+            from turnkeeper.worker.turns import ask_for_verdict
+
+            await ask_for_verdict(await self.runtime(), goal)
+        elif not self.is_elsewhere(goal):
+            await give_verdict(self.site, goal.goal_id)
+
+    def is_elsewhere(self, goal: Goal) -> bool:
+        """Whether it is another machine's own Goal, which this one can read and steer but not run."""
+        return self.settings.has_postgres and not goal.place.queue and not goal.place.folder.is_dir()
 
     async def runtime(self) -> "Runtime":
         async with self._connecting:
@@ -34,7 +64,7 @@ class Session:
 
                 runtime = Runtime(self.site)
                 try:
-                    await runtime.connect()
+                    await runtime.connect(self.temporal)
                 except BaseException:
                     await runtime.close(at_once=True)
                     raise

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from turnkeeper.activities.admit import admit_self_driven
 from turnkeeper.activities.drafts import prepare, snapshot
 from turnkeeper.activities.errands import poll_once, send_notices
-from turnkeeper.activities.goal_checks import check_baseline, give_verdict, needs_baseline
+from turnkeeper.activities.goal_checks import check_baseline, needs_baseline
 from turnkeeper.client.session import Session, refuse_inside_turn
 from turnkeeper.core import execution, settlement
 from turnkeeper.core.envelope import Decision
@@ -40,12 +40,11 @@ class TurnHandle:
         goal = await self._ledger.goal(self.ref.goal_id)
         if goal.turns == 0 and needs_baseline(goal):
             await check_baseline(self._site, goal)
-        if goal.spec.no_replan:
-            await give_verdict(self._site, goal.goal_id)
+        await self._session.give_verdict(goal)
         decision = await admit_self_driven(self._site, self.ref)
         if decision.action == "wait" and await poll_once(self._site, goal.goal_id):
             decision = await admit_self_driven(self._site, self.ref)
-        if goal.spec.notify:
+        if goal.spec.notify and not goal.place.queue:
             await send_notices(self._site, goal.goal_id, only_if_new=True)
         return decision
 
@@ -83,13 +82,12 @@ class TurnHandle:
         return owed and decision.settlement is not None and not decision.settlement.remaining
 
     async def _finish(self, goal: Goal, *, launch: bool) -> Decision:
-        if goal.stop_reason:
+        if goal.stop_reason or self._session.is_elsewhere(goal):
             return await self.decision()
-        from turnkeeper.worker.reconciler import finish_turn
+        from turnkeeper.worker.turns import finish_turn
 
         decision = await finish_turn(await self._session.runtime(), goal, self.ref, launch=launch)
-        if goal.spec.no_replan:
-            await give_verdict(self._site, goal.goal_id)
-        if goal.spec.notify:
+        await self._session.give_verdict(goal)
+        if goal.spec.notify and not goal.place.queue:
             await send_notices(self._site, goal.goal_id, only_if_new=True)
         return decision

@@ -56,8 +56,9 @@ def admit(books: Books, ref: TurnRef, managed: bool) -> Ruling:
 
 
 def note_prepared(books: Books, ref: TurnRef, base: str) -> Turn:
+    """The first base stands, because another host may hold work that was begun on it."""
     turn = turn_of(books, ref)
-    if turn.remaining and turn.result is None and turn.base != base:
+    if turn.remaining and turn.result is None and turn.base is None:
         books.record(ev.WorkspacePrepared(effect_id=turn.effect_id, base=base))
     return turn
 

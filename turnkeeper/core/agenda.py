@@ -5,12 +5,23 @@ from itertools import count
 from turnkeeper.core.admission import admit
 from turnkeeper.core.books import Books, ref_of
 from turnkeeper.core.decision import AT_REST, awaits_verdict, decide
-from turnkeeper.core.refs import MANAGED_AGENT, Agenda, TurnRef
+from turnkeeper.core.models import Turn
+from turnkeeper.core.refs import MANAGED_AGENT, Agenda, Role, TurnRef
 
 
-def loose_turns(books: Books) -> list[TurnRef]:
+def awaiting_work(books: Books) -> list[Turn]:
     """The Turns that need a workflow. A crash, a resume or a wiped Temporal store can leave one without."""
-    return [ref_of(books.goal, turn) for turn in books.unfinished() if turn.managed or turn.owes_steps]
+    return [] if books.goal.stop_reason else [turn for turn in books.unfinished() if turn.managed or turn.owes_steps]
+
+
+def roles_needed(books: Books) -> set[Role]:
+    """What workers must be there for, if the Goal is to go on."""
+    goal, turns = books.goal, books.unfinished()
+    if goal.stop_reason:
+        return set()
+    if (goal.started and decide(books).action not in AT_REST) or any(t.managed and not t.result for t in turns):
+        return {"agents", "settlement"}
+    return {"settlement"} if any(turn.owes_steps for turn in turns) else set()
 
 
 def agenda(books: Books, running: list[TurnRef], *, wait: bool, draining: bool) -> Agenda:
@@ -18,7 +29,7 @@ def agenda(books: Books, running: list[TurnRef], *, wait: bool, draining: bool) 
     goal = books.goal
     if draining or goal.stop_reason:
         return Agenda(decide(books).action, last=True)
-    start = [ref for ref in loose_turns(books) if ref not in running]
+    start = [ref for turn in awaiting_work(books) if (ref := ref_of(goal, turn)) not in running]
     if not start and not running and awaits_verdict(books) and goal.current_verdict is None:
         return Agenda("wait", judge=True)
     lanes = [MANAGED_AGENT, *(f"{MANAGED_AGENT}-{number}" for number in range(2, goal.spec.parallel + 1))]

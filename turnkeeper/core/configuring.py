@@ -62,17 +62,20 @@ def _means(spec: GoalSpec) -> object:
 def configure(
     books: Books,
     given: Options,
-    filed: Options,
+    filed: Options | None,
     titles: list[str],
     plan: Plan | None = None,
     vanished: Collection[str] = (),
 ) -> list[str]:
-    """Apply what was given, and say what that changed. Giving the same again changes nothing."""
+    """Apply what was given, and say what that changed. Giving the same again changes nothing.
+
+    With no `filed`, the Goal's `turnkeeper.toml` is on another machine, and counts as unchanged.
+    """
     goal = books.goal
-    old, spec = goal.spec, settings_for(goal, given, filed)
-    was_stalled = getting_nowhere(books)
-    if spec.model_dump() != old.model_dump() or fingerprint(filed) != goal.filed:
-        books.record(ev.GoalConfigured(spec=spec, filed=fingerprint(filed)))
+    old, spec = goal.spec, settings_for(goal, given, filed or Options())
+    was_stalled, filed_text = getting_nowhere(books), fingerprint(filed) if filed else goal.filed
+    if spec.model_dump() != old.model_dump() or filed_text != goal.filed:
+        books.record(ev.GoalConfigured(spec=spec, filed=filed_text))
         if goal.open_todos and was_stalled and _means(spec) != _means(old):
             lift_stall(books)
         for todo in books.todos("stalled"):

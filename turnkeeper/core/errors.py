@@ -83,7 +83,7 @@ class Superseded(Delay):
 
 
 class LedgerFault(Delay):
-    """The database failed, and nothing was written. It may well work on a later try."""
+    """The database failed. All of the change was written or none, and it may well work on a later try."""
 
 
 class Inconsistent(Exception):

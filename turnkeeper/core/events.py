@@ -37,6 +37,10 @@ class Entry:
     at: datetime
     event: Event
 
+    @property
+    def kind(self) -> str:
+        return type(self.event).__name__
+
 
 class GoalCreated(Event):
     goal_id: str
@@ -49,6 +53,10 @@ class GoalCreated(Event):
 class GoalConfigured(Event):
     spec: GoalSpec
     filed: dict[str, str]
+
+
+class GoalMoved(Event):
+    place: Place
 
 
 class GoalStarted(Event):

@@ -6,6 +6,7 @@ from typing import Literal
 
 from pydantic import Field
 
+from turnkeeper.core.refs import GoalRef
 from turnkeeper.core.result import TurnResult, Usage
 from turnkeeper.core.spec import GoalSpec, NewTodo
 from turnkeeper.core.text import head
@@ -30,6 +31,11 @@ class Place(Model):
     checkout: Path | None = None
     git_dir: Path | None = None
     start: str | None = None
+    # The machine that has `folder`.
+    host: str | None = None
+    # With a remote, the branch lives there. With a queue, the workers that poll it run the Goal.
+    remote: str | None = None
+    queue: str | None = None
 
 
 class Weakening(Model):
@@ -207,6 +213,11 @@ class Turn(Model):
         return [] if self.ending else [step for step in SETTLEMENT if step not in self.completed]
 
     @property
+    def step(self) -> str | None:
+        """The one that it is at."""
+        return None if not self.remaining else self.remaining[0] if self.result else "execute"
+
+    @property
     def owes_steps(self) -> bool:
         return self.result is not None and bool(self.remaining)
 
@@ -287,6 +298,10 @@ class Goal(Model):
     @property
     def branch(self) -> str | None:
         return f"turnkeeper/{self.goal_id}" if self.place.checkout else None
+
+    @property
+    def ref(self) -> GoalRef:
+        return GoalRef(self.goal_id, self.nonce, self.place.queue)
 
     @property
     def max_launches(self) -> int:

@@ -42,6 +42,8 @@ def _apply_to_goal(goal: Goal, event: ev.Event) -> None:
             if (spec.check, spec.setup) != (goal.spec.check, goal.spec.setup):
                 goal.baseline = None
             goal.spec, goal.filed = spec, event.filed
+        case ev.GoalMoved():
+            goal.place, goal.free_slots = event.place, []  # Those worktrees belong to the former repository.
         case ev.GoalStarted():
             goal.started = True
         case ev.GoalStopped():

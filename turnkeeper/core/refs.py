@@ -9,17 +9,23 @@ Role = Literal["goal", "agents", "settlement"]
 MANAGED_AGENT = "main"
 
 
+def queue_for(shared_queue: str, role: Role) -> str:
+    return f"{shared_queue}-agents" if role == "agents" else shared_queue
+
+
 @dataclass(frozen=True)
 class GoalRef:
     goal_id: str
     nonce: str
+    # The queue of a cluster's workers. Without one, the Goal has queues of its own.
+    shared_queue: str | None = None
 
     @property
     def workflow_id(self) -> str:
         return f"{self.goal_id}@{self.nonce}"
 
     def queue(self, role: Role) -> str:
-        return f"{self.workflow_id}:{role}"
+        return queue_for(self.shared_queue, role) if self.shared_queue else f"{self.workflow_id}:{role}"
 
 
 @dataclass(frozen=True)
@@ -56,6 +62,14 @@ class Admission:
     action: str
     effect_id: str | None = None
     steps: list[str] = field(default_factory=list)
+    # Whether the namespace has Turnkeeper's search attributes.
+    searchable: bool = False
+
+
+@dataclass(frozen=True)
+class Errand:
+    goal_id: str
+    kind: Literal["verdict", "send_notices", "poll_waits"]
 
 
 @dataclass(frozen=True)

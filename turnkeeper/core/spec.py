@@ -156,6 +156,7 @@ class Options(GoalSpec):
     goal: str | None = None
     todo: Annotated[list[Text], Field(max_length=MAX_TODOS)] = Field(default_factory=list)
     plan: Text | None = None
+    remote: Text | None = None
     # Settings to put back to their defaults.
     unset: list[Annotated[str, AfterValidator(_setting_name)]] = Field(default_factory=list)
     detach: bool = False

@@ -89,6 +89,10 @@ class Status(Model):
     next_commands: list[str]
     folder: Path
     branch: str | None
+    remote: str | None
+    task_queue: str | None
+    # Set while the Goal has work, or waits for some, and no process is there to do it.
+    no_worker: str | None = None
     quota: QuotaBalance
     usage: UsageTotals
     limits: Limits
@@ -112,6 +116,8 @@ def status(books: Books, locate: Locate, todo_limit: int | None = None) -> Statu
     return Status(
         **dict(decision),
         folder=goal.place.folder,
+        remote=goal.place.remote,
+        task_queue=goal.place.queue,
         unsent_notifications=goal.notices_waiting,
         usage=UsageTotals(
             launches=goal.launches,
@@ -137,7 +143,7 @@ def status(books: Books, locate: Locate, todo_limit: int | None = None) -> Statu
                 effect_id=turn.effect_id,
                 agent_id=turn.agent_id,
                 turn_instance_id=turn.turn_id,
-                step=turn.remaining[0] if turn.result else "execute",
+                step=turn.step or "",
                 delay=turn.delay,
             )
             for turn in books.unfinished()

@@ -8,7 +8,7 @@ from turnkeeper.core.books import Books
 from turnkeeper.core.closing import ask_for_approval
 from turnkeeper.core.decision import awaits_verdict, getting_nowhere
 from turnkeeper.core.errors import BadInput, Conflict
-from turnkeeper.core.models import CheckRun, Gate, Todo, Verdict
+from turnkeeper.core.models import CheckRun, Gate, Place, Todo, Verdict
 from turnkeeper.core.spec import NewTodo
 from turnkeeper.core.text import head
 
@@ -19,6 +19,12 @@ APPROVED = "Approved, with --approve."
 def start(books: Books) -> None:
     if not books.goal.started:
         books.record(ev.GoalStarted())
+
+
+def move(books: Books, place: Place) -> None:
+    if turns := books.unfinished():
+        raise Conflict(f"Goal {books.goal.goal_id} cannot move while Turn {turns[0].turn_id} is unfinished.")
+    books.record(ev.GoalMoved(place=place))
 
 
 def stop(books: Books, reason: str = "The owner stopped this Goal.") -> None:

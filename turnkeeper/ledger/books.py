@@ -10,10 +10,11 @@ import sqlalchemy as sa
 
 from turnkeeper.core import projection
 from turnkeeper.core.errors import UnknownGate, UnknownTodo, UnknownTurn
-from turnkeeper.core.events import Event, StepEvent
+from turnkeeper.core.events import Entry, Event, StepEvent
 from turnkeeper.core.models import Gate, Goal, Todo, TodoState, Turn
 from turnkeeper.core.spec import Quota
 from turnkeeper.ledger import statements as sql
+from turnkeeper.ledger.database import Transaction
 from turnkeeper.ledger.tables import events, gates, goals, pools, todos, turns
 
 Row = Turn | Todo | Gate
@@ -24,7 +25,7 @@ _TABLES: dict[type[Row], tuple[sa.Table, str]] = {
     Gate: (gates, "gate_id"),
 }
 _FIXED: dict[type[Row], tuple[str, ...]] = {Turn: ("number", "agent_id", "turn_id", "pool"), Todo: (), Gate: ()}
-_ALL = 2**62
+_ALL = 2**31 - 1
 
 
 def _columns(row: Row) -> dict[str, object]:
@@ -84,25 +85,37 @@ class _Pool(_Debits):
 class SqlBooks(_Debits):
     goal: Goal
 
-    def __init__(self, connection: sa.Connection, goal_id: str, now: datetime) -> None:
-        self._connection, self._goal_id, self.now = connection, goal_id, now
+    def __init__(self, transaction: Transaction, goal_id: str, clock: Callable[[], datetime]) -> None:
+        self._transaction, self._goal_id, connection = transaction, goal_id, transaction.connection
         self.recorded: list[Event] = []
+        self._times: list[float] = []
         self._rows: dict[tuple[type[Row], str], Any] = {}
         self._stored: set[tuple[type[Row], str]] = set()
         self._changed: dict[tuple[type[Row], str], Row] = {}
         self._searched: set[type[Row]] = set()
         self._blocked: dict[str | None, dict[str, Todo]] = defaultdict(dict)
-        self._pool_sizes: dict[str, Quota] = {}
+        self._pool_sizes: dict[str, tuple[Quota, float]] = {}
+        self._locked_pools: set[str] = set()
+        self._is_replay = False
         self._run = lambda query, **values: connection.execute(query, {"goal": goal_id, **values})
+        transaction.lock(f"goal {goal_id}")
         found = connection.execute(sql.GOAL, {"goal": goal_id}).first()
         self.exists = found is not None
-        self._seq: int = found.seq if found else 0
+        self.seq: int = found.seq if found else 0
         if found:
             self.goal = Goal.model_validate_json(found.body)
+            if pool := self.goal.spec.pool_name:
+                self._lock_pool(pool)  # A spend must not fall between another Goal's two counts.
+        self.now = clock()  # Only now, so that a lease cannot be renewed by a clock that was read before a wait.
 
     def record(self, event: Event) -> None:
         projection.apply(self, event)
         self.recorded.append(event)
+        self._times.append(self.now.timestamp())
+
+    def replay(self, entry: Entry) -> None:
+        self.now, self._is_replay = entry.at, True
+        self.record(entry.event)
 
     def put(self, row: Row) -> None:
         key = (type(row), getattr(row, _TABLES[type(row)][1]))
@@ -158,12 +171,19 @@ class SqlBooks(_Debits):
         return [todo for todo in found.values() if todo.waits_on == todo_id]
 
     def pool(self, name: str) -> _Pool | None:
+        self._lock_pool(name)
         run = partial(self._run, pool=name, now=self.now.timestamp())
-        quota = self._pool_sizes.get(name) or run(sql.POOL).scalar()
-        return _Pool(run, Quota.model_validate(quota)) if quota else None
+        size = self._pool_sizes.get(name) or run(sql.POOL).first()
+        return _Pool(run, Quota.model_validate(size[0])) if size else None
 
     def size_pool(self, name: str, quota: Quota) -> None:
-        self._pool_sizes[name] = quota
+        self._lock_pool(name)
+        self._pool_sizes[name] = quota, self.now.timestamp()
+
+    def _lock_pool(self, name: str) -> None:
+        if name not in self._locked_pools:
+            self._locked_pools.add(name)
+            self._transaction.lock(f"pool {name}")
 
     def _load(self, kind: type[R], query: sa.Select[Any], **values: object) -> list[R]:
         """Each row is one object for the whole transaction, however it was found."""
@@ -190,21 +210,24 @@ class SqlBooks(_Debits):
     def flush(self) -> None:
         if not self.recorded:
             return
-        execute, goal_id = self._connection.execute, self._goal_id
+        execute, goal_id = self._transaction.connection.execute, self._goal_id
+        self._transaction.extended.setdefault(goal_id, self.seq)
         goal = {
-            "seq": self._seq + len(self.recorded),
+            "seq": self.seq + len(self.recorded),
             "competes_for": self.goal.competes_for,
             "served_at": _stamp(self.goal.served_at) or 0,
             "body": self.goal.model_dump_json(),
         }
-        for name, quota in self._pool_sizes.items():
-            execute(pools.delete().where(pools.c.name == name))
-            execute(sql.insert(pools), {"name": name, "quota": str(quota)})
+        for name, (quota, at) in self._pool_sizes.items():
+            stored = self._run(sql.POOL, pool=name).first()
+            if not (self._is_replay and stored and stored.sized_at > at):  # Goals are replayed in no order.
+                execute(pools.delete().where(pools.c.name == name))
+                execute(sql.insert(pools), {"name": name, "quota": str(quota), "sized_at": at})
         if self.exists:
             execute(sql.update(goals, "goal_id"), {"goal": goal_id, "id": goal_id, **goal})
         else:
             execute(sql.insert(goals), {"goal_id": goal_id, **goal})
-        execute(sql.insert(events), [self._event_row(*pair) for pair in enumerate(self.recorded, self._seq + 1)])
+        execute(sql.insert(events), [self._event_row(*pair) for pair in enumerate(self.recorded)])
         updates: dict[sa.Update, list[dict[str, object]]] = defaultdict(list)
         inserts: dict[sa.Insert, list[dict[str, object]]] = defaultdict(list)
         for (kind, row_id), row in self._changed.items():
@@ -219,12 +242,12 @@ class SqlBooks(_Debits):
         for statement, rows in (*updates.items(), *inserts.items()):
             execute(statement, rows)
 
-    def _event_row(self, seq: int, event: Event) -> dict[str, object]:
+    def _event_row(self, index: int, event: Event) -> dict[str, object]:
         receipt = event if isinstance(event, StepEvent) else None
         return {
             "goal_id": self._goal_id,
-            "seq": seq,
-            "at": self.now.timestamp(),
+            "seq": self.seq + index + 1,
+            "at": self._times[index],
             "kind": type(event).__name__,
             "effect_id": receipt and receipt.effect_id,
             "step": receipt and receipt.step,

@@ -1,74 +1,125 @@
-"""Opening the database and bringing its schema up to date. All that is particular to SQLite is here."""
+"""What every kind of ledger has in common: connections, transactions and the schema's version."""
 
-import sqlite3
-from collections.abc import Iterator
-from contextlib import contextmanager
+import threading
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
 from pathlib import Path
+from typing import TypeVar
 
 import sqlalchemy as sa
 
-from turnkeeper.core.errors import BadInput, Unavailable
+from turnkeeper.core.errors import LedgerFault, Unavailable
+from turnkeeper.core.text import one_line
 from turnkeeper.ledger.tables import REVISION
 
-BUSY_SECONDS = 60
+T = TypeVar("T")
 
 
-def ledger_path(url: str) -> Path:
-    path = url.removeprefix("sqlite:///")
-    if path in (url, "", ":memory:"):
-        # The address is not repeated, because it may hold a password.
-        raise BadInput("TURNKEEPER_LEDGER must have the form sqlite:///PATH.")
-    return Path(path).expanduser().absolute()
+@dataclass
+class Transaction:
+    connection: sa.Connection
+    # Keeps other writers of that name out until the end.
+    lock: Callable[[str], object] = lambda name: None
+    # Each Goal that has gained events, with the number of its last event before them.
+    extended: dict[str, int] = field(default_factory=dict)
 
 
-def connect(path: Path) -> sa.Connection:
-    path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-    if not path.exists():
-        path.touch(mode=0o600)
-    engine = sa.create_engine(
-        sa.URL.create("sqlite", database=str(path)),
-        poolclass=sa.NullPool,
-        connect_args={"timeout": BUSY_SECONDS, "isolation_level": None},
-    )
-    connection = engine.connect()
-    # Older SQLite is reported to corrupt a WAL database, rarely, when several processes write.
-    journal = "WAL" if sqlite3.sqlite_version_info >= (3, 51, 3) else "PERSIST"
-    for pragma in (f"journal_mode={journal}", "synchronous=FULL", "foreign_keys=ON"):
-        connection.exec_driver_sql(f"PRAGMA {pragma}")
-    with transaction(connection, write=False):
-        current = _revision(connection) == REVISION
-    if not current:
-        with transaction(connection, write=True):
-            migrate(connection)
-    return connection
+class Database(ABC):
+    # For messages, so it holds no password.
+    name: str
+    threads = 1
+
+    def __init__(self) -> None:
+        self._connections: dict[int, sa.Connection] = {}
+
+    @abstractmethod
+    def connect(self) -> sa.Connection: ...
+
+    @abstractmethod
+    def begin(self, connection: sa.Connection, *, write: bool) -> Transaction: ...
+
+    def is_absent(self) -> bool:
+        """Whether there is nothing to read, so that reading should not make it."""
+        return False
+
+    def run(self, work: Callable[[Transaction], T], *, write: bool) -> T:
+        """One transaction, on this thread's connection."""
+        try:
+            with self._transaction(self._begun(write)) as transaction:
+                return work(transaction)
+        except sa.exc.DBAPIError as error:
+            raise LedgerFault(f"The ledger {self.name} failed: {one_line(str(error.orig), 300)}") from error
+
+    def close(self) -> None:
+        while self._connections:
+            self._connections.popitem()[1].close()
+
+    def _begun(self, write: bool) -> Transaction:
+        thread = threading.get_ident()
+        if (connection := self._connections.get(thread)) and not connection.invalidated:
+            try:
+                return self.begin(connection, write=write)
+            except sa.exc.DBAPIError as error:
+                if not error.connection_invalidated:  # Otherwise the server has been restarted since its last use.
+                    connection.rollback()
+                    raise
+        connection = self.connect()
+        try:
+            self._bring_up_to_date(connection)
+        except BaseException:
+            connection.close()
+            raise
+        self._connections[thread] = connection
+        return self.begin(connection, write=write)
+
+    @contextmanager
+    def _transaction(self, transaction: Transaction) -> Iterator[Transaction]:
+        try:
+            yield transaction
+            transaction.connection.commit()
+        except BaseException:
+            with suppress(sa.exc.DBAPIError):
+                transaction.connection.rollback()
+            raise
+
+    def _bring_up_to_date(self, connection: sa.Connection) -> None:
+        with self._transaction(self.begin(connection, write=False)):
+            found = _revision(connection)
+        if found != REVISION:
+            with self._transaction(self.begin(connection, write=True)) as transaction:
+                transaction.lock("schema")
+                _migrate(connection)
 
 
-@contextmanager
-def transaction(connection: sa.Connection, *, write: bool) -> Iterator[None]:
-    """A write takes the lock first, so that what a rule has read is still true when it commits."""
-    try:
-        connection.exec_driver_sql("BEGIN IMMEDIATE" if write else "BEGIN")
-        yield
-        connection.commit()
-    except BaseException:
-        connection.rollback()
-        raise
+def refuse_newer(found: str, what: str) -> None:
+    if found.isdecimal() and len(found) == len(REVISION) and found > REVISION:
+        raise Unavailable(f"{what} has format {one_line(found)}, and this Turnkeeper reads {REVISION}. Upgrade it.")
 
 
-def _revision(connection: sa.Connection) -> str | None:
+def _revision(connection: sa.Connection) -> str:
     if not sa.inspect(connection).has_table("alembic_version"):
-        return None
-    revision: str | None = connection.scalar(sa.text("SELECT version_num FROM alembic_version"))
-    return revision
+        return ""
+    return str(connection.scalar(sa.text("SELECT version_num FROM alembic_version")) or "")
 
 
-def migrate(connection: sa.Connection) -> None:
+_migrating = threading.Lock()  # Alembic keeps its context in globals.
+
+
+def _migrate(connection: sa.Connection) -> None:
+    refuse_newer(found := _revision(connection), "The ledger")
+    if found == REVISION:
+        return
     # Alembic takes longer to import than most commands take to run.
     from alembic import command
     from alembic.config import Config
+    from alembic.util import CommandError
 
-    if (found := _revision(connection)) and found > REVISION:
-        raise Unavailable(f"The ledger has format {found}, and this Turnkeeper reads {REVISION}. Upgrade it.")
     config = Config(attributes={"connection": connection})
     config.set_main_option("script_location", str(Path(__file__).with_name("migrations")).replace("%", "%%"))
-    command.upgrade(config, "head")
+    try:
+        with _migrating:
+            command.upgrade(config, "head")
+    except CommandError:
+        raise Unavailable("The ledger's database holds another program's tables. Give it one of its own.") from None

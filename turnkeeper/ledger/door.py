@@ -4,23 +4,27 @@ import asyncio
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime
+from pathlib import Path
 from typing import Any, Concatenate, ParamSpec, TypeVar
+from urllib.parse import unquote
 
 import sqlalchemy as sa
 
 from turnkeeper.core.admission import expire_leases
 from turnkeeper.core.books import Books
-from turnkeeper.core.errors import LedgerFault, UnknownGoal
+from turnkeeper.core.errors import BadInput, UnknownGoal
 from turnkeeper.core.events import KINDS, Entry, Event, GoalCreated
 from turnkeeper.core.models import Goal
 from turnkeeper.core.notices import queue_notices
-from turnkeeper.ledger import database
 from turnkeeper.ledger.books import SqlBooks, moment
+from turnkeeper.ledger.database import Database, Transaction
 from turnkeeper.ledger.tables import events, goals
+from turnkeeper.settings import POSTGRES_SCHEMES
 
 P = ParamSpec("P")
 T = TypeVar("T")
 
+_PULSE = sa.select(sa.func.sum(goals.c.seq))
 _ENTRIES = (
     sa.select(events.c.seq, events.c.at, events.c.kind, events.c.body)
     .where(events.c.goal_id == sa.bindparam("goal"), events.c.seq > sa.bindparam("after"))
@@ -29,13 +33,30 @@ _ENTRIES = (
 )
 
 
+def open_database(url: str) -> Database:
+    """Each kind is imported only if it is wanted."""
+    scheme, _, rest = url.strip().partition("://")
+    if scheme in POSTGRES_SCHEMES:
+        from turnkeeper.ledger.postgres import Postgres
+
+        return Postgres(url.strip())
+    if scheme == "file" and rest.startswith("/"):
+        from turnkeeper.ledger.journal import Journal
+
+        return Journal(Path(unquote(rest)))
+    if scheme == "sqlite" and rest.startswith("/") and rest not in ("/", "/:memory:"):
+        from turnkeeper.ledger.sqlite import Sqlite
+
+        return Sqlite(Path(rest[1:]).expanduser().absolute())
+    # The address is not repeated, because it may hold a password.
+    raise BadInput("TURNKEEPER_LEDGER must have the form sqlite:///PATH, postgresql://HOST/DATABASE or file:///FOLDER.")
+
+
 class Ledger:
     def __init__(self, url: str, clock: Callable[[], datetime] = lambda: datetime.now(UTC)) -> None:
-        self.path = database.ledger_path(url)
-        self._clock = clock
-        self._connection: sa.Connection | None = None
-        # One thread: waiting for a lock never stalls heartbeats, and this process never queues behind itself.
-        self._thread = ThreadPoolExecutor(1, thread_name_prefix="ledger")
+        self.database, self.clock = open_database(url), clock
+        # Waiting for a lock never stalls heartbeats.
+        self._threads = ThreadPoolExecutor(self.database.threads, thread_name_prefix="ledger")
 
     async def change(
         self, goal_id: str, rule: Callable[Concatenate[Books, P], T], *args: P.args, **kwargs: P.kwargs
@@ -61,6 +82,10 @@ class Ledger:
         query = sa.select(goals.c.goal_id, goals.c.seq).order_by(goals.c.goal_id)
         return await self.query(lambda connection: {row[0]: row[1] for row in connection.execute(query)}, {})
 
+    async def pulse(self) -> int:
+        """A number that changes whenever any Goal does."""
+        return await self.query(lambda connection: int(connection.scalar(_PULSE) or 0), 0)
+
     async def entries(self, goal_id: str, after: int = 0, kind: type[Event] | None = None) -> list[Entry]:
         """The next events of a Goal, up to a thousand."""
         values = {"goal": goal_id, "after": after}
@@ -69,21 +94,31 @@ class Ledger:
         return [Entry(seq, moment(at), KINDS[name].model_validate_json(body)) for seq, at, name, body in rows]
 
     async def query(self, reader: Callable[[sa.Connection], T], if_absent: T) -> T:
-        return if_absent if self._is_absent() else await self._transact(reader, write=False)
+        if self.database.is_absent():
+            return if_absent
+        return await self.transact(lambda transaction: reader(transaction.connection), write=False)
+
+    async def pin(self, name: str, writer: Callable[[sa.Connection], object]) -> None:
+        """Write, under a lock of that name, to a table that the events do not make."""
+
+        def locked(transaction: Transaction) -> None:
+            transaction.lock(name)
+            writer(transaction.connection)
+
+        await self.transact(locked, write=True)
+
+    async def transact(self, work: Callable[[Transaction], T], *, write: bool) -> T:
+        return await asyncio.wrap_future(self._threads.submit(self.database.run, work, write=write))
 
     async def close(self) -> None:
-        if self._connection:
-            await asyncio.wrap_future(self._thread.submit(self._connection.close))
-        self._thread.shutdown()
-
-    def _is_absent(self) -> bool:
-        return self._connection is None and not self.path.exists()
+        await asyncio.to_thread(self._threads.shutdown)
+        self.database.close()
 
     async def _apply(
         self, goal_id: str, rule: Callable[[Books], T], *, write: bool, created: GoalCreated | None = None
     ) -> T:
-        def through_the_door(connection: sa.Connection) -> T:
-            books = SqlBooks(connection, goal_id, self._clock())
+        def through_the_door(transaction: Transaction) -> T:
+            books = SqlBooks(transaction, goal_id, self.clock)
             if not books.exists:
                 if created is None:
                     raise UnknownGoal(goal_id)
@@ -95,17 +130,6 @@ class Ledger:
                 books.flush()
             return answer
 
-        if created is None and self._is_absent():
+        if created is None and self.database.is_absent():
             raise UnknownGoal(goal_id)
-        return await self._transact(through_the_door, write=write)
-
-    async def _transact(self, work: Callable[[sa.Connection], T], *, write: bool) -> T:
-        def in_thread() -> T:
-            try:
-                self._connection = self._connection or database.connect(self.path)
-                with database.transaction(self._connection, write=write):
-                    return work(self._connection)
-            except sa.exc.DatabaseError as error:
-                raise LedgerFault(f"The ledger {self.path} failed: {error.orig}") from error
-
-        return await asyncio.wrap_future(self._thread.submit(in_thread))
+        return await self.transact(through_the_door, write=write)

@@ -25,7 +25,7 @@ def _debits(whose: sa.ColumnElement[bool]) -> tuple[sa.Select[Any], sa.Select[An
     return _count(turns, *since), times.limit(1).offset(_p("index"))
 
 
-GOAL = sa.select(goals.c.seq, goals.c.body).where(goals.c.goal_id == _p("goal")).with_for_update()
+GOAL = sa.select(goals.c.seq, goals.c.body).where(goals.c.goal_id == _p("goal"))
 TURN = _bodies(turns, turns.c.agent_id == _p("agent"), turns.c.turn_id == _p("turn"))
 LATEST = _bodies(turns).order_by(turns.c.number.desc()).limit(_p("limit"))
 UNFINISHED = _bodies(turns, turns.c.holds > "")
@@ -43,7 +43,7 @@ TITLED = _bodies(todos, todos.c.title.in_(_p("titles", expanding=True)))
 WAITING_ON = _bodies(todos, todos.c.waits_on == _p("id"))
 
 DEBITS = _debits(turns.c.goal_id == _p("goal"))
-POOL = sa.select(pools.c.quota).where(pools.c.name == _p("pool")).with_for_update()
+POOL = sa.select(pools.c.quota, pools.c.sized_at).where(pools.c.name == _p("pool"))
 POOL_DEBITS = _debits(turns.c.pool == _p("pool"))
 POOL_RESERVED = _count(
     turns,

@@ -1,11 +1,11 @@
-"""The schema. `events` is the history; the other tables are its present state.
+"""The schema. `events` is the history; the tables down to `pools` are its present state.
 
 Each row keeps its model as JSON in `body`. The other columns exist to be searched or constrained.
 """
 
 import sqlalchemy as sa
 
-REVISION = "0001"
+REVISION = "0002"
 
 metadata = sa.MetaData()
 
@@ -92,5 +92,27 @@ gates = sa.Table(
 )
 
 pools = sa.Table(
-    "pools", metadata, sa.Column("name", sa.Text, primary_key=True), sa.Column("quota", sa.Text, nullable=False)
+    "pools",
+    metadata,
+    sa.Column("name", sa.Text, primary_key=True),
+    sa.Column("quota", sa.Text, nullable=False),
+    sa.Column("sized_at", sa.Double, nullable=False, server_default="0"),
+)
+
+workers = sa.Table(
+    "workers",
+    metadata,
+    sa.Column("worker_id", sa.Text, primary_key=True),
+    sa.Column("role", sa.Text, primary_key=True),
+    sa.Column("queue", sa.Text, nullable=False),
+    sa.Column("seen_at", sa.Double, nullable=False),
+)
+
+tails = sa.Table(
+    "tails",
+    metadata,
+    sa.Column("goal_id", sa.Text, primary_key=True),
+    sa.Column("number", sa.Integer, primary_key=True),
+    sa.Column("name", sa.Text, primary_key=True),
+    sa.Column("text", sa.Text, nullable=False),
 )

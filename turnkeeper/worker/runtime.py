@@ -2,28 +2,24 @@
 
 import asyncio
 import time
-from collections.abc import Callable
-from datetime import timedelta
 
 from temporalio.client import Client
-from temporalio.envconfig import ClientConfig
 from temporalio.runtime import LoggingConfig, TelemetryConfig, TelemetryFilter
 from temporalio.runtime import Runtime as CoreRuntime
 from temporalio.service import RPCError
-from temporalio.worker import Worker
-from temporalio.worker.workflow_sandbox import SandboxedWorkflowRunner, SandboxRestrictions
+from temporalio.worker import Interceptor
 
 from turnkeeper.activities.registry import Activities
 from turnkeeper.activities.site import Site
 from turnkeeper.core.errors import Unavailable
-from turnkeeper.core.refs import GoalRef, Role
+from turnkeeper.core.models import Goal
+from turnkeeper.core.refs import GoalRef
 from turnkeeper.core.text import one_line
-from turnkeeper.worker.drill import CrashDrill
+from turnkeeper.worker.address import connect_config
+from turnkeeper.worker.host import Host
+from turnkeeper.worker.seat import Attendance
 from turnkeeper.worker.server import EmbeddedServer
-from turnkeeper.workflows.goal import GoalWorkflow
-from turnkeeper.workflows.turn import NO_DEADLINE, TurnWorkflow
 
-_RUNNER = SandboxedWorkflowRunner(restrictions=SandboxRestrictions.default.with_passthrough_modules("turnkeeper"))
 _CONNECT_SECONDS = 20
 _core: CoreRuntime | None = None
 
@@ -37,71 +33,26 @@ def _core_runtime() -> CoreRuntime:
     return _core
 
 
-class Host:
-    """The workers of one Goal. They use the Goal's own task queues, so its commands get this shell's settings."""
-
-    def __init__(self, client: Client, site: Site, goal: GoalRef) -> None:
-        self.activities = Activities(site)
-        self._client, self._goal = client, goal
-        self._workers: dict[Role, tuple[Worker, asyncio.Task[None]]] = {}
-
-    def serve(self, role: Role) -> None:
-        if role in self._workers:
-            if (running := self._workers[role][1]).done():
-                raise Unavailable(f"The Temporal worker stopped: {running.exception()}")
-            return
-        steps, crash_at = self.activities, self.activities.site.settings.crash_at
-        work: dict[Role, tuple[list[type], list[Callable[..., object]]]] = {
-            "goal": ([GoalWorkflow], [steps.survey, steps.verdict]),
-            "agents": ([], [steps.execute]),
-            "settlement": ([TurnWorkflow], [steps.admit, steps.validate, steps.writeback, steps.quota_spend]),
-        }
-        worker = Worker(
-            self._client,
-            task_queue=self._goal.queue(role),
-            workflows=work[role][0],
-            activities=work[role][1],
-            workflow_runner=_RUNNER,
-            interceptors=[CrashDrill(crash_at)] if crash_at else [],
-            sticky_queue_schedule_to_start_timeout=timedelta(seconds=1),
-            max_heartbeat_throttle_interval=timedelta(seconds=1),
-            graceful_shutdown_timeout=NO_DEADLINE,
-        )
-        self._workers[role] = worker, asyncio.create_task(worker.run())
-
-    async def close(self, *, at_once: bool) -> None:
-        """Finish the activities that were taken, or end them so that a later worker runs them again."""
-        workers = [worker for worker, running in self._workers.values() if not running.done()]
-        self._workers.clear()
-        closing = asyncio.gather(*(worker.shutdown() for worker in workers))
-        ended: set[asyncio.Task[object]] = set()
-        try:
-            if not at_once:
-                await asyncio.shield(closing)
-        finally:
-            while not closing.done():
-                for task in self.activities.running - ended:
-                    ended.add(task)
-                    task.cancel()
-                await asyncio.wait([closing], timeout=0.05)
-
-
 class Runtime:
     client: Client
-    # The address of the Temporal UI, where Turnkeeper runs it.
-    ui: str | None = None
 
     def __init__(self, site: Site) -> None:
         self.site = site
         self._server: EmbeddedServer | None = None
         self._hosts: dict[GoalRef, Host] = {}
+        self._attendance = Attendance(site.settings)
+        self.ui = site.settings.temporal_ui
+        self.interceptors: list[Interceptor] = []
 
-    async def connect(self) -> None:
-        config = ClientConfig.load_client_connect_config()
+    async def connect(self, client: Client | None = None) -> None:
+        if client:
+            self.client = client
+            return
+        config = connect_config()
         if not config.get("target_host"):
             self._server = EmbeddedServer(self.site.settings)
             endpoint = await self._server.ensure()
-            config, self.ui = {"target_host": endpoint.address}, endpoint.ui
+            config, self.ui = {"target_host": endpoint.address}, self.ui or endpoint.ui
         # A server that has just begun to listen takes a moment more to know its namespace.
         deadline = time.monotonic() + (_CONNECT_SECONDS if self._server else 0)
         while True:
@@ -109,7 +60,7 @@ class Runtime:
                 self.client = await Client.connect(**config, runtime=_core_runtime())
                 await self.client.count_workflows("WorkflowId = ''")
                 return
-            except (RuntimeError, RPCError) as error:
+            except (RuntimeError, ValueError, RPCError) as error:
                 if time.monotonic() > deadline:
                     cause = one_line(str(error))
                     raise Unavailable(f"Temporal at {config['target_host']} does not answer: {cause}") from None
@@ -119,18 +70,29 @@ class Runtime:
         if self._server and (await self._server.ensure()).address != self.client.service_client.config.target_host:
             raise Unavailable("The Temporal server had to move to another port. Run the command again.")
 
-    def host(self, goal: GoalRef) -> Host:
-        if goal not in self._hosts:
-            self._hosts[goal] = Host(self.client, self.site, goal)
-        return self._hosts[goal]
+    def host(self, goal: Goal) -> Host:
+        """The workers of one Goal. They use its own task queues, so its commands get this shell's settings."""
+        if goal.ref not in self._hosts:
+            self._attendance.enter(goal.ref)
+            activities = Activities(self.site)
+            self._hosts[goal.ref] = Host(self.client, activities, goal.ref.queue, interceptors=self.interceptors)
+        return self._hosts[goal.ref]
 
     async def release(self, goal: GoalRef, *, at_once: bool) -> None:
         if host := self._hosts.pop(goal, None):
-            await host.close(at_once=at_once)
+            try:
+                await host.close(at_once=at_once)
+            finally:
+                self._attendance.leave(goal)
+
+    def attend_all(self) -> None:
+        """Let `status` know that this process will host any Goal of the home when it has work."""
+        self._attendance.enter(None)
 
     async def close(self, *, at_once: bool) -> None:
         try:
             await asyncio.gather(*(self.release(goal, at_once=at_once) for goal in list(self._hosts)))
         finally:
+            self._attendance.leave(None)
             if self._server:
                 self._server.release()

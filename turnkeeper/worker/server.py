@@ -33,6 +33,7 @@ _TUNING = (
     "system.enableActivityEagerExecution=true",
     "frontend.enableServerVersionCheck=false",
 )
+_SEARCH_ATTRIBUTES = ("TurnkeeperGoal=Keyword", "TurnkeeperStep=Keyword", "TurnkeeperStuck=Bool")
 # Children that outlive this process. They are kept so that those which die first are collected.
 _started: list[subprocess.Popen[bytes]] = []
 
@@ -60,7 +61,7 @@ class EmbeddedServer:
         self._use: int | None = None
         self._ready: Endpoint | None = None
 
-    def _endpoint(self) -> Endpoint | None:
+    def endpoint(self) -> Endpoint | None:
         return Endpoint(**json.loads(self._record.read_text())) if self._record.exists() else None
 
     def _is_up(self) -> bool:
@@ -74,7 +75,7 @@ class EmbeddedServer:
         if self._use is None:
             self._use = await lock(self._folder / "users.lock", shared=True)
         async with locked(self._folder / "start.lock"):
-            endpoint = self._endpoint()
+            endpoint = self.endpoint()
             if not (endpoint and await self._comes_up(endpoint)):
                 endpoint = await self._start()
             if (idle := await lock(self._folder / "idle.lock", patience=0)) is not None:
@@ -94,7 +95,7 @@ class EmbeddedServer:
         if not self._is_up():
             return False
         async with locked(self._folder / "start.lock"):
-            endpoint, deadline = self._endpoint(), time.monotonic() + 5
+            endpoint, deadline = self.endpoint(), time.monotonic() + 5
             while endpoint and self._is_up():
                 with suppress(ProcessLookupError):
                     os.kill(endpoint.pid, signal.SIGTERM if time.monotonic() < deadline else signal.SIGKILL)
@@ -115,13 +116,14 @@ class EmbeddedServer:
 
     async def _launch(self, binary: Path) -> Endpoint:
         # The same ports again, so that connected workers and open browser tabs carry on.
-        last = self._endpoint()
-        port = _free_port(last.port if last else None)
-        ui_port = _free_port(last.ui_port if last else port + 1)
+        last = self.endpoint()
+        port = free_port(last.port if last else None)
+        ui_port = free_port(last.ui_port if last else port + 1000)
         argv = [str(binary), "server", "start-dev", "--ip", "127.0.0.1", "--port", str(port)]
         argv += ["--ui-port", str(ui_port), "--db-filename", str(self._folder / "store.db")]
         argv += ["--sqlite-pragma", "journal_mode=WAL", "--log-level", "error"]
         argv += [word for setting in _TUNING for word in ("--dynamic-config-value", setting)]
+        argv += [word for attribute in _SEARCH_ATTRIBUTES for word in ("--search-attribute", attribute)]
         alive = await lock(self._folder / "server.lock", patience=10)
         if alive is None:
             raise Unavailable("The Temporal server is running but does not answer. Run: turnkeeper down")
@@ -165,7 +167,7 @@ class EmbeddedServer:
         return False
 
 
-def _free_port(preferred: int | None) -> int:
+def free_port(preferred: int | None = None) -> int:
     while True:
         # Below the range from which the kernel lends ports to outgoing connections.
         port, preferred = preferred or random.randrange(20000, 32000), None

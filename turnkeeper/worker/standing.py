@@ -1,66 +1,95 @@
-"""`run` for one Goal, and `worker` for all of them."""
+"""`turnkeeper worker`: polling the cluster's task queues, showing life, and draining."""
 
 import asyncio
+import secrets
 import time
-from contextlib import suppress
+from collections.abc import Awaitable, Mapping
+from contextlib import nullcontext, suppress
+from functools import partial
 
-from turnkeeper.activities.errands import send_notices
-from turnkeeper.core.agenda import agenda, loose_turns
-from turnkeeper.core.books import Books
-from turnkeeper.core.errors import Refusal
-from turnkeeper.core.models import Goal
-from turnkeeper.core.refs import TurnRef
+from temporalio.api.workflowservice.v1 import GetSystemInfoRequest
+from temporalio.service import RPCError
+
+from turnkeeper.activities.registry import Activities
+from turnkeeper.core.errors import LedgerFault
+from turnkeeper.core.refs import Role, queue_for
+from turnkeeper.ledger import board
 from turnkeeper.logs import log
-from turnkeeper.worker.reconciler import POLL_SECONDS, drive, finish_turn, goal_ref
+from turnkeeper.worker.host import Host
+from turnkeeper.worker.monitor import Monitor
 from turnkeeper.worker.runtime import Runtime
-from turnkeeper.worker.seat import Seat
-
-_LOOK_AGAIN_SECONDS = 60
+from turnkeeper.worker.sweep import Sweep
 
 
-async def run_goal(runtime: Runtime, goal: Goal, *, wait: bool, drain: asyncio.Event) -> None:
-    """Drive the Goal until it comes to rest, or watch while another process does."""
-    seat = Seat(runtime.site.settings, goal)
-    while not await seat.take():
-        if (await runtime.site.ledger.read(goal.goal_id, agenda, [], wait=wait, draining=drain.is_set())).last:
-            return
-        await asyncio.sleep(POLL_SECONDS)
+async def until_first(*work: Awaitable[object]) -> None:
+    """Run these until one ends, as it ends, and cancel the rest."""
+    tasks = [asyncio.ensure_future(each) for each in work]
     try:
-        await drive(runtime, goal, seat, wait=wait, drain=drain)
+        done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
+        done.pop().result()
     finally:
-        seat.leave()
+        for task in tasks:
+            task.cancel()
+        await asyncio.gather(*tasks, return_exceptions=True)
 
 
-def _needs(books: Books) -> tuple[Goal, bool, list[TurnRef]]:
-    goal = books.goal
-    loose = [] if goal.stop_reason else loose_turns(books)
-    return goal, goal.started and not agenda(books, [], wait=True, draining=False).last, loose
+class StandingWorker:
+    """With no `queue` it serves only the Goals of this machine. The `slots` give its roles, and bound the queue's work.
 
+    A guest lives beside a program's own worker, which polls for settlement. It leaves this machine's Goals alone.
+    """
 
-async def _attend(runtime: Runtime, goal_id: str, drain: asyncio.Event) -> None:
-    goal, driven, loose = await runtime.site.ledger.read(goal_id, _needs)
-    try:
-        if driven:
-            await run_goal(runtime, goal, wait=True, drain=drain)
-        elif loose:
-            await asyncio.gather(*(finish_turn(runtime, goal, ref, launch=True) for ref in loose))
-            await runtime.release(goal_ref(goal), at_once=False)
-        await send_notices(runtime.site, goal_id)
-    except Refusal as refusal:
-        log.error("cannot serve this Goal", goal=goal_id, reason=str(refusal))
+    def __init__(self, runtime: Runtime, queue: str | None, slots: Mapping[Role, int], is_guest: bool = False) -> None:
+        self._runtime, self._queue, self._roles, self._is_guest = runtime, queue, list(slots), is_guest
+        self._polled = [role for role in slots if queue and not (is_guest and role == "settlement")]
+        self._monitor, self._id = Monitor(), secrets.token_hex(8)
+        runtime.interceptors.append(self._monitor)
+        queues = partial(queue_for, queue or "")
+        self._host = Host(runtime.client, Activities(runtime.site), queues, slots, runtime.interceptors)
 
+    async def serve(self, drain: asyncio.Event, listen: str | None = None) -> None:
+        sweep = Sweep(self._runtime, self._queue, self._roles, drain, hosts=not self._is_guest)
+        self._monitor.facts = sweep.facts
+        await self._runtime.site.ledger.pulse()  # A ledger that cannot be opened is an error at once.
+        if {"agents", "settlement"} <= set(self._roles) and not self._is_guest:
+            self._runtime.attend_all()
+        with self._monitor.listening(listen) if listen else nullcontext():
+            for role in self._polled:
+                self._host.serve(role)
+            try:
+                await until_first(self._pulse(drain), asyncio.gather(sweep.run(), self._drain(drain)))
+            finally:
+                await self._host.close(at_once=True)
+                with suppress(LedgerFault):
+                    await self._show([])
 
-async def serve_all(runtime: Runtime, drain: asyncio.Event) -> None:
-    """Carry on every Goal that has been started, and finish every loose Turn, until told to drain."""
-    seen: dict[str, tuple[int, float]] = {}
-    attending: dict[str, asyncio.Task[None]] = {}
-    async with asyncio.TaskGroup() as tasks:
-        while not drain.is_set():
+    async def _drain(self, drain: asyncio.Event) -> None:
+        await drain.wait()
+        self._monitor.unready = "draining"
+        # Agents first, so that a lone worker can still take what they finish.
+        await self._host.close("agents", at_once=False)
+        await self._host.close(at_once=False)
+
+    async def _show(self, roles: list[Role]) -> None:
+        if self._queue:
+            await board.show_life(self._runtime.site.ledger, self._id, self._queue, roles)
+        else:
+            await self._runtime.site.ledger.pulse()
+
+    async def _pulse(self, drain: asyncio.Event) -> None:
+        runtime, monitor = self._runtime, self._monitor
+        while True:
+            for role in [] if drain.is_set() else self._polled:
+                self._host.serve(role)  # It raises if that worker has stopped.
             await runtime.keep_server_up()
-            for goal_id, seq in (await runtime.site.ledger.positions()).items():
-                mark = seq, time.monotonic() // _LOOK_AGAIN_SECONDS  # So that unsent notices are tried again.
-                if seen.get(goal_id) != mark and (goal_id not in attending or attending[goal_id].done()):
-                    seen[goal_id] = mark
-                    attending[goal_id] = tasks.create_task(_attend(runtime, goal_id, drain))
-            with suppress(TimeoutError):
-                await asyncio.wait_for(drain.wait(), POLL_SECONDS)
+            try:
+                async with asyncio.timeout(board.SILENCE.total_seconds()):
+                    await runtime.client.workflow_service.get_system_info(GetSystemInfoRequest())
+                    await self._show([] if drain.is_set() else self._roles)
+                trouble = None
+            except (RPCError, LedgerFault, TimeoutError) as error:
+                trouble = {RPCError: "no Temporal", LedgerFault: "no ledger"}.get(type(error), "no answer")
+                if trouble != monitor.unready:
+                    log.warning("not ready", cause=trouble, reason=str(error))
+            monitor.unready, monitor.pulse_at = "draining" if drain.is_set() else trouble, time.monotonic()
+            await asyncio.sleep(board.PULSE.total_seconds())

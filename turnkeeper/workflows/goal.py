@@ -7,6 +7,7 @@ from temporalio import workflow
 from temporalio.exceptions import ChildWorkflowError, WorkflowAlreadyStartedError
 
 from turnkeeper.core.refs import Agenda, GoalRef, Survey, TurnOrder, TurnRef
+from turnkeeper.workflows.labels import turn_summary
 from turnkeeper.workflows.turn import HEARTBEAT_TIMEOUT, LEDGER_TIMEOUT, NO_DEADLINE, RETRY, TASK_TIMEOUT, TurnWorkflow
 
 MAX_HISTORY_EVENTS = 500
@@ -29,6 +30,7 @@ class GoalWorkflow:
         while not self._history_is_full():
             self._woken = False
             agenda = await self._survey(goal)
+            workflow.set_current_details(f"Last Decision: **{agenda.action}**. See `turnkeeper status {goal.goal_id}`")
             for turn in agenda.start:
                 self._running[turn] = asyncio.create_task(self._turn(TurnOrder(goal, turn)))
             if agenda.last:
@@ -54,6 +56,7 @@ class GoalWorkflow:
                 id=order.workflow_id,
                 task_queue=order.goal.queue("settlement"),
                 task_timeout=TASK_TIMEOUT,
+                static_summary=turn_summary(order.turn),
                 parent_close_policy=workflow.ParentClosePolicy.ABANDON,
             )
         except (ChildWorkflowError, WorkflowAlreadyStartedError):

@@ -6,6 +6,7 @@ from temporalio import workflow
 from temporalio.common import RetryPolicy
 
 from turnkeeper.core.refs import Admission, StepOrder, TurnOrder
+from turnkeeper.workflows.labels import STEP_SUMMARIES, Labels
 
 RETRY = RetryPolicy(initial_interval=timedelta(milliseconds=200), maximum_interval=timedelta(seconds=5))
 # A dead worker's workflow task is handed to another after this long.
@@ -20,11 +21,16 @@ AGENT_HEARTBEAT_TIMEOUT = timedelta(seconds=10)
 
 @workflow.defn
 class TurnWorkflow:
+    @workflow.init
+    def __init__(self, order: TurnOrder) -> None:
+        self._labels = Labels(order.turn)
+
     @workflow.run
     async def run(self, order: TurnOrder) -> str:
         admission: Admission = await workflow.execute_local_activity(
             "admit", order.turn, result_type=Admission, start_to_close_timeout=LEDGER_TIMEOUT, retry_policy=RETRY
         )
+        self._labels.searchable = admission.searchable
         action = admission.action  # With no steps, this is where terminal stop is applied.
         for step in admission.steps:
             action = await self._step(step, order, admission.effect_id)
@@ -34,13 +40,20 @@ class TurnWorkflow:
 
     async def _step(self, step: str, order: TurnOrder, effect_id: str | None) -> str:
         is_agent = step == "execute"
+        self._labels.enter(step, effect_id)
         answer = await workflow.execute_activity(
             step,
             StepOrder(order.turn, effect_id),
             activity_id=step,
+            summary=STEP_SUMMARIES[step],
             task_queue=order.goal.queue("agents" if is_agent else "settlement"),
             start_to_close_timeout=NO_DEADLINE,
             heartbeat_timeout=AGENT_HEARTBEAT_TIMEOUT if is_agent else HEARTBEAT_TIMEOUT,
             retry_policy=RETRY,
         )
         return str(answer)  # An operator who completes the activity by hand can answer anything.
+
+    @workflow.signal
+    def stuck(self, stuck: bool) -> None:
+        """From whoever has seen a step keep failing. The next step clears it."""
+        self._labels.flag(stuck=stuck)

@@ -1,6 +1,7 @@
 """A Goal's branch, and the refs that keep work which has not landed."""
 
 import re
+from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -20,12 +21,48 @@ class Tip:
 _ONLY_MOVES = re.compile(r"(checkout|reset|turnkeeper)\b|$|.*(Fast-forward|\((start|finish|abort)\))")
 
 
-class Branch:
-    def __init__(self, settings: Settings, goal: Goal) -> None:
-        assert goal.place.git_dir
-        self._goal, self._folder = goal, settings.goal_folder(goal)
-        self._git = Git(goal.place.git_dir, (f"--git-dir={goal.place.git_dir}",))
+class Branch(ABC):
+    def __init__(self, settings: Settings, goal: Goal, git_dir: Path) -> None:
+        self._goal, self._folder, self.git_dir = goal, settings.goal_folder(goal), git_dir
+        self._git = Git(git_dir, (f"--git-dir={git_dir}",))
         self.ref = f"refs/heads/{goal.branch}"
+
+    @abstractmethod
+    async def tip(self) -> Tip: ...
+
+    @abstractmethod
+    async def fetch(self, commit: str) -> None:
+        """Make sure that `git_dir` has a commit of the branch, or a kept one."""
+
+    @abstractmethod
+    async def advance(self, landing: Draft, kept: Draft | None) -> None:
+        """Compare and swap. The ref that kept the Turn's draft is no longer needed."""
+
+    @abstractmethod
+    async def _set(self, ref: str, commit: str) -> None: ...
+
+    async def contains(self, tip: Tip, commit: str) -> bool:
+        return tip.commit == commit or not await self._git("rev-list", "-1", commit, f"^{tip.commit}")
+
+    async def reword(self, draft: Draft, message: str) -> Draft:
+        await self.fetch(draft.commit)
+        commit = await self._git.commit(f"{draft.commit}^{{tree}}", draft.base, message)
+        await self.keep(reworded := Draft(commit=commit, base=draft.base))
+        return reworded
+
+    async def keep(self, draft: Draft) -> None:
+        await self._set(self.draft_ref(draft.commit), draft.commit)
+
+    async def keep_for_review(self, commit: str) -> None:
+        """Approved, it is the baseline for good, so this ref outlives a landing."""
+        await self._set(f"{self.draft_ref(commit)}-reviewed", commit)
+
+    def draft_ref(self, commit: str) -> str:
+        return f"refs/turnkeeper/{self._goal.goal_id}/{commit[:12]}"
+
+
+class LocalBranch(Branch):
+    """In the owner's own repository."""
 
     async def tip(self) -> Tip:
         """Where the branch is, less anything that an agent has committed to it behind the checks' back."""
@@ -65,27 +102,16 @@ class Branch:
                     made.add(commit)
         return made
 
-    async def contains(self, tip: Tip, commit: str) -> bool:
-        return tip.commit == commit or not await self._git("rev-list", "-1", commit, f"^{tip.commit}")
+    async def fetch(self, commit: str) -> None:
+        pass
 
     async def advance(self, landing: Draft, kept: Draft | None) -> None:
-        """Compare and swap. The ref that kept the Turn's draft is no longer needed."""
         orders = [f"update {self.ref} {landing.commit} {landing.base}\n"]
         orders += [f"delete {self.draft_ref(draft)}\n" for draft in {kept and kept.commit, landing.commit} if draft]
         await self._git("update-ref", "-m", "turnkeeper: writeback", "--stdin", stdin="".join(orders))
 
-    async def reword(self, draft: Draft, message: str) -> Draft:
-        return Draft(commit=await self._git.commit(f"{draft.commit}^{{tree}}", draft.base, message), base=draft.base)
-
-    async def keep(self, draft: Draft) -> None:
-        await self._git("update-ref", self.draft_ref(draft.commit), draft.commit)
-
-    async def keep_for_review(self, commit: str) -> None:
-        """Approved, it is the baseline for good, so this ref outlives a landing."""
-        await self._git("update-ref", f"{self.draft_ref(commit)}-reviewed", commit)
-
-    def draft_ref(self, commit: str) -> str:
-        return f"refs/turnkeeper/{self._goal.goal_id}/{commit[:12]}"
+    async def _set(self, ref: str, commit: str) -> None:
+        await self._git("update-ref", ref, commit)
 
 
 async def existing_tip(git: Git, branch: str) -> str | None:

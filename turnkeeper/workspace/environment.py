@@ -2,23 +2,29 @@
 
 import asyncio
 import os
+import re
 import shutil
 from functools import cache
 from pathlib import Path
 
 from turnkeeper.core.errors import CannotRun
+from turnkeeper.settings import Settings
 from turnkeeper.workspace.git import REPOSITORY_VARIABLES
 
 _SEARCH_PATHS = ("PATH", "PYTHONPATH", "NODE_PATH")
 _SITE = Path(__file__).with_name("python_site")
-_PRIVATE = ("TEMPORAL_", "TURNKEEPER_LEDGER", "TURNKEEPER_CRASH_AT")
+_PRIVATE = ("TEMPORAL_", "TURNKEEPER_LEDGER", "TURNKEEPER_CRASH_AT", "TURNKEEPER_TASK_QUEUE")
+# With another kind of ledger, these are the project's own.
+_LIBPQ = re.compile("PG[A-Z]+")
 
 
-def environment(checkout: Path | None, worktree: Path, overlay: Path) -> dict[str, str]:
+def environment(settings: Settings, checkout: Path | None, worktree: Path, overlay: Path) -> dict[str, str]:
     env = {
         name: value
         for name, value in os.environ.items()
-        if not name.startswith(_PRIVATE) and name not in REPOSITORY_VARIABLES
+        if not name.startswith(_PRIVATE)
+        and name not in REPOSITORY_VARIABLES
+        and not (settings.has_postgres and _LIBPQ.fullmatch(name))
     }
     # Python takes cached bytecode for current if the size and the second match, so a check
     # that follows a quick edit could pass on the code from before it.

@@ -41,6 +41,14 @@ def copy(source: Path, target: Path) -> None:
         shutil.copy(source, target, follow_symlinks=False)
 
 
+def copy_into(root: Path, source: Path, name: str) -> None:
+    """As `copy`, but never through a link that leads out of `root`."""
+    for parent in reversed(Path(name).parents[:-1]):
+        if (link := root / parent).is_symlink() and not link.resolve().is_relative_to(root.resolve()):
+            link.unlink()
+    copy(source, root / name)
+
+
 def replicate(source: Path, target: Path, but: Path, writable: Collection[str]) -> None:
     """A stand-in for a folder. Large files and other people's code are linked, unless a `writable` path is in them."""
     needed = {source / parent for name in writable for parent in Path(name).parents}

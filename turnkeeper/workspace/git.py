@@ -2,7 +2,10 @@
 
 import asyncio
 import os
+import re
+import signal
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -30,6 +33,7 @@ _CONFIG = (
     "rerere.enabled=false",
     "submodule.recurse=false",
 )
+_CHATTER = re.compile(r"^(To |hint:|error: failed to push some refs).*", re.MULTILINE)
 
 
 def literally(paths: Iterable[str]) -> list[str]:
@@ -48,6 +52,7 @@ class Git:
     env: Mapping[str, str] = field(default_factory=dict)
     # A lock that git is to hold too, so that it stays taken if this process dies first.
     holding: tuple[int, ...] = ()
+    timeout: float | None = None
 
     async def __call__(self, *arguments: str, stdin: str = "") -> str:
         inherited = {name: value for name, value in os.environ.items() if name not in REPOSITORY_VARIABLES}
@@ -64,9 +69,16 @@ class Git:
             pass_fds=self.holding,
             start_new_session=True,  # A Ctrl-C must not leave a ref half moved.
         )
-        output, errors = await process.communicate(os.fsencode(stdin) or None)
+        try:
+            async with asyncio.timeout(self.timeout):
+                output, errors = await process.communicate(os.fsencode(stdin) or None)
+        except TimeoutError:
+            with suppress(ProcessLookupError):
+                os.killpg(process.pid, signal.SIGKILL)
+            raise GitFailed(f"git {arguments[0]} gave no answer in {self.timeout} s.") from None
         if process.returncode:
-            raise GitFailed(f"git {arguments[0]} failed: {one_line(errors.decode(errors='replace'), 400)}")
+            cause = _CHATTER.sub("", errors.decode(errors="replace"))
+            raise GitFailed(f"git {arguments[0]} failed: {one_line(cause, 400)}")
         return os.fsdecode(output).removesuffix("\n")
 
     async def maybe(self, *arguments: str) -> str | None:

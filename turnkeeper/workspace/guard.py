@@ -19,6 +19,7 @@ from turnkeeper.workspace.workspace import Workspace
 _MAX_DIFF_CHARACTERS = 20_000
 _MAX_PATHS_SHOWN = 200
 _MAX_USES = 300
+_MAX_REMEMBERED = 2000
 # What git holds never changes, so each is asked for once: a file's text, and the tree that approvals make.
 _texts: dict[str, str | None] = {}
 _trees: dict[tuple[str, ...], str] = {}
@@ -44,6 +45,9 @@ class Guard:
     async def over(cls, space: Workspace, commands: list[str]) -> "Guard":
         """Guard a workspace that is ready. Whatever outside git is new to the guard becomes its baseline."""
         guard, spec = cls(space), space.goal.spec
+        if len(_texts) + len(_trees) > _MAX_REMEMBERED:
+            _texts.clear()
+            _trees.clear()
         guard._baseline = await guard._baseline_tree()
         scripts = await guard._scripts([command for command in (spec.check, spec.done_when, *commands) if command])
         guard._rules = replace(guard._rules, scripts=frozenset(scripts))
@@ -56,10 +60,12 @@ class Guard:
         if not (space.worktree and (space.goal.approvals or space.approvals)):
             return start
         git = replace(space.worktree.git, env={"GIT_INDEX_FILE": str(space.state / "approved-index")})
+        for approval in (*space.goal.approvals, *space.approvals):
+            await space.branch.fetch(approval.commit)
         # A Turn that began before approved work landed is judged without it.
         later = await git("rev-list", *(approval.commit for approval in space.goal.approvals), "^HEAD")
         approvals = [*(approval for approval in space.goal.approvals if approval.commit not in later), *space.approvals]
-        if (key := (start, *(approval.commit for approval in approvals))) not in _trees:
+        if (key := (str(space.branch.git_dir), start, *(approval.commit for approval in approvals))) not in _trees:
             await git("read-tree", start)
             for approval in approvals:
                 await git.on_paths(approval.paths, "reset", "-q", approval.commit)
@@ -145,7 +151,9 @@ class Guard:
         try:
             await asyncio.to_thread(files.replicate, space.root, replica, space.settings.home, found.untracked)
             self._untracked.put_back(found.untracked, replica)
-            shell = replace(space.shell, cwd=replica, env=environment(space.root, replica, space.state / "venv"))
+            shell = replace(
+                space.shell, cwd=replica, env=environment(space.settings, space.root, replica, space.state / "venv")
+            )
             return await space.check(command.replace(f"{space.root}/", f"{replica}/"), shell=shell)
         finally:
             shutil.rmtree(replica, ignore_errors=True)

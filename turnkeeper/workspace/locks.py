@@ -22,12 +22,21 @@ def try_lock(path: Path, *, shared: bool = False) -> int | None:
     return descriptor
 
 
-def is_locked(path: Path) -> bool:
-    """Whether someone holds it exclusively."""
-    descriptor = try_lock(path, shared=True)
+def _is_refused(path: Path, *, shared: bool) -> bool:
+    descriptor = try_lock(path, shared=shared)
     if descriptor is not None:
         os.close(descriptor)
     return descriptor is None
+
+
+def is_locked(path: Path) -> bool:
+    """Whether someone holds it exclusively."""
+    return _is_refused(path, shared=True)
+
+
+def is_shared(path: Path) -> bool:
+    """Whether anyone holds it at all."""
+    return _is_refused(path, shared=False)
 
 
 async def lock(path: Path, *, shared: bool = False, patience: float = math.inf) -> int | None:

@@ -7,10 +7,22 @@ from typing import Self
 
 from turnkeeper.core.text import printable, tail
 
+LOG_NAMES = ("setup", "agent", "check")
+LEFT_OUT = b"[output left out]\n"
 MAX_LOG_BYTES = 8 << 20
 _KEPT_HEAD = 1 << 20
 _KEPT_TAIL = 2 << 20
 _FEEDBACK_CHARACTERS = 4000
+
+
+def log_files(folder: Path) -> list[Path]:
+    return [file for name in LOG_NAMES if (file := folder / f"{name}.log").exists()]
+
+
+def read_log(path: Path, last_bytes: int = MAX_LOG_BYTES * 2) -> str:
+    with path.open("rb") as file:
+        start = file.seek(max(0, path.stat().st_size - last_bytes))
+        return (LEFT_OUT * bool(start) + file.read(last_bytes)).decode(errors="replace").replace("\0", "\\x00")
 
 
 class Log:
@@ -37,7 +49,7 @@ class Log:
         if self._size + len(chunk) > MAX_LOG_BYTES:
             latest = os.pread(self._file, _KEPT_TAIL, self._size - _KEPT_TAIL)
             os.ftruncate(self._file, _KEPT_HEAD)
-            self._size, chunk = _KEPT_HEAD, b"\n[output left out]\n" + latest + chunk
+            self._size, chunk = _KEPT_HEAD, b"\n" + LEFT_OUT + latest + chunk
         self._size += os.write(self._file, chunk)
 
     @property

@@ -12,7 +12,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from turnkeeper.core.protection import Protection
-from turnkeeper.workspace.files import copy, is_script, walk
+from turnkeeper.workspace.files import copy, copy_into, is_script, walk
 from turnkeeper.workspace.workspace import Workspace
 
 _MAX_DIFF_BYTES = 200_000
@@ -77,7 +77,8 @@ class Untracked:
             (draft := record.with_suffix(f".{self._space.state.stem}")).write_text(json.dumps(current))
             draft.replace(record)
         for name, shown in self._space.goal.approved_untracked.items():
-            if _differ(approved := self._shown(shown, name), self.copy_of(name)):
+            is_here = self._space.goal.place.remote is None or self._shown(shown, "").is_dir()  # Else on another host.
+            if is_here and _differ(approved := self._shown(shown, name), self.copy_of(name)):
                 copy(approved, self.copy_of(name))
 
     async def changed(self, rules: Protection) -> list[str]:
@@ -92,17 +93,19 @@ class Untracked:
         """In a folder of Turnkeeper's own. The owner's files are never written to."""
         for name in names:
             if name[0] != "/":
-                copy(self.copy_of(name), root / name)
+                copy_into(root, self.copy_of(name), name)
 
     def keep(self, names: list[str], label: str) -> None:
         shutil.rmtree(self._shared / "shown" / label, ignore_errors=True)
+        if names:
+            self._shown(label, "").mkdir(parents=True)
         for name in names:
             copy(self.file(name), self._shown(label, name))
 
     def bring_back(self, names: list[str], label: str) -> None:
         for name in names:
             if name[0] != "/":
-                copy(self._shown(label, name), self.file(name))
+                copy_into(self._space.root, self._shown(label, name), name)
 
     def _shown(self, label: str, name: str) -> Path:
         return self._shared / "shown" / label / name.lstrip("/")

@@ -20,6 +20,7 @@ from turnkeeper.workspace.environment import environment, imports_from, overlay_
 from turnkeeper.workspace.locks import locked
 from turnkeeper.workspace.output import Log
 from turnkeeper.workspace.processes import Exit, Shell, is_running
+from turnkeeper.workspace.remote import branch_of
 from turnkeeper.workspace.worktree import Worktree
 
 
@@ -59,12 +60,12 @@ class Workspace:
             # Git shares this one. A git that outlives its killed caller is waited for, as it ends by itself.
             async with locked(self.state / "git.lock") as shared:
                 assert shared is not None
-                self.worktree = Worktree(self.goal.place, self.root, self.state, shared)
+                self.worktree = Worktree(self.goal.place, self.branch, self.root, self.state, shared)
                 yield True
 
     @property
     def branch(self) -> Branch:
-        return Branch(self.settings, self.goal)
+        return branch_of(self.settings, self.goal)
 
     @property
     def is_in_use(self) -> bool:
@@ -72,7 +73,7 @@ class Workspace:
 
     @property
     def shell(self) -> Shell:
-        env = environment(self.goal.place.checkout, self.root, self.state / "venv")
+        env = environment(self.settings, self.goal.place.checkout, self.root, self.state / "venv")
         return Shell(self.folder, env, self.state / "running", self.goal.spec.turn_timeout, self.interrupt)
 
     def marked(self, name: str) -> str | None:
@@ -88,6 +89,7 @@ class Workspace:
     async def reset(self, commit: str | None) -> None:
         """Make the folder hold that commit, set up and ready."""
         if self.worktree and commit:
+            await self.branch.fetch(commit)
             if not self.worktree.exists:
                 self.mark("setup", "")
                 self.mark("made", "[]")
@@ -116,13 +118,16 @@ class Workspace:
         if not command:
             return
         shutil.rmtree(self.state / "protected", ignore_errors=True)  # What it makes is the baseline.
-        run = await self.check(command, "setup")
-        if not run.passed:
-            raise SetupFailed(run)
+        await self.run_setup()
         if self.worktree and commit:
             await self.worktree.ignore_untracked()
             await self.worktree.checkout(commit)
             self.mark("made", json.dumps(await self.worktree.git.paths("ls-files", "-zo", "--directory")))
+
+    async def run_setup(self) -> None:
+        assert self.goal.spec.setup
+        if not (run := await self.check(self.goal.spec.setup, "setup")).passed:
+            raise SetupFailed(run)
 
     async def check(self, command: str, log_name: str = "check", shell: Shell | None = None) -> CheckRun:
         shell = shell or self.shell

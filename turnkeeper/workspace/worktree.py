@@ -15,6 +15,7 @@ from pathlib import Path
 from turnkeeper.core.errors import BadInput
 from turnkeeper.core.models import Draft, Place
 from turnkeeper.core.protection import FOREIGN_FOLDERS
+from turnkeeper.workspace.branch import Branch
 from turnkeeper.workspace.git import Git, GitFailed, literally
 
 _LEFTOVERS = ("index.lock", "HEAD.lock", "MERGE_HEAD", "MERGE_MSG", "CHERRY_PICK_HEAD", "REVERT_HEAD")
@@ -48,10 +49,10 @@ def _make_writable(root: Path) -> None:
 
 
 class Worktree:
-    def __init__(self, place: Place, path: Path, state: Path, lock: int) -> None:
-        assert place.checkout and place.git_dir
-        self.path = path
-        self._checkout, self._git_dir, self._lock = place.checkout, place.git_dir, lock
+    def __init__(self, place: Place, branch: Branch, path: Path, state: Path, lock: int) -> None:
+        assert place.checkout
+        self.path, self._branch, self._remote = path, branch, place.remote
+        self._checkout, self._git_dir, self._lock = place.checkout, branch.git_dir, lock
         self._link, self._index, self._excludes = state / "git-dir", state / "index", state / "excludes"
         self._state = state
 
@@ -118,13 +119,16 @@ class Worktree:
                 if not (owners / path / ".git").exists() or (
                     await module.maybe("fetch", "-q", "--update-shallow", str(owners / path), commit) is None
                 ):
-                    await Git(git.cwd)("submodule", "update", "--init", "--force", "--", path)
+                    # A submodule's address may be relative to this one.
+                    origin = ("-c", f"remote.origin.url={self._remote}") if self._remote and git.options else ()
+                    await Git(git.cwd, origin)("submodule", "update", "--init", "--force", "--", path)
                 await module(*reset)
             await module("clean", "-ffdq")
             await self._checkout_submodules(module, owners / path)
 
     async def apply(self, draft: Draft, plans: list[str]) -> None:
         """Put a draft's changes on top of what is checked out, apart from those to plans."""
+        await self._branch.fetch(draft.commit)
         try:
             await self.git("cherry-pick", "--no-commit", draft.commit)
         except GitFailed:

@@ -1,4 +1,4 @@
-"""Alembic's entry point. It runs inside the transaction that `database.migrate` has opened."""
+"""Alembic's entry point. It runs inside the transaction that `database.py` has opened."""
 
 from alembic import context
 

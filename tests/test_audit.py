@@ -1,63 +1,16 @@
-"""The ledger: its schema, its history, and an audit that notices damage."""
+"""An audit that notices damage."""
 
 import shutil
 import sqlite3
 from contextlib import closing
 
 import pytest
-from alembic.autogenerate import compare_metadata
-from alembic.migration import MigrationContext
-from rules import Rules
-
-from turnkeeper.core import settlement, steering
-from turnkeeper.core.errors import Unavailable
-from turnkeeper.ledger.tables import metadata
+from rules import Rules, eventful_goal
 
 
 def sql(rules, script):
-    with closing(sqlite3.connect(rules.ledger.path)) as connection, connection:
+    with closing(sqlite3.connect(rules.ledger.database.path)) as connection, connection:
         return [connection.execute(statement).fetchall() for statement in script.split(";")]
-
-
-async def eventful_goal(rules):
-    await rules.configure("one", "two")
-    await rules.turn(passes=False, usage={"input_tokens": 3})
-    await rules.turn("blocked", question="Which?")
-    await rules.do(steering.answer, "gate-1", "This")
-    first = await rules.turn()
-    await rules.do(settlement.void, first.settlement.effect_id)
-    await rules.turn("skipped")
-    await rules.do(steering.stop)
-    await rules.do(steering.resume)
-    await rules.turn("replanned", todos=["three"])
-    await rules.settle(await rules.admit(), upto="writeback")
-
-
-async def test_migrations_produce_the_declared_schema(rules):
-    await rules.configure()
-    differences = await rules.ledger.query(lambda c: compare_metadata(MigrationContext.configure(c), metadata), None)
-    assert differences == []
-
-
-async def test_a_newer_ledger_is_refused(rules, tmp_path_factory):
-    await rules.configure()
-    newer = Rules(tmp_path_factory.mktemp("newer"))
-    shutil.copy(rules.ledger.path, newer.ledger.path)
-    sql(newer, "UPDATE alembic_version SET version_num = '9999'")
-    with pytest.raises(Unavailable, match="Upgrade"):
-        await newer.decision()
-
-
-async def test_the_events_rebuild_the_tables(rules, tmp_path_factory):
-    await eventful_goal(rules)
-    rebuilt = Rules(tmp_path_factory.mktemp("rebuilt"))
-    created, *rest = await rules.ledger.entries("g")
-    await rebuilt.ledger.create(created.event, lambda books: None)
-    for entry in rest:
-        await rebuilt.do(lambda books, event=entry.event: books.record(event))
-    everything = ";".join(f"SELECT * FROM {table} ORDER BY 1, 2" for table in metadata.tables)
-    assert sql(rebuilt, everything) == sql(rules, everything)
-    assert (await rules.audit()).owed == ["g:a:todo-3:t6"]
 
 
 def repeat(kind):

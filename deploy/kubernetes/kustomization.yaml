@@ -1,0 +1,18 @@
+# Workers for a Temporal and a PostgreSQL that you already have. Set the image and the address below, then:
+#   kubectl create secret generic turnkeeper --from-env-file=FILE    # TURNKEEPER_LEDGER, and any TEMPORAL_API_KEY
+#   kubectl apply -k deploy/kubernetes
+apiVersion: kustomize.config.k8s.io/v1beta1
+kind: Kustomization
+resources: [workers.yaml]
+patches:
+  - path: every-worker.yaml
+    target: { kind: Deployment }
+images:
+  - { name: turnkeeper, newName: registry.example.com/turnkeeper, newTag: "0.2.0" }
+configMapGenerator:
+  - name: turnkeeper
+    literals:
+      - TEMPORAL_ADDRESS=temporal-frontend.temporal:7233
+      - TEMPORAL_NAMESPACE=default
+      - TURNKEEPER_HOME=/var/lib/turnkeeper/home
+      - TURNKEEPER_LISTEN=0.0.0.0:9464

@@ -1,0 +1,170 @@
+"""Many Goals on a cluster, while workers and servers are killed, frozen and restarted at random.
+
+`make chaos` runs this file. It judges the outcome by `audit`, and also from outside: by git's log, and by the
+agents' own record of their launches. The seed fixes the faults and their order, but not what each one hits.
+"""
+
+import argparse
+import json
+import random
+import signal
+import tempfile
+import time
+from collections import Counter
+from contextlib import suppress
+from pathlib import Path
+
+import psutil
+from cluster import Cluster, Postgres, Temporal
+from harness import until
+
+from turnkeeper.core.errors import LedgerFault
+
+# The first launch at every seventh Todo claims `done` for work that fails the check. Each leaves a stray process.
+AGENT = """#!/bin/sh
+read -r turn
+effect=${turn#*'"effect_id":'}; effect=${effect#*'"'}; effect=${effect%%'"'*}
+echo "$effect" >> "${0%/*}/launches"
+setsid sleep 86400 > /dev/null 2>&1 &
+todo=${effect%:*}; todo=${todo##*:}
+case $todo in replan-*) exit;; esac
+echo "$effect" > "$todo"
+rm -f broken
+if [ $((${todo#todo-} % 7)) = 0 ] && mkdir "${0%/*}/tried/${effect%%:*}-$todo" 2> /dev/null; then touch broken; fi
+"""
+FAULTS = {"kill worker": 8, "freeze worker": 5, "restart Temporal": 2, "restart PostgreSQL": 2, "wipe Temporal": 1}
+STALL_SECONDS = 180
+
+
+class Chaos:
+    def __init__(self, cluster, temporal, postgres, seed):
+        self.cluster, self.temporal, self.postgres = cluster, temporal, postgres
+        self.random, self.faults, self.thaw_at, self.deck = random.Random(seed), Counter(), {}, []
+        self.workers = {f"worker-{number}": None for number in range(3)}
+
+    def tend(self):
+        for name, worker in self.workers.items():
+            if worker is None or worker.poll() is not None:
+                self.workers[name] = self.cluster.worker(name, CHAOS_OF=str(self.cluster.root))
+            elif time.monotonic() > self.thaw_at.get(name, float("inf")):
+                worker.send_signal(signal.SIGCONT)
+                del self.thaw_at[name]
+
+    def strike(self):
+        """The first few are one of each kind."""
+        kinds = list(FAULTS)
+        done = sum(self.faults.values())
+        fault = kinds[done] if done < len(kinds) else self.random.choices(kinds, list(FAULTS.values()))[0]
+        name, seconds = self.random.choice(list(self.workers)), self.random.uniform(1, 18)
+        self.faults[fault] += 1
+        if fault == "kill worker":
+            self.workers[name].kill()
+            self.workers[name].wait()
+        elif fault == "freeze worker":
+            self.workers[name].send_signal(signal.SIGSTOP)
+            self.thaw_at.setdefault(name, time.monotonic() + seconds)
+        elif fault == "restart PostgreSQL":
+            self.postgres.stop()
+            self.postgres.start()
+        else:
+            self.temporal.stop(wipe=fault == "wipe Temporal")
+            self.temporal.start()
+
+
+def create(cluster, goals, todos):
+    cluster.write({"agent": AGENT}, cluster.root)
+    (cluster.root / "tried").mkdir()
+
+    async def all_of_them(keeper):
+        for number in range(goals):
+            goal = await keeper.create_goal(
+                goal_id=f"g{number}",
+                todos=[f"Item {item}" for item in range(todos)],
+                folder=cluster.repo,
+                agent_command=str(cluster.root / "agent"),
+                check="test ! -e broken",
+                parallel=2 if number % 5 == 4 else 1,
+                quota="100000/24h",
+                max_launches=100_000,
+            )
+            await goal.start()
+
+    cluster.sdk(all_of_them)
+
+
+def strays(root):
+    found = []
+    for process in psutil.process_iter():
+        with suppress(psutil.Error):
+            if process.name() in ("sleep", "agent") and process.environ().get("CHAOS_OF") == str(root):
+                found.append(process.pid)
+    return found
+
+
+def judge(cluster, goals, todos):
+    audit = cluster.json("audit")
+    assert audit["owed"] == []
+    events = cluster.events("QuotaSpent", "WrittenBack", "AgentLaunched")
+    debits = [event["effect_id"] for event in events if event["kind"] == "QuotaSpent"]
+    assert len(debits) == len(set(debits)) == goals * (todos + 1)
+    assert debits and sorted(debits) == sorted(e["effect_id"] for e in events if e["kind"] == "WrittenBack")
+    commits = {event["commit"]: event["effect_id"] for event in events if event.get("commit")}
+
+    on_branches = {}
+    for branch in (f"turnkeeper/g{number}" for number in range(goals)):
+        form = "--format=%H %(trailers:key=Turnkeeper-Effect,valueonly,separator=%x2C)"
+        log = dict(map(str.split, cluster.git("log", form, f"main..{branch}", cwd=cluster.remote).splitlines()))
+        assert sorted(effect.split(":")[2] for effect in log.values()) == sorted(f"todo-{n + 1}" for n in range(todos))
+        assert cluster.git("log", "--oneline", branch, "--", "broken", cwd=cluster.remote) == ""
+        written = cluster.git("grep", "-h", "", branch, "--", "todo-*", cwd=cluster.remote).split()
+        assert sorted(written) == sorted(log.values())
+        on_branches |= log
+    assert on_branches == commits
+    assert set(commits.values()) == {effect for effect in debits if ":todo-" in effect}
+
+    launched = Counter((cluster.root / "launches").read_text().split())
+    counted = Counter(event["effect_id"] for event in events if event["kind"] == "AgentLaunched")
+    assert not launched - counted, "an agent ran that the ledger did not count"
+    assert set(debits) <= set(launched)
+    until(lambda: not strays(cluster.root))
+    return {"turns": audit["turns"], "debits": len(debits), "commits": len(commits), "launches": launched.total()}
+
+
+def run(root, goals, todos, seed, gap, tell=lambda line: None):
+    with (
+        Postgres(root / "postgres") as postgres,
+        Temporal(root / "server") as temporal,
+        Cluster(root, temporal.endpoint.address, postgres.database()) as cluster,
+    ):
+        create(cluster, goals, todos)
+        chaos, began = Chaos(cluster, temporal, postgres, seed), time.monotonic()
+        spent, moved_at, ended = 0, began, 0
+        while ended < goals or chaos.faults.total() < len(FAULTS):
+            next_fault = time.monotonic() + chaos.random.uniform(0.5, 1.5) * gap
+            while time.monotonic() < next_fault:
+                chaos.tend()
+                time.sleep(0.1)
+            chaos.strike()
+            with suppress(LedgerFault):
+                found = cluster.sdk(lambda keeper: keeper.goals())
+                assert not [(s.goal_id, s.reason) for s in found if s.action in ("paused", "halted") or s.gates]
+                ended = sum(status.action == "terminal_no_followup" for status in found)
+                if (now := sum(status.quota.spent for status in found)) > spent:
+                    spent, moved_at = now, time.monotonic()
+                tell(f"{spent} debits, {ended} Goals ended, {chaos.faults.total()} faults")
+            assert time.monotonic() < moved_at + STALL_SECONDS, cluster.cli("stuck").stdout
+        for worker in chaos.workers.values():
+            worker.kill()
+        seconds = round(time.monotonic() - began)
+        return {**judge(cluster, goals, todos), "faults": dict(chaos.faults), "seconds": seconds, "seed": seed}
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--goals", type=int, default=100)
+    parser.add_argument("--todos", type=int, default=88, help="for each Goal")
+    parser.add_argument("--seed", type=int, default=1)
+    parser.add_argument("--gap", type=float, default=5, help="mean seconds between faults")
+    folder = Path(tempfile.mkdtemp(prefix="turnkeeper-chaos-"))
+    print(f"Homes and logs are kept in {folder}")
+    print(json.dumps(run(folder, **vars(parser.parse_args()), tell=lambda line: print(line, flush=True))))

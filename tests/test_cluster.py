@@ -1,0 +1,195 @@
+"""Workers that share no disk."""
+
+import json
+import shutil
+import signal
+import urllib.error
+import urllib.request
+
+import chaos
+import pytest
+from cluster import PASSWORD, Cluster, Temporal
+from harness import is_alive, until
+
+from turnkeeper.worker.server import free_port
+
+WORK, REPLAN = "g:main:todo-1:turn-1", "g:main:replan-1:turn-2"
+WAITS_FOR_GO = "if todo: print('working on it', flush=True); write('a'); (scratch / 'begun').touch(); wait_for('go')"
+
+
+def get(port, path):
+    try:
+        with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(f"http://127.0.0.1:{port}{path}") as r:
+            return r.status, r.read().decode()
+    except urllib.error.HTTPError as error:
+        return error.code, error.read().decode()
+    except OSError:
+        return None, ""
+
+
+def metric(port, name):
+    return next(float(line.split()[1]) for line in get(port, "/metrics")[1].splitlines() if line.startswith(name))
+
+
+def test_twenty_goals_end_while_workers_are_killed_and_frozen_and_each_server_is_restarted(tmp_path):
+    report = chaos.run(tmp_path, goals=20, todos=7, seed=1, gap=4)
+    assert (report["commits"], set(report["faults"])) == (140, set(chaos.FAULTS))
+    assert report["turns"] >= 20 * 9
+
+
+def test_one_host_executes_and_another_settles_and_the_owners_machine_does_neither(cluster):
+    record = f'echo "$0 $PWD" >> {cluster.root}/where'
+    script = "if todo: write('a'); write('installed/by-agent'); print('said the agent'); sh('env > %s/env')"
+    cluster.commit({".gitignore": "installed\n"})
+    setup = "mkdir -p installed; [ ! -e a ] || touch installed/for-a"
+    check = f"{record}; echo said the check; test ! -e a || test -e installed/for-a"
+    cluster.managed(script % cluster.root, "--setup", setup, check=check)
+    shutil.move(cluster.repo, cluster.root / "elsewhere")
+    cluster.repo.mkdir()
+    cluster.worker("agents", "--role=agents", PGPASSWORD=PASSWORD)
+    cluster.worker("settler", "--role=settlement")
+
+    assert cluster.run()["action"] == "terminal_no_followup"
+    assert (cluster.landed(), cluster.debits()) == ([WORK], [WORK, REPLAN])
+    assert all(launch["workspace"].startswith(f"{cluster.root}/agents/") for launch in cluster.launches())
+    baseline, *checks = (cluster.root / "where").read_text().splitlines()
+    assert ("/agents/" in baseline, ["/settler/" in line for line in checks]) == (True, [True, True])
+    assert cluster.git("for-each-ref", "refs/turnkeeper", cwd=cluster.remote) == ""
+    assert PASSWORD not in (cluster.root / "env").read_text()
+
+    logs = cluster.cli("logs", "g", "--turn", "1", TURNKEEPER_HOME=str(cluster.root / "another")).stdout
+    assert "said the agent" in logs and "said the check" in logs
+    assert not any(PASSWORD in process.output.read_text() for process in cluster.started)
+
+
+def test_rejected_work_approvals_waits_notices_and_verdicts_cross_hosts(cluster):
+    cluster.commit({"tests/judge.sh": "test ! -e bad\n"})
+    script = """
+        if launch == 1: write('bad'); write('kept')
+        elif launch == 2: write('tests/judge.sh', 'true')
+        else: write('later')
+    """
+    notices = cluster.root / "notices"
+    cluster.managed(script, "--no-replan", "--notify", f"cat >> {notices}", check="sh tests/judge.sh")
+    cluster.cli("todo", "add", "g", "two", "--after=todo-1", "--wait-for", f"test -e {cluster.root}/ready")
+    for name, role in {"agents": "agents", "settler": "settlement", "second": "settlement"}.items():
+        cluster.worker(name, f"--role={role}")
+    cluster.run("--detach")
+    [gate] = until(lambda: cluster.status()["gates"])
+    assert gate["paths"] == ["tests/judge.sh"]
+    cluster.cli("answer", "g", gate["gate_id"], "--approve")
+    until(cluster.landed)
+    cluster.signal("ready")
+    cluster.until_ended()
+    assert cluster.files() == ["README", "bad", "kept", "later", "tests/judge.sh"]
+    assert cluster.landed() == cluster.debits() == ["g:main:todo-1:turn-3", "g:main:todo-2:turn-4"]
+    until(lambda: cluster.status()["unsent_notifications"] == 0)
+    assert [json.loads(line)["event"] for line in notices.read_text().splitlines()] == ["gate", "ended"]
+
+
+def test_a_self_driven_turn_is_settled_by_the_workers(cluster):
+    cluster.create(check=f'echo "$PWD" >> {cluster.root}/where')
+    turn = cluster.turn("t")
+    turn.work({"a": "1"})
+    alone = cluster.cli("turn", "submit", *turn.identity, "--result=-", stdin='{"outcome": "done"}', code=3)
+    assert "No worker is polling" in alone.stderr
+    cluster.worker("worker")
+    assert turn.submit()["action"] == "settled"
+    assert cluster.landed() == ["g:a:todo-1:t"]
+    assert "/worker/" in (cluster.root / "where").read_text().splitlines()[-1]
+
+
+def test_sigterm_drains_and_health_readiness_and_logs_follow(cluster):
+    cluster.managed(WAITS_FOR_GO)
+    worker = cluster.worker("first", "--listen", str(port := free_port()))
+    cluster.run("--detach")
+    until(lambda: "working on it" in cluster.cli("logs", "g").stdout)
+    assert (get(port, "/healthz")[0], get(port, "/readyz")[0]) == (200, 200)
+    assert metric(port, 'turnkeeper_running_steps{step="execute"}') == 1
+
+    worker.terminate()
+    until(lambda: get(port, "/readyz") == (503, "draining\n"))
+    assert (get(port, "/healthz")[0], is_alive(cluster.launches()[0]["pid"])) == (200, True)
+    cluster.signal("go")
+    cluster.finished(worker)
+    assert len(cluster.events("ResultStored")) == 1
+    assert "No worker is polling" in cluster.status()["no_worker"]
+    cluster.worker("second")
+    cluster.until_ended()
+    assert (cluster.landed(), len(cluster.launches())) == ([WORK], 2)
+
+
+def test_a_drain_that_takes_too_long_ends_the_agent_and_max_agents_holds_others_back(cluster):
+    for goal in ("g", "h"):
+        cluster.managed(WAITS_FOR_GO, goal=goal)
+        cluster.cli("run", "--goal", goal, "--detach")
+    worker = cluster.worker("first", "--max-agents=1", "--drain-timeout=0.5s")
+    until(lambda: len(cluster.events("TurnAdmitted")) == 2 and "working on it" in worker_logs(cluster))
+    worker.send_signal(signal.SIGTERM)
+    cluster.finished(worker)
+    [launch] = cluster.launches()
+    assert not is_alive(launch["pid"])
+    cluster.signal("go")
+    cluster.worker("second")
+    cluster.until_ended("g", "h")
+
+
+def worker_logs(cluster):
+    return "".join(cluster.cli("logs", goal).stdout for goal in ("g", "h"))
+
+
+def test_work_that_cannot_be_pushed_is_kept_and_not_paid_for_twice(cluster):
+    cluster.managed()
+    cluster.reject_pushes("*")
+    cluster.worker("worker")
+    cluster.run("--detach")
+    [turn] = until(lambda: [turn for turn in cluster.json("stuck") if turn["cause"] == "step_failing"])
+    assert (turn["step"], "The branch is frozen" in turn["last_error"]) == ("execute", True)
+    cluster.signal("mended")
+    cluster.until_ended()
+    assert (cluster.landed(), len(cluster.launches())) == ([WORK], 2)
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        (["--agent=codex", "--check=true"], "'codex' is not on the PATH"),
+        (["--agent-command=true", "--check=nil"], "nil"),
+    ],
+)
+def test_what_a_worker_lacks_opens_a_gate_before_any_launch(cluster, options, cause):
+    cluster.worker("worker")
+    waiting = cluster.json("run", "Do it", "--goal=g", *options, "--no-wait", code=3)
+    assert (cause in waiting["gates"][0]["question"], waiting["usage"]["launches"]) == (True, 0)
+
+
+def test_only_settings_choose_the_cluster_and_a_laptops_goal_can_move_to_it(tmp_path, postgres):
+    with Temporal(tmp_path / "server") as server, Cluster(tmp_path, server.endpoint.address, "") as cluster:
+        cluster.managed(todos=["one", "two"])
+        assert cluster.run("--max-launches=1", code=3)["remote"] is None
+        cluster.cli("export", backup := str(tmp_path / "backup.jsonl"))
+        cluster.env["TURNKEEPER_LEDGER"] = postgres.database()
+        cluster.cli("import", backup)
+        moved = cluster.json("goal", "create", "--goal=g", "--remote=origin", "--max-launches=9")
+        assert (moved["remote"], moved["task_queue"]) == (str(cluster.remote), "turnkeeper")
+        assert cluster.create(goal="new")["task_queue"] == "turnkeeper"
+        assert cluster.create("--remote=none", goal="mine")["task_queue"] is None
+        assert "runs on this machine" in cluster.cli("goal", "create", "Here", "--in-place", "--check=true").stdout
+        cluster.worker("worker")
+        cluster.run()
+        assert cluster.landed() == [WORK, "g:main:todo-2:turn-2"]
+        assert "/worker/" in cluster.launches()[-1]["workspace"]
+
+
+def test_a_remote_needs_no_cluster_and_a_bad_one_is_refused_with_nothing_written(project):
+    project.git("clone", "-q", "--bare", ".", "../remote.git")
+    for remote, cause in {"origin": "has no remote", "../absent.git": "cannot be read"}.items():
+        assert cause in project.cli("goal", "create", "Do it", "--check=true", "--remote", remote, code=2).stderr
+    assert project.json("status") == []
+
+    project.git("config", "--global", f"url.{project.root}/.insteadOf", "https://git.invalid/")
+    assert project.managed("write('a')", "--remote=https://me:token@git.invalid/remote.git")["task_queue"] is None
+    assert "token@" not in project.cli("export").stdout
+    project.run()
+    assert project.landed(cwd=project.root / "remote.git") == [WORK]
+    assert project.git("branch", "--list", "turnkeeper/*") == ""

@@ -1,0 +1,41 @@
+"""Ctrl-C and SIGTERM, for the commands that run until they are told not to."""
+
+from collections.abc import Awaitable, Callable
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    import asyncio
+
+
+async def until_signalled(
+    work: Callable[["asyncio.Event"], Awaitable[object]],
+    on_drain: Callable[[], None],
+    *,
+    sigterm_drains: bool = False,
+    patience: float | None = None,
+) -> None:
+    """The first signal sets the event, so that the work finishes what it has begun. A second ends it at once."""
+    import asyncio
+    import signal
+
+    drain, loop = asyncio.Event(), asyncio.get_running_loop()
+    task = asyncio.ensure_future(work(drain))
+
+    def end_at_once() -> None:
+        if not task.cancelling():
+            task.cancel()
+
+    def wind_down() -> None:
+        if drain.is_set():
+            end_at_once()
+            return
+        drain.set()
+        on_drain()
+        if patience is not None:
+            loop.call_later(patience, end_at_once)
+
+    loop.add_signal_handler(signal.SIGINT, wind_down)
+    loop.add_signal_handler(signal.SIGTERM, wind_down if sigterm_drains else end_at_once)
+    await asyncio.wait([task])
+    if not task.cancelled():
+        task.result()

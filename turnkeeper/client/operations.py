@@ -1,0 +1,52 @@
+"""What operators ask of Temporal: which Turns are stuck, and to try one again."""
+
+from temporalio.service import RPCError
+
+from turnkeeper.client.session import Session
+from turnkeeper.core.agenda import awaiting_work, roles_needed
+from turnkeeper.core.books import Books, ref_of
+from turnkeeper.core.errors import BadInput, Unavailable
+from turnkeeper.core.models import Goal, Turn
+from turnkeeper.core.refs import Role
+from turnkeeper.worker import stuck
+from turnkeeper.worker.address import workflow_link, workflows_page
+from turnkeeper.worker.attendance import absence
+from turnkeeper.worker.stuck import StuckTurn
+
+
+def _owed(books: Books) -> tuple[Goal, list[Turn], set[Role]]:
+    return books.goal, awaiting_work(books), roles_needed(books)
+
+
+async def stuck_turns(session: Session, goal_id: str) -> list[StuckTurn]:
+    goal, turns, roles = await session.ledger.read(goal_id, _owed)
+    found = []
+    for turn in turns:
+        workflow_id = stuck.order_of(goal, turn).workflow_id
+        try:
+            workflow = await stuck.running((await session.runtime()).client, workflow_id)
+        except RPCError as error:
+            raise Unavailable(f"Temporal does not answer: {error.message}") from None
+        turn = (await session.site.state(ref_of(goal, turn)))[1]  # Afterwards, because it may have ended meanwhile.
+        no_worker = await absence(session.site, goal, {"settlement"} if turn.result else {"settlement", "agents"})
+        if workflow and stuck.is_executing(workflow) and no_worker and goal.place.queue and not turn.result:
+            no_worker = None  # A worker that drains takes no new work, and goes on with its own.
+        if turn.step and (trouble := stuck.diagnose(turn, workflow, no_worker)):
+            link = workflow_link(workflows_page(session.settings), workflow_id)
+            facts = trouble.cause, trouble.attempts, trouble.last_error, no_worker, turn.metered_at
+            found.append(StuckTurn(goal_id, turn.effect_id, turn.step, *facts, workflow_id, link))
+    if not turns and goal.place.queue and (no_worker := await absence(session.site, goal, roles)):
+        link = workflow_link(workflows_page(session.settings), goal.ref.workflow_id)
+        found.append(StuckTurn(goal_id, None, "admit", "no_worker", 0, "", no_worker, None, goal.ref.workflow_id, link))
+    return found
+
+
+async def retry(session: Session, effect_id: str) -> None:
+    goal, turns, _ = await session.ledger.read(effect_id.partition(":")[0], _owed)
+    turn = next((turn for turn in turns if turn.effect_id == effect_id), None)
+    if turn is None:
+        raise BadInput(f"Goal {goal.goal_id} has no Turn {effect_id} that is being run. See: turnkeeper stuck")
+    try:
+        await stuck.retry((await session.runtime()).client, stuck.order_of(goal, turn))
+    except RPCError as error:
+        raise Unavailable(f"Temporal does not answer: {error.message}") from None

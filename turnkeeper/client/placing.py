@@ -1,0 +1,86 @@
+"""Where a Goal works: in which folder, on which branch, and whether a cluster's workers run it."""
+
+import socket
+from pathlib import Path
+
+from turnkeeper.client.session import Session
+from turnkeeper.core.errors import BadInput, Conflict
+from turnkeeper.core.models import Goal, Place
+from turnkeeper.core.spec import GoalSpec
+from turnkeeper.settings import DEFAULT_QUEUE
+from turnkeeper.worker.seat import Seat
+from turnkeeper.workspace import git
+from turnkeeper.workspace.branch import existing_tip
+from turnkeeper.workspace.remote import address_of, branch_of, publish, remote_tip
+
+NO_REMOTE = "none"
+
+
+async def new_place(
+    session: Session, goal_id: str, spec: GoalSpec, here: Path, remote: str | None
+) -> tuple[Place, list[str]]:
+    """With what the owner should be told of it."""
+    remarks, branch = [], f"turnkeeper/{goal_id}"
+    place = Place(folder=here) if spec.in_place else await git.locate(here)
+    place.host = socket.gethostname()
+    if remote != NO_REMOTE and (remote or (place.checkout and (session.is_cluster or session.settings.queue))):
+        place.remote = await _address(place, remote)
+    place.queue = _queue(session, place)
+    if session.is_cluster and not place.queue:
+        cause = "works in place" if spec.in_place else "has no git remote"
+        remarks.append(f"The Goal {cause}, so it runs on this machine and not on the cluster's workers.")
+    if place.checkout:
+        repository = git.Git(here)
+        if place.remote:
+            try:
+                tip = await remote_tip(repository, place.remote, f"refs/heads/{branch}")
+            except git.GitFailed as failure:
+                raise BadInput(f"The remote {place.remote} cannot be read: {failure}") from None
+        else:
+            tip = await existing_tip(repository, branch)
+        if tip not in (None, place.start):
+            remarks.append(f"The branch {branch} is already there, so the Goal starts from it and not from your HEAD.")
+            place.start = tip
+    return place, remarks
+
+
+async def _address(place: Place, remote: str | None) -> str | None:
+    if place.checkout is None:
+        raise BadInput("--in-place works with no git, so it cannot have --remote.")
+    address = await address_of(git.Git(place.checkout), remote or "origin")
+    if remote and address is None:
+        raise BadInput(f"The repository {place.checkout} has no remote {remote!r}.")
+    return address
+
+
+def _queue(session: Session, place: Place) -> str | None:
+    return session.settings.queue or (DEFAULT_QUEUE if place.remote and session.is_cluster else None)
+
+
+async def known_place(session: Session, goal: Goal, remote: str | None) -> Place:
+    """Only `--remote` moves a Goal that exists."""
+    place = goal.place
+    if not place.queue and not place.folder.is_dir():
+        where = f" It was made on {place.host}." * (place.host not in (None, socket.gethostname()))
+        raise BadInput(f"The folder of Goal {goal.goal_id}, {place.folder}, is gone. Put it back to carry on.{where}")
+    if remote is None or (remote == NO_REMOTE and not place.remote) or (place.remote and not place.folder.is_dir()):
+        return place
+    address = None if remote == NO_REMOTE else await _address(place, remote)
+    if place.remote and address != place.remote:
+        raise BadInput(f"Goal {goal.goal_id} lives on {place.remote}, and cannot leave it.")
+    moved = place.model_copy(update={"remote": address})
+    moved.queue = place.queue or _queue(session, moved)
+    if moved != place and Seat(session.settings, goal).is_taken():
+        raise Conflict(f"Goal {goal.goal_id} cannot move while a `run` is driving it. End that first.")
+    return moved
+
+
+async def publish_branch(session: Session, goal_id: str, place: Place, known: Goal | None) -> None:
+    """Before the ledger names a remote, the branch is there."""
+    if not place.remote or (known and known.place.remote):
+        return
+    assert place.checkout and place.start
+    repository = git.Git(place.checkout)
+    head = (await branch_of(session.settings, known).tip()).commit if known else place.start
+    if await repository.maybe("cat-file", "-e", head) is not None:  # Otherwise it came from the remote.
+        await publish(repository, place.remote, goal_id, head)

@@ -1,0 +1,56 @@
+"""Turnkeeper inside a Temporal worker that the program already runs."""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+from dataclasses import replace
+from pathlib import Path
+
+from temporalio.plugin import SimplePlugin
+from temporalio.worker import Worker, WorkflowRunner
+from temporalio.worker.workflow_sandbox import SandboxedWorkflowRunner
+
+from turnkeeper.activities.registry import Activities
+from turnkeeper.client.keeper import DEFAULT_MAX_AGENTS
+from turnkeeper.client.session import Session
+from turnkeeper.core.refs import Role
+from turnkeeper.settings import Settings
+from turnkeeper.worker.host import WORKFLOWS
+from turnkeeper.worker.standing import StandingWorker, until_first
+
+_IN_THE_WORKER: tuple[Role, ...] = ("goal", "settlement")
+
+
+def _passing_through(runner: WorkflowRunner | None) -> WorkflowRunner:
+    runner = runner or SandboxedWorkflowRunner()
+    if not isinstance(runner, SandboxedWorkflowRunner):
+        return runner
+    return replace(runner, restrictions=runner.restrictions.with_passthrough_modules("turnkeeper"))
+
+
+class TurnkeeperPlugin(SimplePlugin):
+    """Makes a worker serve the Goals whose `TURNKEEPER_TASK_QUEUE` is its task queue. One plugin serves one worker.
+
+    Agents get a task queue of their own beside it, so that settlement never waits behind them.
+    """
+
+    def __init__(
+        self, *, max_agents: int = DEFAULT_MAX_AGENTS, home: str | Path | None = None, ledger: str | None = None
+    ) -> None:
+        self._session = Session(Settings.from_environment(home, ledger))
+        self._slots: dict[Role, int] = {"settlement": 1, **({"agents": max_agents} if max_agents else {})}
+        activities = Activities(self._session.site)
+        super().__init__(
+            "turnkeeper",
+            workflows=[workflow for role in _IN_THE_WORKER for workflow in WORKFLOWS[role]],
+            activities=[activity for role in _IN_THE_WORKER for activity in activities.for_role(role)],
+            workflow_runner=_passing_through,
+        )
+
+    async def run_worker(self, worker: Worker, next: Callable[[Worker], Awaitable[None]]) -> None:
+        self._session.temporal = worker.client
+        runtime = await self._session.runtime()
+        beside = StandingWorker(runtime, worker.task_queue, self._slots, is_guest=True)
+        try:
+            await until_first(next(worker), beside.serve(asyncio.Event()))
+        finally:
+            await self._session.close(at_once=True)

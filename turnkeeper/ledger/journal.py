@@ -1,0 +1,177 @@
+"""`file:///FOLDER`: `events.jsonl` is the truth, and `index.db` is made from it.
+
+Every transaction holds the folder's lock. It first brings the index up to the file, and it appends to the file
+before the index commits, so a crash leaves at worst an index that is behind, or a last transaction that is torn.
+"""
+
+import fcntl
+import os
+import shutil
+import sqlite3
+import zlib
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import astuple, dataclass
+from itertools import chain
+from pathlib import Path
+from typing import BinaryIO, TypeVar
+
+import sqlalchemy as sa
+
+from turnkeeper.core.errors import LedgerFault, Refusal, Unavailable
+from turnkeeper.ledger import lines
+from turnkeeper.ledger.database import Transaction
+from turnkeeper.ledger.replay import replay
+from turnkeeper.ledger.sqlite import Sqlite
+from turnkeeper.ledger.tables import metadata
+
+T = TypeVar("T")
+
+
+@dataclass
+class _Cursor:
+    """The part of the file that the index holds, and how the file looked then."""
+
+    size: int = 0
+    lines: int = 0
+    checksum: int = 0
+    modified: int = 0
+
+    def advance(self, data: bytes) -> None:
+        self.size += len(data)
+        self.lines += data.count(b"\n")
+        self.checksum = zlib.crc32(data, self.checksum)
+
+    def read_to(self, file: BinaryIO, end: int) -> None:
+        file.seek(self.size)
+        while data := file.read(min(1 << 20, end - self.size)):
+            self.advance(data)
+
+    def save(self, connection: sa.Connection, file: BinaryIO) -> None:
+        self.modified = os.fstat(file.fileno()).st_mtime_ns
+        connection.exec_driver_sql("REPLACE INTO cursor VALUES (1, ?, ?, ?, ?)", astuple(self))
+
+
+class Journal(Sqlite):
+    # The index may lose its last commits in a power cut, and the lock rules out WAL's race.
+    pragmas = ("journal_mode=WAL", "synchronous=NORMAL")
+
+    def __init__(self, folder: Path) -> None:
+        super().__init__(folder / "index.db")
+        self._file = folder / "events.jsonl"
+        self.name = str(self._file)
+        self._index_inode: int | None = None
+
+    def is_absent(self) -> bool:
+        return not self._file.exists() and super().is_absent()
+
+    def connect(self) -> sa.Connection:
+        if not self.path.exists():
+            self._remove_index()
+        try:
+            connection = super().connect()
+        except sa.exc.DBAPIError as error:
+            if getattr(error.orig, "sqlite_errorcode", None) not in (sqlite3.SQLITE_NOTADB, sqlite3.SQLITE_CORRUPT):
+                raise
+            self._remove_index()
+            connection = super().connect()
+        connection.exec_driver_sql("CREATE TABLE IF NOT EXISTS cursor (id PRIMARY KEY, size, lines, checksum, time)")
+        self._index_inode = self.path.stat().st_ino
+        return connection
+
+    def _remove_index(self) -> None:
+        for suffix in ("", "-wal", "-shm"):
+            Path(f"{self.path}{suffix}").unlink(missing_ok=True)
+
+    def run(self, work: Callable[[Transaction], T], *, write: bool) -> T:
+        appended: list[T] = []
+
+        def work_and_append(transaction: Transaction) -> T:
+            cursor, stat = _cursor(transaction.connection), os.fstat(file.fileno())
+            if (stat.st_size, stat.st_mtime_ns) != (cursor.size, cursor.modified):
+                self._catch_up(transaction.connection, file, cursor)
+                transaction.connection.commit()
+                self.begin(transaction.connection, write=write)
+            answer = work(transaction)
+            if transaction.extended:
+                self._append(transaction, file, cursor)
+                appended.append(answer)
+                cursor.save(transaction.connection, file)
+            return answer
+
+        try:
+            with self._locked() as file:
+                return super().run(work_and_append, write=write)
+        except LedgerFault:
+            if appended:  # The file has it, so it has happened. The index catches up later.
+                return appended[0]
+            raise
+        except OSError as error:
+            raise LedgerFault(f"The ledger {self.name} failed: {error.strerror}") from error
+
+    @contextmanager
+    def _locked(self) -> Iterator[BinaryIO]:
+        self._file.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        folder = os.open(self._file.parent, os.O_RDONLY)
+        try:
+            fcntl.flock(folder, fcntl.LOCK_EX)
+            if self._connections and (not self.path.exists() or self.path.stat().st_ino != self._index_inode):
+                self.close()
+            if not self._file.exists():
+                if self.path.exists():
+                    raise Unavailable(f"{self._file} is gone. Put it back, or delete {self.path} to start afresh.")
+                self._file.touch(mode=0o600)
+                os.fsync(folder)
+            with self._file.open("r+b") as file:
+                yield file
+        finally:
+            os.close(folder)
+
+    def _catch_up(self, connection: sa.Connection, file: BinaryIO, cursor: _Cursor) -> None:
+        (found := _Cursor()).read_to(file, cursor.size)
+        if (found.size, found.checksum) != (cursor.size, cursor.checksum):  # It was edited, or put back from a copy.
+            for table in reversed(metadata.sorted_tables):
+                connection.execute(table.delete())
+            cursor.size = cursor.lines = cursor.checksum = 0
+        try:
+            file.seek(cursor.size)
+            end = lines.end_of_whole(file, self.name, cursor.lines + 1)
+            file.seek(cursor.size)
+            replay(Transaction(connection), lines.records(file, self.name, cursor.lines + 1, end))
+        except Refusal as damage:
+            raise Unavailable(str(damage)) from None
+        self._cut(file, end)
+        cursor.read_to(file, os.fstat(file.fileno()).st_size)
+        cursor.save(connection, file)
+
+    def _cut(self, file: BinaryIO, end: int) -> None:
+        """What follows the last whole transaction was never acknowledged. It is put aside all the same."""
+        if file.seek(0, os.SEEK_END) > end:
+            file.seek(end)
+            aside = self._file.with_name(f"torn-{os.fstat(file.fileno()).st_mtime_ns}.txt")
+            aside.touch(mode=0o600)
+            with aside.open("wb") as copy:
+                shutil.copyfileobj(file, copy)
+            file.truncate(end)
+        if end and os.pread(file.fileno(), 1, end - 1) != b"\n":
+            os.pwrite(file.fileno(), b"\n", end)
+        os.fsync(file.fileno())  # A writer that was killed may not have got this far.
+
+    def _append(self, transaction: Transaction, file: BinaryIO, cursor: _Cursor) -> None:
+        start, descriptor = cursor.size, file.fileno()
+        news = (lines.open_lines(transaction.connection, goal, seq + 1) for goal, seq in transaction.extended.items())
+        try:
+            for line in lines.together(chain([] if start else [lines.HEADER], *news)):
+                while line:
+                    written = os.pwrite(descriptor, line, cursor.size)
+                    cursor.advance(line[:written])
+                    line = line[written:]
+            os.fsync(descriptor)
+        except BaseException:
+            with suppress(OSError):
+                os.ftruncate(descriptor, start)
+            raise
+
+
+def _cursor(connection: sa.Connection) -> _Cursor:
+    return _Cursor(*connection.exec_driver_sql("SELECT size, lines, checksum, time FROM cursor").first() or ())

@@ -1,0 +1,66 @@
+"""`postgresql://…`, the ledger that many hosts share."""
+
+import hashlib
+import re
+
+import psycopg
+import sqlalchemy as sa
+from psycopg.conninfo import conninfo_to_dict
+
+from turnkeeper.core.errors import BadInput
+from turnkeeper.ledger.database import Database, Transaction
+
+# A host that vanishes is noticed within half a minute, and not after TCP's own quarter of an hour.
+_DEFAULTS = {
+    "application_name": "turnkeeper",
+    "connect_timeout": "10",
+    "keepalives_idle": "10",
+    "keepalives_interval": "5",
+    "tcp_user_timeout": "30000",
+}
+# Whatever the server's defaults: a writer sees all that was committed before it got its lock, and a frozen
+# writer loses that lock.
+_BEGIN_WRITE = "BEGIN ISOLATION LEVEL READ COMMITTED; SET LOCAL idle_in_transaction_session_timeout = '15s'"
+_BEGIN_READ = "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY"
+_LOCK = sa.select(sa.func.pg_advisory_xact_lock(sa.bindparam("key", type_=sa.BigInteger)))
+
+
+class Postgres(Database):
+    # So that a Goal whose lock is taken does not hold up the others.
+    threads = 4
+
+    def __init__(self, url: str) -> None:
+        super().__init__()
+        address = "postgresql://" + (rest := url.partition("://")[2])
+        try:
+            # libpq would take the rest of such a password for the host, and print it.
+            if re.match(r"[^/?]*[@:][^?]*/[^?]*@|[^/?]*@[^?]*@|[^/@]*:[^/@=]*\?[^=]*@", rest):
+                raise psycopg.ProgrammingError
+            given = conninfo_to_dict(address)
+        except psycopg.ProgrammingError:
+            raise BadInput(
+                "TURNKEEPER_LEDGER is not a valid postgresql://USER:PASSWORD@HOST:PORT/DATABASE address. "
+                "In a password, write @ as %40, / as %2F, ? as %3F and % as %25."
+            ) from None
+        self.name = f"postgresql://{given.get('host', '')}/{given.get('dbname', '')}"
+        self._engine = sa.create_engine(
+            "postgresql+psycopg://",
+            poolclass=sa.NullPool,
+            isolation_level="AUTOCOMMIT",
+            use_native_hstore=False,
+            connect_args={**_DEFAULTS, **given, "client_encoding": "utf8"},
+        )
+
+    def connect(self) -> sa.Connection:
+        return self._engine.connect()
+
+    def begin(self, connection: sa.Connection, *, write: bool) -> Transaction:
+        connection.exec_driver_sql(_BEGIN_WRITE if write else _BEGIN_READ)
+        if not write:
+            return Transaction(connection)
+        return Transaction(connection, lambda name: connection.execute(_LOCK, {"key": _key(name)}))
+
+
+def _key(name: str) -> int:
+    """An advisory lock can be taken on a Goal or a pool that has no row yet."""
+    return int.from_bytes(hashlib.sha256(name.encode()).digest()[:8], signed=True)

@@ -1,0 +1,75 @@
+"""Taking in events that happened elsewhere: those of an export, or of a `file://` ledger's own file."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from datetime import datetime
+
+import sqlalchemy as sa
+
+from turnkeeper.core.errors import BadInput, Conflict
+from turnkeeper.core.events import KINDS, GoalCreated
+from turnkeeper.core.values import checked_id
+from turnkeeper.ledger.books import SqlBooks
+from turnkeeper.ledger.database import Transaction
+from turnkeeper.ledger.lines import Record
+from turnkeeper.ledger.tables import events
+
+_BATCH = 2000
+_STORED = sa.select(events.c.kind, events.c.body).where(
+    events.c.goal_id == sa.bindparam("goal"), events.c.seq == sa.bindparam("seq")
+)
+
+
+@dataclass(frozen=True)
+class Imported:
+    goals: int
+    events: int
+    # Events that the ledger had before.
+    known: int
+
+
+def replay(transaction: Transaction, records: Iterable[Record]) -> Imported:
+    """Append each event that is next in its Goal. One that the ledger has already must be the same there."""
+    pending: dict[str, SqlBooks] = {}
+    goals, added, known = set(), 0, 0
+
+    def flush() -> None:
+        while pending:
+            pending.popitem()[1].flush()
+
+    for record in records:
+        goal_id, entry = record.goal_id, record.entry
+        if (books := pending.get(goal_id)) and books.seq < entry.seq <= books.seq + len(books.recorded):
+            flush()  # The input has this event twice, as two exports joined together do.
+        if goal_id not in pending:
+            pending[goal_id] = SqlBooks(transaction, checked_id("Goal", goal_id), datetime.now)
+        books = pending[goal_id]
+        goals.add(goal_id)
+        if entry.seq <= books.seq:
+            stored = transaction.connection.execute(_STORED, {"goal": goal_id, "seq": entry.seq}).first()
+            if not stored or KINDS[stored.kind].model_validate_json(stored.body) != entry.event:
+                raise Conflict(f"{record.where} differs from event {entry.seq} of the ledger's own Goal {goal_id}.")
+            known += 1
+            continue
+        _append(books, record)
+        added += 1
+        if added % _BATCH == 0:
+            flush()
+    flush()
+    return Imported(len(goals), added, known)
+
+
+def _append(books: SqlBooks, record: Record) -> None:
+    seq, event = books.seq + len(books.recorded) + 1, record.entry.event
+    if record.entry.seq != seq:
+        raise BadInput(f"{record.where} is event {record.entry.seq} of Goal {record.goal_id}, but {seq} is next.")
+    try:
+        if isinstance(event, GoalCreated):
+            checked_id("Goal's nonce", event.nonce)
+        if isinstance(event, GoalCreated) != (seq == 1):
+            raise BadInput("A Goal begins with GoalCreated.")
+        books.replay(record.entry)
+        if books.goal.goal_id != record.goal_id:
+            raise BadInput(f"It creates Goal {books.goal.goal_id!r}.")
+    except (BadInput, AssertionError) as error:
+        raise BadInput(f"{record.where} does not fit the events of Goal {record.goal_id} before it. {error}") from None

@@ -1,0 +1,40 @@
+"""`sqlite:///PATH`, the default ledger."""
+
+import sqlite3
+from pathlib import Path
+
+import sqlalchemy as sa
+
+from turnkeeper.ledger.database import Database, Transaction
+
+BUSY_SECONDS = 60
+
+
+class Sqlite(Database):
+    # Older SQLite is reported to corrupt a WAL database, rarely, when several processes write.
+    pragmas = (f"journal_mode={'WAL' if sqlite3.sqlite_version_info >= (3, 51, 3) else 'PERSIST'}", "synchronous=FULL")
+
+    def __init__(self, path: Path) -> None:
+        super().__init__()
+        self.path, self.name = path, str(path)
+
+    def is_absent(self) -> bool:
+        return not self._connections and not self.path.exists()
+
+    def connect(self) -> sa.Connection:
+        self.path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        if not self.path.exists():
+            self.path.touch(mode=0o600)
+        connection = sa.create_engine(
+            sa.URL.create("sqlite", database=str(self.path)),
+            poolclass=sa.NullPool,
+            connect_args={"timeout": BUSY_SECONDS, "isolation_level": None, "check_same_thread": False},
+        ).connect()
+        for pragma in (*self.pragmas, "foreign_keys=ON"):
+            connection.exec_driver_sql(f"PRAGMA {pragma}")
+        return connection
+
+    def begin(self, connection: sa.Connection, *, write: bool) -> Transaction:
+        """A write takes the lock first, so that what a rule has read is still true when it commits."""
+        connection.exec_driver_sql("BEGIN IMMEDIATE" if write else "BEGIN")
+        return Transaction(connection)

@@ -1,0 +1,55 @@
+"""`export` and `import`: a backup, and the way from one ledger to another."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import partial
+from pathlib import Path
+from typing import BinaryIO
+
+import sqlalchemy as sa
+
+from turnkeeper.core.errors import BadInput
+from turnkeeper.ledger import lines
+from turnkeeper.ledger.door import Ledger
+from turnkeeper.ledger.replay import Imported, replay
+
+_BATCH = 1000
+
+
+@contextmanager
+def new_file(path: Path) -> Iterator[BinaryIO]:
+    """It never replaces one, which could be the only good backup. It holds commands and tokens, so it is private."""
+    try:
+        descriptor = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600)
+    except OSError as error:
+        raise BadInput(f"{path} cannot be made: {error.strerror}.") from None
+    try:
+        with os.fdopen(descriptor, "wb") as file:
+            yield file
+            file.flush()
+            os.fsync(descriptor)
+    except BaseException:
+        path.unlink()
+        raise
+
+
+def _batch(connection: sa.Connection, goal_id: str, first: int, last: int) -> list[str]:
+    return list(lines.open_lines(connection, goal_id, first, min(last, first + _BATCH - 1)))
+
+
+async def export(ledger: Ledger, positions: dict[str, int], file: BinaryIO) -> None:
+    """Events never change, so those up to one moment's positions are a snapshot, and no lock is held meanwhile."""
+    held = lines.HEADER
+    for goal_id, last in positions.items():
+        for first in range(1, last + 1, _BATCH):
+            batch: list[str] = await ledger.query(partial(_batch, goal_id=goal_id, first=first, last=last), [])
+            for line in batch:
+                file.write(lines.ended(held, more=True))
+                held = line
+    file.write(lines.ended(held, more=False))
+
+
+async def take_in(ledger: Ledger, file: BinaryIO, name: str) -> Imported:
+    """All of the file, or none of it."""
+    return await ledger.transact(lambda transaction: replay(transaction, lines.records(file, name)), write=True)

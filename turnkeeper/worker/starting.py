@@ -1,0 +1,49 @@
+"""Starting workflows. Each is safe to repeat, from any number of processes."""
+
+from typing import Any
+
+from temporalio.client import Client, WorkflowHandle
+from temporalio.common import WorkflowIDConflictPolicy
+
+from turnkeeper.core.refs import Errand, GoalRef, TurnOrder
+from turnkeeper.workflows.errand import ErrandWorkflow
+from turnkeeper.workflows.goal import GoalWorkflow
+from turnkeeper.workflows.labels import turn_summary
+from turnkeeper.workflows.turn import TASK_TIMEOUT, TurnWorkflow
+
+Handle = WorkflowHandle[Any, Any]
+
+
+async def wake_goal(client: Client, goal: GoalRef) -> Handle:
+    return await client.start_workflow(
+        GoalWorkflow.run,
+        goal,
+        id=goal.workflow_id,
+        task_queue=goal.queue("goal"),
+        task_timeout=TASK_TIMEOUT,
+        static_summary=f"Goal `{goal.goal_id}`",
+        start_signal="wake",
+    )
+
+
+async def start_turn(client: Client, order: TurnOrder) -> Handle:
+    return await client.start_workflow(
+        TurnWorkflow.run,
+        order,
+        id=order.workflow_id,
+        task_queue=order.goal.queue("settlement"),
+        task_timeout=TASK_TIMEOUT,
+        static_summary=turn_summary(order.turn),
+        id_conflict_policy=WorkflowIDConflictPolicy.USE_EXISTING,
+    )
+
+
+async def start_errand(client: Client, goal: GoalRef, errand: Errand) -> Handle:
+    return await client.start_workflow(
+        ErrandWorkflow.run,
+        errand,
+        id=f"{goal.workflow_id}:{errand.kind}",
+        task_queue=goal.queue("goal"),
+        task_timeout=TASK_TIMEOUT,
+        id_conflict_policy=WorkflowIDConflictPolicy.USE_EXISTING,
+    )

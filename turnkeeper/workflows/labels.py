@@ -1,0 +1,46 @@
+"""What the Temporal UI shows of a workflow. It is ids and fixed words, never a user's or an agent's text."""
+
+from temporalio import workflow
+from temporalio.common import SearchAttributeKey
+
+from turnkeeper.core.refs import TurnRef
+
+GOAL = SearchAttributeKey.for_keyword("TurnkeeperGoal")
+STEP = SearchAttributeKey.for_keyword("TurnkeeperStep")
+STUCK = SearchAttributeKey.for_bool("TurnkeeperStuck")
+STUCK_QUERY = f"{STUCK.name} = true AND ExecutionStatus = 'Running'"
+
+STEP_SUMMARIES = {
+    "execute": "The agent works",
+    "validate": "The checks judge the work",
+    "writeback": "The work lands on the branch",
+    "quota_spend": "The Turn is charged",
+}
+
+
+def turn_summary(turn: TurnRef) -> str:
+    return f"Turn `{turn.turn_id}` of Goal `{turn.goal_id}`"
+
+
+class Labels:
+    """A Turn's search attributes and details. Setting an attribute that the namespace lacks would block the Turn."""
+
+    def __init__(self, turn: TurnRef) -> None:
+        self._turn, self._step = turn, "admit"
+        self.searchable = False
+
+    def enter(self, step: str, effect_id: str | None) -> None:
+        self._step, goal_id = step, self._turn.goal_id
+        workflow.set_current_details(
+            f"`{effect_id}` is at **{step}**.\n\n"
+            f"- Its output: `turnkeeper logs {goal_id} --turn {effect_id}`\n"
+            f"- If it does not move: `turnkeeper stuck {goal_id}`"
+        )
+        if self.searchable:
+            self.flag(stuck=False)
+
+    def flag(self, *, stuck: bool) -> None:
+        self.searchable = True
+        workflow.upsert_search_attributes(
+            [GOAL.value_set(self._turn.goal_id), STEP.value_set(self._step), STUCK.value_set(stuck)]
+        )

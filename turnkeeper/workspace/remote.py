@@ -1,0 +1,123 @@
+"""A Goal whose branch lives on a git remote. Each host keeps a bare repository of its own as a cache of it."""
+
+import hashlib
+import re
+from dataclasses import replace
+from pathlib import Path
+
+from turnkeeper.core.errors import BadInput
+from turnkeeper.core.models import Draft, Goal
+from turnkeeper.settings import Settings
+from turnkeeper.workspace.branch import Branch, LocalBranch, Tip
+from turnkeeper.workspace.git import Git, GitFailed
+from turnkeeper.workspace.locks import locked
+
+# A remote that hangs must become a failure that is seen and retried.
+_ASK_SECONDS, _TRANSFER_SECONDS = 60, 1800
+_PUSH = ("push", "--quiet", "--no-signed", "--no-follow-tags", "--recurse-submodules=no")
+_FETCH = ("fetch", "--quiet", "--no-tags", "--no-write-fetch-head", "--no-recurse-submodules")
+
+
+def branch_of(settings: Settings, goal: Goal) -> Branch:
+    if goal.place.remote:
+        return RemoteBranch(settings, goal)
+    assert goal.place.git_dir
+    return LocalBranch(settings, goal, goal.place.git_dir)
+
+
+async def remote_tip(git: Git, url: str, ref: str) -> str | None:
+    listed = await replace(git, timeout=_ASK_SECONDS)("ls-remote", "--", url, ref)
+    return next((line.split()[0] for line in listed.splitlines() if line.endswith(f"\t{ref}")), None)
+
+
+async def push(git: Git, url: str, *refspecs: str, expecting: tuple[str, str] | None = None) -> None:
+    """`expecting` is a ref, and where it must be for it to move. An empty place means that it is new."""
+    lease = ["--force-with-lease={}:{}".format(*expecting)] if expecting else []
+    await replace(git, timeout=_TRANSFER_SECONDS)(*_PUSH, *lease, "--", url, *refspecs)
+
+
+async def address_of(git: Git, name: str) -> str | None:
+    """The address of a remote, given by name or as it is, in the form that another host can use."""
+    url = await git.maybe("remote", "get-url", "--push", "--", name)
+    if url is None and not re.search("[/:]", name):
+        return None
+    url = url or name
+    if not re.match("[^/]*:", url):
+        return str((git.cwd / Path(url).expanduser()).resolve())
+    # A token must not reach the ledger. Each host logs in with its own.
+    return re.sub(r"^(https?://)[^/]*@", r"\1", url)
+
+
+async def publish(git: Git, url: str, goal_id: str, head: str) -> None:
+    """Put a Goal's branch, and the work that it keeps, on the remote."""
+    ref, kept = f"refs/heads/turnkeeper/{goal_id}", f"refs/turnkeeper/{goal_id}/*"
+    try:
+        await push(git, url, f"{head}:{ref}", f"{kept}:{kept}")
+    except GitFailed as failure:
+        if await remote_tip(git, url, ref) != head:  # Otherwise another `run` of the same Goal has just done it.
+            raise BadInput(f"The Goal's branch cannot be pushed to {url}: {failure}") from None
+
+
+class RemoteBranch(Branch):
+    def __init__(self, settings: Settings, goal: Goal) -> None:
+        assert goal.place.remote
+        self._url = goal.place.remote
+        name = hashlib.sha256(self._url.encode()).hexdigest()[:16]
+        super().__init__(settings, goal, settings.home / "repositories" / f"{name}.git")
+        self._settings = settings
+
+    async def tip(self) -> Tip:
+        await self._make_cache()
+        head = self._goal.head
+        assert head
+        if (commit := await remote_tip(self._git, self._url, self.ref)) is None:
+            # Only a host that has the commit can put the branch back. The others fail, and are retried.
+            if not await self._has(head):
+                raise GitFailed(f"The branch {self._goal.branch} is gone from {self._url}. Push {head} to it again.")
+            await push(self._git, self._url, f"{head}:{self.ref}", expecting=(self.ref, ""))
+        await self.fetch(commit or head)
+        return Tip(commit or head, "")
+
+    async def fetch(self, commit: str) -> None:
+        await self._make_cache()
+        if await self._has(commit):
+            return
+        # The cache is only ever added to, so that Goals which share it need not wait for one another.
+        seen = f"refs/seen/{self._goal.goal_id}"
+        async with locked(self.git_dir / "locks" / self._goal.goal_id) as lock:
+            assert lock is not None
+            (self.git_dir / f"{seen}.lock").unlink(missing_ok=True)
+            git = replace(self._git, holding=(lock,), timeout=_TRANSFER_SECONDS)
+            await git(*_FETCH, "--", self._url, f"+{self.ref}:{seen}", *[commit] * (commit != self._goal.head))
+            if not await self._has(commit):
+                await git(*_FETCH, "--", self._url, commit)
+
+    async def _has(self, commit: str) -> bool:
+        """With all of its files, which a fetch that was killed may not have brought."""
+        return await self._git.maybe("rev-list", "--quiet", "--objects", commit, "--not", "--glob=seen") is not None
+
+    async def _make_cache(self) -> None:
+        if self.git_dir.exists():
+            return
+        folder = self._settings.private("repositories")
+        async with locked(folder / "init.lock"):
+            if not self.git_dir.exists():
+                hashes = "sha1" if len(self._goal.head or "") == 40 else "sha256"
+                git = Git(folder)
+                await git("init", "--quiet", "--bare", "--template=", f"--object-format={hashes}", f"new-{hashes}")
+                await git(f"--git-dir=new-{hashes}", "config", "gc.auto", "0")
+                (folder / f"new-{hashes}").rename(self.git_dir)
+
+    async def contains(self, tip: Tip, commit: str) -> bool:
+        return await self._has(commit) and await super().contains(tip, commit)
+
+    async def advance(self, landing: Draft, kept: Draft | None) -> None:
+        await self.fetch(landing.commit)
+        await push(self._git, self._url, f"{landing.commit}:{self.ref}", expecting=(self.ref, landing.base))
+        # Apart, because a remote that forbids deleting must not hold up the landing.
+        if drafts := {draft.commit for draft in (kept, landing) if draft and draft.commit != draft.base}:
+            tidy = replace(self._git, timeout=_ASK_SECONDS)
+            await tidy.maybe(*_PUSH, "--", self._url, *(f":{self.draft_ref(commit)}" for commit in drafts))
+
+    async def _set(self, ref: str, commit: str) -> None:
+        await push(self._git, self._url, f"{commit}:{ref}")
