@@ -2,7 +2,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint bench
+.PHONY: demo test lint chaos mutations pictures bench
 
 demo: .venv/installed
 	$(BIN)/turnkeeper demo
@@ -15,6 +15,16 @@ lint: .venv/installed-dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+chaos: .venv/installed-dev
+	$(BIN)/python tests/chaos.py $(ARGS)
+
+mutations: .venv/installed-dev
+	$(BIN)/python tests/mutations.py $(ARGS)
+
+pictures: .venv/installed-dev
+	$(BIN)/python tests/pictures.py
+	STUCK_PICTURE=$(CURDIR)/docs/pictures/stuck.png $(BIN)/pytest -q tests/test_operators.py -k rejected_push
 
 bench: .venv/installed
 	$(BIN)/python benchmarks/turns.py $(ARGS)

@@ -15,6 +15,7 @@ from contextlib import closing, suppress
 from pathlib import Path
 from unittest.mock import patch
 
+import hypothesis
 import platformdirs
 import psutil
 import psycopg
@@ -25,9 +26,16 @@ import turnkeeper
 ROOT = Path(__file__).parent.parent
 BIN = Path(sys.executable).parent
 # A bound on a hang, not a measure of speed.
-PATIENCE = 180
+PATIENCE = int(os.environ.get("TEST_PATIENCE", 180))
+SEEDED = hypothesis.settings(
+    derandomize=True,
+    database=None,
+    deadline=None,
+    max_examples=int(os.environ.get("TEST_EXAMPLES", 100)),
+    suppress_health_check=list(hypothesis.HealthCheck),
+)
 KINDS = ("sqlite", "file", "postgresql")
-PASSED_ON = ("SSL_CERT_FILE", "SSL_CERT_DIR", "LD_LIBRARY_PATH", "COVERAGE_PROCESS_START")
+PASSED_ON = ("SSL_CERT_FILE", "SSL_CERT_DIR", "LD_LIBRARY_PATH", "PYTHONPATH", "COVERAGE_PROCESS_START")
 
 AGENT_PRELUDE = """\
 import json, os, subprocess, sys, time
@@ -57,6 +65,9 @@ def wait_for(name):
     while not (scratch / name).exists():
         time.sleep(0.02)
 """
+HOSTILE = (
+    "[bold red]<script>pwned=1</script><img src=x onerror=pwned=1>\x1b]2;pwned\x07\x1b[2J[/] \u202e ![a](b) {{7*7}}"
+)
 WRITES_A_FILE = "if todo: write(turn['todo']['todo_id'])"
 
 

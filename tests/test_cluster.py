@@ -150,6 +150,43 @@ def test_work_that_cannot_be_pushed_is_kept_and_not_paid_for_twice(cluster):
     assert (cluster.landed(), len(cluster.launches())) == ([WORK], 2)
 
 
+def test_stop_gives_up_work_that_cannot_be_pushed_and_a_remote_that_refuses_one_file_fails_that_turn(cluster):
+    cluster.managed("write('huge' if launch == 2 else f'launch-{launch}')", "--no-replan", todos=["one", "two"])
+    refuses = f"[ -e {cluster.root}/mended ] && ! git cat-file -e $3:huge 2> /dev/null"
+    cluster.write({"hooks/update": f"#!/bin/sh\n{refuses} || {{ echo Too large >&2; exit 1; }}"}, cluster.remote)
+    cluster.worker("worker")
+    cluster.run("--detach")
+    until(lambda: cluster.events("TurnDelayed"))
+    cluster.cli("stop", "g")
+    until(lambda: cluster.events("TurnClosed"))
+    cluster.signal("mended")
+    cluster.cli("todo", "skip", "g", "todo-1")
+    cluster.cli("resume", "g")
+    cluster.until_ended()
+    assert (len(cluster.events("TurnDelayed")), cluster.files()) == (1, ["README", "launch-3"])
+    assert "Too large" in cluster.launches()[2]["feedback"]
+
+
+def test_a_check_sees_tags_and_main_after_a_set_up_that_runs_once_and_a_host_that_lacks_it_blames_no_agent(cluster):
+    cluster.commit({".gitignore": "build\n"})
+    cluster.git("tag", "v1")
+    cluster.git("push", "-q", "origin", "main", "v1")
+    cluster.write(
+        {"only-here/judge": "#!/bin/sh\ngit describe --tags && git diff --stat main origin/main"}, cluster.root
+    )
+    cluster.managed(WAITS_FOR_GO, "--setup=mkdir build", check="judge")
+    cluster.worker("agents", "--role=agents", PATH=f"{cluster.root}/only-here:{cluster.env['PATH']}")
+    cluster.worker("settler", "--role=settlement")
+    cluster.run("--detach")
+    until((cluster.root / "begun").exists)
+    cluster.git("push", "-q", "origin", ":turnkeeper/g")  # As when a pull request is merged.
+    cluster.signal("go")
+    until(lambda: "not on this worker's PATH" in str(cluster.events("TurnDelayed")))
+    shutil.copy(cluster.root / "only-here/judge", cluster.root / "bin")
+    cluster.until_ended()
+    assert (cluster.landed(), len(cluster.launches())) == ([WORK], 2)
+
+
 @pytest.mark.parametrize(
     ("options", "cause"),
     [

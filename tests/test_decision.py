@@ -5,9 +5,10 @@ from datetime import timedelta
 
 import pytest
 
-from turnkeeper.core import admission, execution, frontier, steering
+from turnkeeper.core import admission, execution, frontier, settlement, steering
 from turnkeeper.core.errors import Conflict, Superseded
 from turnkeeper.core.execution import Failure, Reading
+from turnkeeper.core.models import CheckRun
 from turnkeeper.core.result import TurnResult, Usage
 from turnkeeper.core.spec import NewTodo
 
@@ -229,3 +230,11 @@ async def test_no_envelope_passes_8_kib(rules, filler):
     short = full.envelope()
     assert len(json.dumps(short.model_dump(mode="json"))) < 8192
     assert (short.shortened, short.settlement, short.next_commands) == (True, full.settlement, full.next_commands)
+
+
+async def test_checks_that_changed_while_they_ran_validate_nothing(rules):
+    await rules.configure()
+    await rules.do(execution.submit, ref := await rules.admit(), TurnResult(outcome="done"), None)
+    await rules.configure(check="a stricter judge")
+    with pytest.raises(Superseded):
+        await rules.do(settlement.validate, ref, [CheckRun(command="judge", exit_code=0)])

@@ -38,5 +38,5 @@ def test_the_settings_example(project):
 def test_links(page):
     for path, anchor in re.findall(r"\]\((?!https:)([^)#]*)#?([^)]*)\)", page.read_text()):
         target = page.parent / path if path else page
-        headings = re.findall(r"^#+ (.*)", target.read_text(), re.MULTILINE)
+        headings = re.findall(r"^#+ (.*)", target.read_text(errors="replace"), re.MULTILINE)
         assert not anchor or anchor in [re.sub(r"[^\w -]", "", text).lower().replace(" ", "-") for text in headings]

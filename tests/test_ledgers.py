@@ -3,9 +3,9 @@
 import asyncio
 import io
 import json
-import shutil
 import sqlite3
 import subprocess
+import threading
 from contextlib import closing
 from datetime import timedelta
 from pathlib import Path
@@ -78,6 +78,8 @@ async def test_a_newer_ledger_is_refused(opened, kind):
         await rules.ledger.pin("schema", lambda c: c.execute(sa.text("UPDATE alembic_version SET version_num='9999'")))
     with pytest.raises(Unavailable, match=r"format 9999.*Upgrade"):
         await opened(rules.url).decision()
+    with pytest.raises(Unavailable, match="format 9999"):  # Also by one that had it open before.
+        await rules.do(steering.stop)
 
 
 @pytest.mark.parametrize("kind", [*KINDS, "format 0001"])
@@ -102,6 +104,32 @@ async def test_racing_writers_never_pass_a_quota_or_a_pool_or_share_a_todo(opene
     held = [(ref.goal_id, ruling.turn.todo_id) for (_, ref), ruling in zip(racers, rulings, strict=True) if ruling.turn]
     assert len(held) == len(set(held)) == 6
     assert [(await rules.audit()).problems for rules in writers[::2]] == [[], []]
+
+
+async def test_a_goal_of_a_pool_waits_for_another_that_is_being_written(opened):
+    first = opened("postgresql")
+    second, release = opened(first.url, "h"), threading.Event()
+    for rules in (first, second):
+        await rules.configure(pool="team=1/1h")
+
+    async def admit_meanwhile():
+        waiting = sa.text(
+            "SELECT count(*) FROM pg_stat_activity WHERE datname = current_database() AND wait_event = 'advisory'"
+        )
+        admitting = asyncio.ensure_future(second.do(admission.admit, TurnRef("h", "a", "t"), False))
+        while not admitting.done() and not await second.ledger.query(lambda c: c.scalar(waiting), 0):
+            await asyncio.sleep(0.01)
+        release.set()
+        return await admitting
+
+    def admit_and_linger(books):
+        admission.admit(books, TurnRef("g", "a", "t"), False)
+        other.append(asyncio.run_coroutine_threadsafe(admit_meanwhile(), loop))
+        release.wait()
+
+    loop, other = asyncio.get_running_loop(), []
+    await first.do(admit_and_linger)
+    assert (await asyncio.wrap_future(other[0])).action == "wait"
 
 
 @on_each_kind
@@ -220,21 +248,26 @@ async def test_the_file_is_the_truth_when_it_is_edited_or_put_back(opened):
         await rules.decision()
 
 
-async def test_a_file_torn_at_any_byte_of_its_last_transaction_keeps_all_before_it(opened, tmp_path):
+@pytest.mark.parametrize("acknowledged", [False, True])
+async def test_a_file_torn_at_any_byte_of_its_last_transaction_loses_nothing_acknowledged(opened, acknowledged):
     await (rules := opened("file")).configure("één")
-    before, start = await tables(rules), journal(rules).stat().st_size
+    early, start = await tables(rules), journal(rules).stat().st_size
     await rules.admit("a")
-    whole = journal(rules).read_bytes()
+    late, whole = await tables(rules), journal(rules).read_bytes()
     assert whole[start:].count(b"\n") > 1
-    for end in [*range(start + 1, len(whole) - 1, 7), whole.index(b"\n", start) + 1]:
+    for end in [*range(start + 1, len(whole) - 2, 7), whole.index(b"\n", start) + 1]:
+        if not acknowledged:
+            journal(rules).write_bytes(whole[:start])
+            await tables(rules)
         journal(rules).write_bytes(whole[:end] + b"\0" * (end % 2))
-        assert await tables(rules) == before
-        assert journal(rules).read_bytes() == whole[:start]
+        assert (await tables(rules), journal(rules).read_bytes()) == (
+            (late, whole) if acknowledged else (early, whole[:start])
+        )
     assert list(journal(rules).parent.glob("torn-*"))
     journal(rules).write_bytes(whole[:-1])
     await rules.do(steering.stop)
-    shutil.copytree(journal(rules).parent, tmp_path / "copy", ignore=shutil.ignore_patterns("index*"))
-    assert (await opened(f"file://{tmp_path}/copy").decision()).quota.reserved == 1
+    journal(rules).with_name("index.db").unlink()
+    assert (await rules.decision()).quota.reserved == 1
 
 
 FILLS_THE_DISK = """

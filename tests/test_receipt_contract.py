@@ -382,3 +382,33 @@ def test_10_a_stop_after_the_landing_is_recorded_does_not_hide_the_commit(projec
     assert (held["action"], held["todos"][0]["status"], project.debits()) == ("paused", "done", [])
     project.cli("resume", "g")
     assert project.landed() == project.debits() == ["g:main:todo-1:turn-1"]
+
+
+def test_8_an_obligation_has_one_holder(project):
+    project.create()
+    project.cli("todo", "skip", "g", "todo-1")
+    assert [project.turn("t", agent=agent).ask()["action"] for agent in "ab"] == ["replan", "wait"]
+
+
+def test_9_each_check_gets_the_snapshot_and_not_what_an_earlier_check_wrote(project):
+    project.create(check="touch made-by-the-check")
+    project.cli("todo", "edit", "g", "todo-1", "--check", "test -e made-by-the-check")
+    turn = project.turn("t")
+    turn.work({"a": "1"})
+    assert turn.submit(code=3)["outcome"]["status"] == "failed"
+
+
+@pytest.mark.parametrize("where", [".git", "../remote.git"])
+def test_10_a_commit_at_the_last_moment_is_not_overwritten(project, where):
+    project.git("clone", "-q", "--bare", ".", "../remote.git")
+    project.create("--remote", "none" if where == ".git" else where)
+    turn, git = project.turn("t"), f"{(project.root / 'bin/git').resolve()}"
+    turn.work({"a": "1"})
+    owner = f"{git} --git-dir={project.repo / where} -c user.name=Owner -c user.email=owner@example.invalid"
+    commit = f"{owner} update-ref refs/heads/turnkeeper/g $({owner} commit-tree -p main -m Late 'main^{{tree}}')"
+    moves = '*"turnkeeper: writeback"* | *push*:refs/heads/*'
+    racer = f'#!/bin/sh\ncase "$*" in {moves}) mkdir {project.root}/once && {commit};; esac\nexec {git} "$@"'
+    project.write({"racer/git": racer}, project.root)
+    project.env["PATH"] = f"{project.root}/racer:{project.env['PATH']}"
+    assert turn.submit()["action"] == "settled"
+    assert project.git("log", "--format=%s", "main..turnkeeper/g", cwd=project.repo / where).split() == ["one", "Late"]

@@ -3,6 +3,7 @@
 import logging
 import os
 import sys
+from contextlib import suppress
 
 import structlog
 from structlog.typing import Processor
@@ -21,6 +22,14 @@ log: structlog.stdlib.BoundLogger = structlog.wrap_logger(
 )
 
 
+class _ToStderr(logging.Handler):
+    """To whatever is stderr at that moment, so that a live view can put the line above itself."""
+
+    def emit(self, record: logging.LogRecord) -> None:
+        with suppress(OSError, ValueError):
+            print(self.format(record), file=sys.stderr, flush=True)
+
+
 def log_to_stderr() -> None:
     """Readable warnings on a terminal, where the command tells its own story; all of it as JSON elsewhere."""
     terminal = sys.stderr.isatty()
@@ -29,7 +38,7 @@ def log_to_stderr() -> None:
         if terminal
         else [structlog.processors.format_exc_info, structlog.processors.JSONRenderer()]
     )
-    handler = logging.StreamHandler()
+    handler = _ToStderr()
     handler.setFormatter(
         structlog.stdlib.ProcessorFormatter(
             foreign_pre_chain=_SHARED,

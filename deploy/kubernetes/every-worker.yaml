@@ -4,6 +4,8 @@ kind: Deployment
 metadata:
   name: any
 spec:
+  # A new version migrates the ledger, and an old worker then exits without draining.
+  strategy: { type: Recreate }
   template:
     metadata:
       annotations: { prometheus.io/scrape: "true", prometheus.io/port: "9464" }

@@ -58,7 +58,7 @@ def _tick(goal: Goal, todo: Todo, result: TurnResult | None) -> Tick | None:
 
 
 async def snapshot(
-    site: Site, space: Workspace, turn: Turn, base: str | None, result: TurnResult | None
+    site: Site, space: Workspace, turn: Turn, base: str | None, result: TurnResult | None, *, keep: bool = True
 ) -> Draft | None:
     """The workspace as the one commit that could land, kept under a ref."""
     worktree, todo_id = space.worktree, turn.todo_id
@@ -72,7 +72,7 @@ async def snapshot(
     draft = await worktree.snapshot(
         base, commit_message(todo, turn, result), plan_paths(goal), _tick(goal, todo, result)
     )
-    if draft:
+    if draft and keep:
         await space.branch.keep(draft)
     return draft
 

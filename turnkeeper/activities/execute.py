@@ -3,8 +3,11 @@
 import asyncio
 import socket
 import time
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from datetime import timedelta
+from functools import partial
+from typing import TypeVar
 
 from turnkeeper import agents
 from turnkeeper.activities.drafts import holds_work_of, prepare, snapshot
@@ -15,17 +18,17 @@ from turnkeeper.core import admission, execution, limits, settlement
 from turnkeeper.core.books import Books
 from turnkeeper.core.choice import AgentChoice
 from turnkeeper.core.envelope import Decision
-from turnkeeper.core.errors import CannotRun, LedgerFault
+from turnkeeper.core.errors import CannotLand, CannotRun, LedgerFault
 from turnkeeper.core.execution import Failure, Reading
 from turnkeeper.core.models import Draft, Goal, Turn
 from turnkeeper.core.refs import TurnRef
 from turnkeeper.core.result import TurnResult, Usage
-from turnkeeper.workspace.git import GitFailed
 from turnkeeper.workspace.output import Log
+from turnkeeper.workspace.remote import RemoteFailed
 from turnkeeper.workspace.workspace import Interrupted, Workspace, missing_program
-from turnkeeper.workspace.worktree import CannotLand
 
 _STORE_AGAIN_SECONDS = 2
+T = TypeVar("T")
 
 
 async def execute(site: Site, ref: TurnRef) -> Turn:
@@ -40,7 +43,7 @@ async def execute(site: Site, ref: TurnRef) -> Turn:
             folder = site.settings.turn_folder(goal, turn.number)
             if isinstance(left := read_result(result_path(folder, turn.launches)), TurnResult):
                 return await _finish(site, ref, space, turn, "", left, Reading(Usage(), timedelta(), turn.session))
-            draft = (await _snapshot(site, space, turn, Failure("interrupted", "")))[1]
+            draft = (await _snapshot(site, ref, space, turn, Failure("interrupted", "")))[1]
         try:
             async with site.until_stopped(space):
                 if goal.place.queue:  # For any other Goal, the command that runs it has seen to both.
@@ -88,12 +91,37 @@ async def _launch(site: Site, ref: TurnRef, space: Workspace, earlier: Draft | N
     return await _finish(site, ref, space, turn, agent.label, report, meter.reading())
 
 
+async def _persist(site: Site, ref: TurnRef, attempt: Callable[[], Awaitable[T]]) -> T:
+    """Temporal's own retry could go to another host, which would have to pay for the agent's work again."""
+    while True:
+        try:
+            return await attempt()
+        except (LedgerFault, RemoteFailed) as fault:
+            with suppress(LedgerFault):
+                await site.ledger.change(ref.goal_id, settlement.note_delay, ref, str(fault))
+            await asyncio.sleep(_STORE_AGAIN_SECONDS)
+
+
 async def _snapshot(
-    site: Site, space: Workspace, turn: Turn, report: TurnResult | Failure
+    site: Site, ref: TurnRef, space: Workspace, turn: Turn, report: TurnResult | Failure
 ) -> tuple[TurnResult | Failure, Draft | None]:
     result = report if isinstance(report, TurnResult) else None
+
+    async def keep(draft: Draft) -> str | None:
+        """Why it is given up on, if it is."""
+        try:
+            await space.branch.keep(draft)
+        except RemoteFailed:
+            if not (reason := await site.ledger.read(ref.goal_id, execution.unwanted, ref, turn.launches)):
+                raise
+            return f"{reason} Its work could not be pushed, and is commit {draft.commit} on {socket.gethostname()}."
+        return None
+
     try:
-        return report, await snapshot(site, space, turn, turn.base, result)
+        draft = await _persist(site, ref, partial(snapshot, site, space, turn, turn.base, result, keep=False))
+        if draft and (reason := await _persist(site, ref, partial(keep, draft))):
+            return Failure("interrupted", reason), None
+        return report, draft
     except CannotLand as error:
         return Failure("failed", str(error)) if result else report, None
 
@@ -103,18 +131,9 @@ async def _finish(
 ) -> Turn:
     if report.usage and not used.usage.tokens:
         used = Reading(report.usage, used.time, used.session)
-    while True:  # Temporal's own retry could go to another host, which would have to pay for the work again.
-        try:
-            outcome, draft = await _snapshot(site, space, turn, report)
-            return await site.ledger.change(
-                ref.goal_id, execution.finish_launch, ref, turn.launches, agent, outcome, used, draft
-            )
-        except (LedgerFault, GitFailed) as fault:
-            if isinstance(fault, GitFailed) and space.goal.place.remote is None:
-                raise
-            with suppress(LedgerFault):
-                await site.ledger.change(ref.goal_id, settlement.note_delay, ref, str(fault))
-            await asyncio.sleep(_STORE_AGAIN_SECONDS)
+    report, draft = await _snapshot(site, ref, space, turn, report)
+    facts = turn.launches, agent, report, used, draft
+    return await _persist(site, ref, lambda: site.ledger.change(ref.goal_id, execution.finish_launch, ref, *facts))
 
 
 class _Meter:

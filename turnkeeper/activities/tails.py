@@ -8,9 +8,8 @@ from pathlib import Path
 from turnkeeper.core.errors import LedgerFault
 from turnkeeper.ledger import board
 from turnkeeper.ledger.door import Ledger
-from turnkeeper.workspace.output import log_files, read_log
+from turnkeeper.workspace.output import log_files, read_tail
 
-TAIL_BYTES = 32 << 10
 _SECONDS = 2
 
 
@@ -24,7 +23,7 @@ async def sharing_tails(ledger: Ledger, goal_id: str, number: int, folder: Path)
 
     async def share() -> None:
         now = _versions(folder)
-        if news := {file.stem: read_log(file, TAIL_BYTES) for file in now if now[file] != shared.get(file)}:
+        if news := {file.stem: read_tail(file, board.TAIL_BYTES) for file in now if now[file] != shared.get(file)}:
             with suppress(LedgerFault):
                 await board.pin_tails(ledger, goal_id, number, news)
                 shared.update(now)

@@ -49,12 +49,19 @@ async def judge(
 async def _catch_up(space: Workspace, commit: str | None, commands: list[str], turn: Turn | None) -> None:
     """The agent may have worked on another host, and what it installed there did not come with its commit."""
     assert space.worktree
-    if turn and turn.base and not space.worktree.exists:
-        await space.reset(turn.base)  # The baseline of ignored files must not come from the Turn's own set-up.
+    if turn and turn.base and not (space.worktree.exists and space.marked("setup")):
+        try:
+            await space.reset(turn.base)  # The baseline of ignored files must not come from the Turn's own set-up.
+        except SetupFailed as failure:
+            raise CannotRun(f"On this worker, before the Turn's changes: {failure}") from None
         await Guard.over(space, commands)
     if space.goal.spec.setup:
         await space.reset(commit)
-        await space.run_setup()
+        try:
+            await space.run_setup()
+        except SetupFailed:  # It may be one that cannot be run twice.
+            await space.worktree.git("clean", "-ffdxq")
+            await space.run_setup()
 
 
 async def _check(space: Workspace, commands: list[str], commit: str | None, command: str) -> CheckRun:
@@ -64,7 +71,8 @@ async def _check(space: Workspace, commands: list[str], commit: str | None, comm
     changed = await guard.differences(commit)
     run = await space.check(command)
     # It could be run before the first Turn, so if it cannot now, this shell is at fault and not the work.
-    was_runnable = command == space.goal.spec.check and not space.goal.spec.setup
+    # On a cluster, the host that ran the agent may have what this one lacks.
+    was_runnable = space.goal.place.queue or (command == space.goal.spec.check and not space.goal.spec.setup)
     if (
         run.exit_code == 127
         and was_runnable

@@ -12,7 +12,7 @@ from turnkeeper.activities.site import Site
 from turnkeeper.activities.validate import judge
 from turnkeeper.core import settlement
 from turnkeeper.core.books import Books, turn_of
-from turnkeeper.core.errors import Delay, Superseded
+from turnkeeper.core.errors import CannotLand, Delay, Superseded
 from turnkeeper.core.models import Draft, Goal, Turn
 from turnkeeper.core.refs import TurnRef
 from turnkeeper.workspace.branch import Tip
@@ -106,7 +106,11 @@ async def _rebase(site: Site, ref: TurnRef, goal: Goal, turn: Turn, tip: Tip) ->
         except MergeConflict as conflict:
             await abandon(f"this Turn's changes conflict with it in {conflict}")
             return None
-        draft = await snapshot(site, space, turn, tip.commit, turn.result)
+        try:
+            draft = await snapshot(site, space, turn, tip.commit, turn.result)
+        except CannotLand as error:
+            await abandon("the two together cannot be kept", str(error))
+            return None
         landing = draft or Draft(commit=tip.commit, base=tip.commit)
         runs = await judge(site, space, landing.commit, commands)
     if runs and not runs[-1].passed:

@@ -7,43 +7,89 @@ import atexit
 import gc
 import os
 import sys
+from collections.abc import Callable
 
 import typer
 
-from turnkeeper.cli import demo, hosts, operator, owner, reports, run, todos
+from turnkeeper.cli import demo, hosts, operator, owner, report, reports, run, setup, todos
+from turnkeeper.cli.examples import EXAMPLES
+from turnkeeper.cli.goal_id import GoalCommand
 from turnkeeper.cli.output import fail
 from turnkeeper.core.errors import BadInput, Delay, Refusal
 
+_GROUPS = {
+    "": "Drive a coding agent toward a Goal, in Turns that survive any crash.",
+    "goal": "Make a Goal without running it, or clear one.",
+    "todo": "See and change a Goal's Todos.",
+    "quota": "For self-driven hosts: ask, and spend.",
+    "turn": "For self-driven hosts: submit.",
+}
+_COMMANDS: dict[str, Callable[..., None]] = {
+    "run": run.run,
+    "status": reports.status,
+    "watch": run.watch,
+    "report": report.report,
+    "logs": reports.logs,
+    "ui": setup.ui,
+    "answer": owner.answer,
+    "note": owner.note,
+    "stop": owner.stop,
+    "resume": owner.resume,
+    "wake": todos.wake,
+    "init": setup.init,
+    "doctor": setup.doctor,
+    "demo": demo.demo,
+    "mcp": setup.mcp,
+    "audit": reports.audit,
+    "worker": operator.worker,
+    "stuck": operator.stuck,
+    "register": operator.register,
+    "export": operator.export,
+    "import": operator.import_events,
+    "down": owner.down,
+    "goal create": run.run,
+    "goal remove": owner.remove,
+    "todo add": todos.add_or_edit,
+    "todo edit": todos.add_or_edit,
+    "todo list": reports.list_todos,
+    "todo move": todos.move,
+    "todo skip": todos.skip,
+    "todo import": todos.import_plan,
+    "quota should-run": hosts.should_run,
+    "quota read-capture": hosts.read_capture,
+    "quota spend-slot": hosts.spend_slot,
+    "quota void-slot": hosts.void_slot,
+    "turn submit": hosts.submit,
+}
+# For the commands that share a function with another.
+_HELP = {
+    "goal create": "Create a Goal, or change its options. Nothing runs.",
+    "todo add": "Add a Todo. It reopens a Goal that has ended.",
+    "todo edit": "Change an open Todo.",
+}
 
-def _group(help: str) -> typer.Typer:
-    return typer.Typer(help=help, no_args_is_help=True, rich_markup_mode=None, add_completion=False)
+
+def _epilog(name: str) -> str | None:
+    return "\b\n" + EXAMPLES[name] if name in EXAMPLES else None
 
 
-def _app() -> typer.Typer:
-    app = _group("Drive a coding agent toward a Goal, in Turns that survive any crash.")
-    goal, todo = _group("Make a Goal without running it."), _group("See and change a Goal's Todos.")
-    quota, turn = _group("For self-driven hosts: ask, and spend."), _group("For self-driven hosts: submit.")
+def _app(first_word: str = "") -> typer.Typer:
+    """Only the command that is named is built, since building all of them takes longer than most do to run."""
+    names = [name for name in _COMMANDS if name.split()[0] == first_word] or list(_COMMANDS)
+    groups = {
+        name: typer.Typer(
+            help=text, epilog=_epilog(name), no_args_is_help=True, rich_markup_mode=None, add_completion=not name
+        )
+        for name, text in _GROUPS.items()
+    }
+    app = groups[""]
     app.callback()(reports.version)
-    app.command("run", epilog=run.EXAMPLES)(run.run)
-    goal.command("create", help="Create a Goal, or change its options. Nothing runs.")(run.run)
-    for command in (reports.status, reports.logs, owner.stop, owner.resume, owner.answer, owner.note):
-        app.command()(command)
-    for other in (todos.wake, reports.audit, operator.worker, operator.stuck, operator.register, operator.export):
-        app.command()(other)
-    app.command("import")(operator.import_events)
-    for last in (owner.down, demo.demo):
-        app.command()(last)
-    todo.command("add", help="Add a Todo. It reopens a Goal that has ended.")(todos.add_or_edit)
-    todo.command("edit", help="Change an open Todo.")(todos.add_or_edit)
-    todo.command("list")(reports.list_todos)
-    todo.command()(todos.move)
-    todo.command()(todos.skip)
-    todo.command("import")(todos.import_plan)
-    for step in (hosts.should_run, hosts.read_capture, hosts.spend_slot, hosts.void_slot):
-        quota.command()(step)
-    turn.command()(hosts.submit)
-    for name, group in {"goal": goal, "todo": todo, "quota": quota, "turn": turn}.items():
-        app.add_typer(group, name=name)
+    for name in names:
+        group, _, word = name.rpartition(" ")
+        groups[group].command(word, cls=GoalCommand, help=_HELP.get(name), epilog=_epilog(name))(_COMMANDS[name])
+    for name, each in groups.items():
+        if name and each.registered_commands:
+            app.add_typer(each, name=name)
     return app
 
 
@@ -52,7 +98,7 @@ def main() -> None:
     gc.set_threshold(200_000)
     atexit.register(gc.freeze)
     try:
-        sys.exit(typer.main.get_command(_app()).main(prog_name="turnkeeper", standalone_mode=False))
+        sys.exit(typer.main.get_command(_app(*sys.argv[1:2])).main(prog_name="turnkeeper", standalone_mode=False))
     except typer.TyperException as error:
         message = error.format_message()
         if message.startswith("Usage:"):  # A group was called with no command.

@@ -6,19 +6,19 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from turnkeeper.cli.goal_id import GoalOption
 from turnkeeper.cli.output import Json, call, emit
 from turnkeeper.core.errors import BadInput
 
 if TYPE_CHECKING:
     from turnkeeper.client.keeper import Keeper
 
-GoalId = Annotated[str, typer.Option("--goal-id", metavar="G")]
 AgentId = Annotated[str, typer.Option("--agent-id", metavar="A")]
 TurnId = Annotated[str, typer.Option("--turn-instance-id", metavar="T")]
 
 
 def should_run(
-    goal_id: GoalId,
+    goal_id: GoalOption,
     agent_id: Annotated[str | None, typer.Option(metavar="A")] = None,
     turn_instance_id: Annotated[str | None, typer.Option(metavar="T", help="With none, nothing is written.")] = None,
     turn_envelope: Annotated[bool, typer.Option("--turn-envelope", help="Print the short form.")] = False,
@@ -52,7 +52,7 @@ def read_capture(file: Path, digest: Annotated[str, typer.Option(metavar="D")], 
 
 
 def submit(
-    goal_id: GoalId,
+    goal_id: GoalOption,
     agent_id: AgentId,
     turn_id: TurnId,
     result: Annotated[str | None, typer.Option(metavar="FILE", help="The result; - is stdin.")] = None,
@@ -74,7 +74,7 @@ def submit(
 
 
 def spend_slot(
-    goal_id: GoalId,
+    goal_id: GoalOption,
     agent_id: AgentId,
     turn_id: TurnId,
     todo_id: Annotated[str | None, typer.Option(metavar="X")] = None,
@@ -93,6 +93,6 @@ def spend_slot(
     raise typer.Exit(0 if call(spend, logs=True) else 3)
 
 
-def void_slot(goal_id: GoalId, effect_id: Annotated[str, typer.Option(metavar="E")], as_json: Json = False) -> None:
+def void_slot(goal_id: GoalOption, effect_id: Annotated[str, typer.Option(metavar="E")], as_json: Json = False) -> None:
     """Refund one debit, once."""
     emit({"appended": call(lambda keeper: keeper.goal(goal_id).void(effect_id)), "effect_id": effect_id})

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from turnkeeper.cli.goal_id import OptionalGoal
 from turnkeeper.cli.output import Json, call, report, say
 from turnkeeper.cli.signals import until_signalled
 from turnkeeper.core.errors import BadInput
@@ -84,7 +85,7 @@ def _stuck_lines(turn: "StuckTurn") -> str:
 
 
 def stuck(
-    goal: Annotated[str | None, typer.Argument(metavar="GOAL")] = None,
+    goal: OptionalGoal = None,
     retry: Annotated[str | None, typer.Option(metavar="EFFECT_ID", help="Try that Turn's step again now.")] = None,
     as_json: Json = False,
 ) -> None:

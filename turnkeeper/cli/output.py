@@ -2,7 +2,7 @@
 
 import json
 import sys
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
 from typing import TYPE_CHECKING, Annotated, NoReturn, TypeVar
 
 import typer
@@ -14,7 +14,6 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON value.")]
-GoalId = Annotated[str, typer.Argument(metavar="GOAL")]
 
 
 def call(work: Callable[["Keeper"], Awaitable[T]], *, logs: bool = False) -> T:
@@ -38,6 +37,12 @@ def say(text: str) -> None:
     """Print text that may be a user's or an agent's, so that the terminal only shows it."""
     encoding = sys.stdout.encoding
     print(printable(text).encode(encoding, "backslashreplace").decode(encoding), flush=True)
+
+
+def table(rows: Sequence[Sequence[str]]) -> list[str]:
+    """Every column but the last is as wide as its widest cell."""
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)][:-1]
+    return ["  ".join([*map(str.ljust, row, widths), row[-1]]).rstrip() for row in rows]
 
 
 def emit(value: object) -> None:

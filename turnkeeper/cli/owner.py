@@ -4,7 +4,8 @@ from typing import Annotated
 
 import typer
 
-from turnkeeper.cli.output import GoalId, Json, call, report
+from turnkeeper.cli.goal_id import GoalId
+from turnkeeper.cli.output import Json, call, report
 
 
 def answer(
@@ -38,6 +39,12 @@ def resume(goal: GoalId, as_json: Json = False) -> None:
     hint = f"\nCarry on with: turnkeeper run --goal {goal}" if decision.should_run else ""
     report(as_json, decision, f"{decision.action}: {decision.reason}{hint}")
     raise typer.Exit(3 if decision.action == "settle" else 0)
+
+
+def remove(goal: GoalId, as_json: Json = False) -> None:
+    """Clear a finished Goal's worktrees and logs. Its branch and its debits stay."""
+    call(lambda keeper: keeper.goal(goal).remove())
+    report(as_json, {"removed": goal}, f"Cleared the worktrees and logs of {goal}. Its branch and its record stay.")
 
 
 def down(as_json: Json = False) -> None:

@@ -1,17 +1,23 @@
 """Commands that only read the ledger."""
 
+from contextlib import suppress
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from turnkeeper.cli.output import GoalId, Json, call, emit, report, say
+from turnkeeper.cli.goal_id import GoalId, OptionalGoal
+from turnkeeper.cli.output import Json, call, emit, report, say, table
+from turnkeeper.cli.signals import until_signalled
+from turnkeeper.core.errors import BadInput
 from turnkeeper.core.text import one_line
+from turnkeeper.core.wording import money
 
 if TYPE_CHECKING:
+    from turnkeeper.client.goal import GoalHandle
+    from turnkeeper.client.keeper import Keeper
     from turnkeeper.core.status import Status, TodoView
 
 _LISTED_TODOS = 10
-OptionalGoal = Annotated[str | None, typer.Argument(metavar="GOAL")]
 
 
 def _print_version(asked: bool) -> None:
@@ -35,9 +41,9 @@ def _todo_line(todo: "TodoView") -> str:
 
 
 def describe(status: "Status") -> str:
-    usage, quota, counts = status.usage, status.quota, status.todo_counts
-    cost = "cost unknown" if usage.cost_usd is None else f"${usage.cost_usd:.2f}"
+    quota, counts = status.quota, status.todo_counts
     when = f" Next look: {status.retry_at.astimezone():%Y-%m-%d %H:%M:%S %Z}." if status.retry_at else ""
+    where = f"{status.branch} on {status.remote}" if status.remote else status.branch
     rows = [
         ("Goal", f"{status.goal_id}: {one_line(status.objective)}"),
         ("Now", f"{status.action}: {one_line(status.reason, 1000)}{when}"),
@@ -46,30 +52,47 @@ def describe(status: "Status") -> str:
         *(("Turn", f"{turn.effect_id} is at {turn.step}. {turn.delay or ''}") for turn in status.unfinished),
         *(("Gate", f"{gate.gate_id}: {one_line(gate.question, 1000)}") for gate in status.gates),
         *[("Notify", f"{status.unsent_notifications} not sent yet")] * bool(status.unsent_notifications),
-        ("Branch", status.branch + f" on {status.remote}" * bool(status.remote))
-        if status.branch
-        else ("Folder", str(status.folder)),
+        ("Branch", where) if where else ("Folder", str(status.folder)),
         ("Quota", f"{quota.spent} spent and {quota.reserved} reserved, of {quota.allowed} in {quota.window}"),
-        ("Usage", f"{usage.launches} of {status.limits.launches} launches, {usage.tokens:,} tokens, {cost}"),
+        ("Used", ", ".join(gauge.text for gauge in status.gauges)),
         ("Todos", ", ".join(f"{count} {name}" for name, count in counts.items())),
         *(("", _todo_line(todo)) for todo in status.todos),
     ]
     if status.todos and len(status.todos) < sum(counts.values()):
         rows.append(("", f"See them all with: turnkeeper todo list {status.goal_id}"))
+    if status.usage.launches:
+        rows += [("Report", f"turnkeeper report {status.goal_id}"), *status.advice]
     diffs = [f"\n{gate.gate_id} asks about this:\n{gate.diff}" for gate in status.gates if gate.diff]
-    return "\n".join([*(f"{label:<7} {text}".rstrip() for label, text in rows), *diffs])
+    return "\n".join([*table(rows), *diffs])
+
+
+def _listing(goals: list["Status"]) -> str:
+    def cells(goal: "Status") -> list[str]:
+        todos = f"{goal.todo_counts['done']}/{sum(goal.todo_counts.values())}"
+        return [goal.goal_id, goal.state, todos, money(goal.usage.cost_usd), one_line(goal.objective, 60)]
+
+    heading, *rows = table([["Goal", "State", "Done", "Cost", "Objective"], *map(cells, goals)])
+    lines = [heading]
+    for row, goal in zip(rows, goals, strict=True):
+        lines += [row, *[f"  {one_line(goal.headline, 600)}"] * (goal.state != "ended")]
+    return "\n".join(lines)
 
 
 def status(goal: OptionalGoal = None, as_json: Json = False) -> None:
-    """Show where a Goal stands, or list all Goals."""
+    """Show where a Goal stands, or list all Goals, with those that need you first."""
     if goal is not None:
         one = call(lambda keeper: keeper.goal(goal).status(todo_limit=None if as_json else _LISTED_TODOS))
         report(as_json, one, "" if as_json else describe(one))
         return
-    goals = call(lambda keeper: keeper.goals())
-    width = max((len(each.goal_id) for each in goals), default=0)
-    lines = [f"{each.goal_id:<{width}}  {each.action:<20}  {one_line(each.objective, 60)}" for each in goals]
-    report(as_json, goals, "\n".join(lines) or "There are no Goals yet. Try: turnkeeper demo")
+
+    async def overview(keeper: "Keeper") -> None:
+        goals, parts = await keeper.goals(), []
+        with suppress(BadInput):  # It is not a repository with one Goal.
+            parts = [] if as_json else [describe(await (await keeper.goal_here()).status(todo_limit=_LISTED_TODOS))]
+        parts = [_listing(goals)] * (len(goals) > len(parts)) + parts
+        report(as_json, goals, "\n\n".join(parts) or "There are no Goals yet. Try: turnkeeper demo")
+
+    call(overview)
 
 
 def list_todos(goal: GoalId, as_json: Json = False) -> None:
@@ -78,13 +101,32 @@ def list_todos(goal: GoalId, as_json: Json = False) -> None:
     report(as_json, todos, "\n".join(map(_todo_line, todos)))
 
 
+async def _follow(goal: "GoalHandle") -> None:
+    import asyncio
+
+    over, last = asyncio.Event(), None
+    waiting = asyncio.create_task(until_signalled(goal.wait, lambda: None))
+    waiting.add_done_callback(lambda _: over.set())
+    async for effect_id, name, line in goal.follow_logs(over):
+        if last != (last := (effect_id, name)):
+            say(f"--- {effect_id} {name}")
+        say(line)
+    await waiting
+
+
 def logs(
     goal: GoalId,
     turn: Annotated[str | None, typer.Option(metavar="T", help="A Turn's number, id or effect_id.")] = None,
     last: Annotated[int, typer.Option(metavar="N", min=1, max=10**6, help="How many of the latest Turns.")] = 5,
+    follow: Annotated[bool, typer.Option("--follow", "-f", help="In words, until the Goal comes to rest.")] = False,
     as_json: Json = False,
 ) -> None:
     """Print what agents and checks wrote."""
+    if follow:
+        if as_json or turn:
+            raise BadInput("--follow goes on from the latest Turn, so it takes neither --json nor --turn.")
+        call(lambda keeper: _follow(keeper.goal(goal)))
+        return
     turns = call(lambda keeper: keeper.goal(goal).logs(turn, last=last))
     outputs = (
         {"effect_id": each.effect_id, "log": name, "text": text} for each in turns for name, text in each.read().items()
@@ -94,7 +136,7 @@ def logs(
         return
     for output in outputs:
         say(f"--- {output['effect_id']} {output['log']}\n{output['text']}".rstrip())
-    if not any(each.files or each.tails for each in turns):
+    if not any(each.files or each.shared for each in turns):
         say("Nothing has been logged yet.")
 
 

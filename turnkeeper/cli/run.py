@@ -1,11 +1,11 @@
-"""`run` and `goal create`."""
+"""`run`, `goal create` and `watch`."""
 
-import shlex
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from turnkeeper.cli.goal_id import GoalId
 from turnkeeper.cli.output import Json, call, report, say
 from turnkeeper.cli.reports import describe
 from turnkeeper.cli.signals import until_signalled
@@ -15,14 +15,6 @@ from turnkeeper.core.errors import BadInput
 if TYPE_CHECKING:
     from turnkeeper.client.goal import GoalHandle, Preflight
     from turnkeeper.client.keeper import Keeper
-
-EXAMPLES = """\b
-turnkeeper run "Make the parser accept dates" --agent codex --check "pytest -q"
-turnkeeper run --plan tasks.md --agent claude --done-when "make test" --max-cost 20
-turnkeeper run --goal GOAL      # carry on, after a crash or anything else
-
-Exit codes: 0 the Goal ended; 1 error; 2 bad input; 3 stopped, halted or waiting."""
-
 
 _LEAVING = "No longer watching. The workers carry on, until: turnkeeper stop GOAL"
 
@@ -125,7 +117,7 @@ def _warnings(found: "Preflight") -> list[str]:
 async def _run(keeper: "Keeper", goal: "GoalHandle", as_json: bool, wait: bool, detach: bool) -> int:
     import asyncio
 
-    from turnkeeper.cli.story import telling
+    from turnkeeper.cli.live import following
 
     tell = teller(as_json, goal.goal_id)
     starting = asyncio.ensure_future(keeper.temporal_ui())  # The server starts while the check runs.
@@ -148,19 +140,39 @@ async def _run(keeper: "Keeper", goal: "GoalHandle", as_json: bool, wait: bool, 
         if status.no_worker:
             tell(status.no_worker)
         if detach:
-            report(as_json, {**dict(status), "temporal_ui": ui}, f"Follow it with: turnkeeper watch {goal.goal_id}")
+            report(
+                as_json,
+                {**status.model_dump(mode="json"), "temporal_ui": ui},
+                f"Follow it with: turnkeeper watch {goal.goal_id}",
+            )
             return 0
     if detach:
         pid, log = await goal.detach(wait=wait)
-        facts = {**dict(await goal.status()), "pid": pid, "log": log, "temporal_ui": ui}
-        report(as_json, facts, f"Running as process {pid}. Follow it with: turnkeeper status {goal.goal_id}")
+        facts = {**(await goal.status()).model_dump(mode="json"), "pid": pid, "log": log, "temporal_ui": ui}
+        report(as_json, facts, f"Running as process {pid}. Follow it with: turnkeeper watch {goal.goal_id}")
         return 0
-    async with telling(goal, tell):
+    async with following(goal, tell, as_json):
         farewell = _LEAVING if found.task_queue else "Finishing the running Turn. Press Ctrl-C again to end it at once."
         await until_signalled(lambda drain: goal.run(wait=wait, drain=drain), lambda: tell(farewell))
+    return await _sum_up(goal, as_json, temporal_ui=ui)
+
+
+async def _sum_up(goal: "GoalHandle", as_json: bool, **more: object) -> int:
     status = await goal.status(todo_limit=None if as_json else 0)
-    ended = status.action == "terminal_no_followup"
-    merge = f"git pull --no-rebase {shlex.quote(status.remote)}" if status.remote else "git merge"
-    hint = f"\nMerge   {merge} {status.branch}" if ended and status.branch else ""
-    report(as_json, {**dict(status), "temporal_ui": ui}, f"\n{describe(status)}{hint}")
-    return 0 if ended else 3
+    report(as_json, {**status.model_dump(mode="json"), **more}, f"\n{describe(status)}")
+    return 0 if status.action == "terminal_no_followup" else 3
+
+
+def watch(goal: GoalId, as_json: Json = False) -> None:
+    """Follow a Goal that another process runs, until it comes to rest. Ctrl-C leaves it running."""
+    from turnkeeper.cli.live import following
+
+    async def work(keeper: "Keeper") -> int:
+        handle, tell = keeper.goal(goal), teller(as_json, goal)
+        now = await handle.status(todo_limit=0)
+        tell(f"Goal {goal}, {now.state}: {now.headline}")
+        async with following(handle, tell, as_json):
+            await until_signalled(handle.wait, lambda: None)
+        return await _sum_up(handle, as_json)
+
+    raise typer.Exit(call(work, logs=True))

@@ -98,7 +98,12 @@ async def _identify(session: Session, given: Options, here: Path) -> tuple[str, 
     if goal_id is None:
         filed = configuring.own_part(read_config(here), given, None)
         if not (subject := _subject(given, filed)) and filed.goal is None:
-            raise BadInput("Say what to do: give an objective or --plan FILE, or --goal ID to carry on with a Goal.")
+            try:
+                goal_id = await session.goal_in(here)
+            except BadInput:
+                advice = "give an objective or --plan FILE, or --goal ID to carry on with a Goal"
+                raise BadInput(f"Say what to do: {advice}.") from None
+            return goal_id, await session.ledger.goal(goal_id)
         in_place = given.in_place or filed.in_place
         root = next((f for f in (here, *here.parents) if not in_place and (f / ".git").exists()), here)
         if filed.plan and subject == os.path.normpath(filed.plan):

@@ -3,7 +3,7 @@
 import asyncio
 import subprocess
 import sys
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Unpack
@@ -13,25 +13,25 @@ from turnkeeper.client.options import TodoOptions, todo_fields
 from turnkeeper.client.plan_files import load_plan, vanished_plans
 from turnkeeper.client.session import Session, refuse_inside_turn
 from turnkeeper.client.turn import TurnHandle
+from turnkeeper.client.views import GoalViews
 from turnkeeper.core import admission, frontier, importing, settlement, steering
-from turnkeeper.core.agenda import roles_needed
 from turnkeeper.core.books import Books, ref_of
+from turnkeeper.core.decision import AT_REST
 from turnkeeper.core.envelope import Decision
 from turnkeeper.core.errors import BadInput
-from turnkeeper.core.events import Entry
 from turnkeeper.core.models import CheckRun, Goal
-from turnkeeper.core.refs import Role, TurnRef
+from turnkeeper.core.refs import TurnRef
+from turnkeeper.core.result import ProposedTodo, TurnResult
 from turnkeeper.core.spec import NewTodo, Options, Remark
-from turnkeeper.core.status import GateView, Status, TodoView, status
+from turnkeeper.core.status import GateView, TodoView
 from turnkeeper.core.values import checked_id, parse
 from turnkeeper.ledger import board
-from turnkeeper.worker.attendance import absence
 from turnkeeper.workspace import functions, git
-from turnkeeper.workspace.output import LOG_NAMES, log_files, read_log
+from turnkeeper.workspace.clearing import clear
 
 # The agent id of a Turn that a program starts without naming one.
 DEFAULT_AGENT_ID = "sdk"
-_FOLLOW_SECONDS = 0.1
+_POLL_SECONDS = 0.2
 
 
 @dataclass(frozen=True)
@@ -46,41 +46,13 @@ class Preflight:
     task_queue: str | None
 
 
-@dataclass(frozen=True)
-class TurnLogs:
-    number: int
-    effect_id: str
-    files: list[Path]
-    # The ends of the logs that workers have shared, by name.
-    tails: dict[str, str]
-
-    def read(self) -> dict[str, str]:
-        """Each log's text: `setup`, `agent` and `check`."""
-        texts = self.tails | {file.stem: read_log(file) for file in self.files}
-        return {name: texts[name] for name in LOG_NAMES if name in texts}
-
-
-class GoalHandle:
+class GoalHandle(GoalViews):
     def __init__(
         self, session: Session, goal_id: str, changes: Sequence[str] = (), filed: Options | None = None
     ) -> None:
-        self.goal_id = goal_id
+        super().__init__(session, goal_id)
         # What `create_goal` changed or came upon, as sentences, and the `turnkeeper.toml` that it read.
         self.changes, self.filed = list(changes), filed
-        self._session, self._site, self._ledger = session, session.site, session.ledger
-
-    async def status(self, *, todo_limit: int | None = None) -> Status:
-        """With a `todo_limit`, only that many Todos of each state are listed."""
-
-        def look(books: Books) -> tuple[Status, Goal, set[Role]]:
-            return status(books, self._session.settings.workspace, todo_limit), books.goal, roles_needed(books)
-
-        found, goal, roles = await self._ledger.read(self.goal_id, look)
-        found.no_worker = await absence(self._site, goal, roles)
-        return found
-
-    async def todo(self, todo_id: str) -> TodoView:
-        return await self._ledger.read(self.goal_id, lambda books: TodoView.of(books.todo(todo_id)))
 
     async def should_run(self, turn_id: str | None = None, *, agent_id: str | None = None) -> Decision:
         """The Decision. With a `turn_id` it admits a self-driven Turn; with none it writes nothing."""
@@ -152,6 +124,14 @@ class GoalHandle:
         await run_goal(runtime, goal, wait=wait, drain=drain or asyncio.Event())
         return await self.should_run()
 
+    async def wait(self, until: asyncio.Event | None = None) -> Decision:
+        """Wait, and run nothing, until the Goal ends, halts or is stopped, or `until` is set."""
+        while (decision := await self._session.patiently(self.should_run)).action not in AT_REST:
+            if until and until.is_set():
+                break
+            await asyncio.sleep(_POLL_SECONDS)
+        return decision
+
     async def start(self) -> None:
         """Leave the Goal to standing workers, and return at once."""
         await self._ready()
@@ -177,6 +157,12 @@ class GoalHandle:
         refuse_inside_turn()
         todo = parse(NewTodo, todo_fields(title, options), "Bad Todo")
         return TodoView.of(await self._ledger.change(self.goal_id, steering.add_todo, todo))
+
+    async def propose_todos(self, todos: Sequence[ProposedTodo | str]) -> list[TodoView]:
+        """Add Todos as an agent would: with no check, and lifting no halt. Returns those that are new."""
+        refuse_inside_turn()
+        proposal = parse(TurnResult, {"outcome": "replanned", "todos": list(todos)}, "Bad Todos")
+        return [TodoView.of(todo) for todo in await self._ledger.change(self.goal_id, frontier.propose, proposal)]
 
     async def edit_todo(self, todo_id: str, *, title: str | None = None, **options: Unpack[TodoOptions]) -> TodoView:
         refuse_inside_turn()
@@ -240,40 +226,12 @@ class GoalHandle:
         refuse_inside_turn()
         return await self._ledger.change(self.goal_id, settlement.void, effect_id)
 
-    async def position(self) -> int:
-        """The number of the Goal's latest event."""
-        await self._ledger.goal(self.goal_id)
-        return (await self._ledger.positions())[self.goal_id]
-
-    async def events(self, *, after: int = 0, until: asyncio.Event | None = None) -> AsyncIterator[Entry]:
-        """The Goal's history, and then each event as it happens. Once `until` is set, it ends when caught up."""
-        await self._ledger.goal(self.goal_id)
-        while True:
-            is_last = until is not None and until.is_set()
-            entries = await self._ledger.entries(self.goal_id, after)
-            for entry in entries:
-                after = entry.seq
-                yield entry
-            if not entries and is_last:
-                return
-            if not (until and until.is_set()):
-                await asyncio.sleep(0 if len(entries) > 500 else _FOLLOW_SECONDS)
-
-    async def logs(self, turn: str | None = None, *, last: int = 1) -> list[TurnLogs]:
-        """The log files of the latest Turns, or of the one with that number, Turn id or `effect_id`."""
-        goal, turns = await self._ledger.read(
-            self.goal_id, lambda books: (books.goal, books.turns(books.goal.turns if turn else last))
-        )
-        if turn and not (turns := [t for t in turns if turn in (str(t.number), t.turn_id, t.effect_id)]):
-            raise BadInput(f"Goal {self.goal_id} has no Turn {turn!r}.")
-        found = []
-        for each in reversed(turns):
-            tails = await board.read_tails(self._ledger, self.goal_id, each.number)
-            files = log_files(self._session.settings.turn_folder(goal, each.number))
-            # On a cluster, this host's file may be from an attempt that another host has replaced.
-            files = [file for file in files if not (goal.place.queue and file.stem in tails)]
-            found.append(TurnLogs(each.number, each.effect_id, files, tails))
-        return found
+    async def remove(self) -> None:
+        """Clear a finished Goal's worktrees and logs. Its branch and its ledger stay."""
+        refuse_inside_turn()
+        goal = await self._ledger.change(self.goal_id, steering.clear)
+        await board.drop_tails(self._ledger, self.goal_id)
+        await clear(self._session.settings, goal)
 
 
 def _remark(text: str) -> str:

@@ -1,11 +1,11 @@
 """The SDK's front door."""
 
 import asyncio
-from collections.abc import AsyncIterator, Sequence
-from contextlib import asynccontextmanager, nullcontext
+from collections.abc import AsyncIterator, Callable, Sequence
+from contextlib import AbstractAsyncContextManager, asynccontextmanager, nullcontext
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, BinaryIO, Unpack
+from typing import TYPE_CHECKING, BinaryIO, Unpack, get_args
 
 from turnkeeper.client import options as opts
 from turnkeeper.client.creation import create
@@ -14,7 +14,7 @@ from turnkeeper.client.session import Session, refuse_inside_turn
 from turnkeeper.core.errors import BadInput, UnknownGoal
 from turnkeeper.core.refs import Role
 from turnkeeper.core.spec import Options
-from turnkeeper.core.status import Status
+from turnkeeper.core.status import State, Status
 from turnkeeper.core.values import checked_id, parse
 from turnkeeper.ledger.audit import AuditReport, audit_goal
 from turnkeeper.settings import DEFAULT_QUEUE, Settings
@@ -23,6 +23,8 @@ from turnkeeper.workspace import functions
 if TYPE_CHECKING:
     from temporalio.client import Client
 
+    from turnkeeper.client.doctor import Finding
+    from turnkeeper.client.starter import Starter
     from turnkeeper.ledger.replay import Imported
     from turnkeeper.worker.stuck import StuckTurn
 
@@ -91,9 +93,41 @@ class Keeper:
             functions.register(goal.goal_id, names[option], function)
         return goal
 
+    async def goal_ids(self) -> list[str]:
+        return list(await self._session.ledger.positions())
+
+    async def goal_here(self, folder: str | Path = ".") -> GoalHandle:
+        """The Goal of the repository that a folder is in. It is refused unless there is just one."""
+        return self.goal(await self._session.goal_in(Path(folder)))
+
     async def goals(self) -> list[Status]:
-        """Every Goal, without its Todos."""
-        return [await self.goal(goal_id).status(todo_limit=0) for goal_id in await self._session.ledger.positions()]
+        """Every Goal, without its Todos. Those that need the owner come first."""
+        found = [await self.goal(goal_id).status(todo_limit=0) for goal_id in await self.goal_ids()]
+        return sorted(found, key=lambda status: get_args(State).index(status.state))
+
+    def apart(self) -> AbstractAsyncContextManager["Keeper"]:
+        """Another connection with the same settings. What it hosts ends with it."""
+        settings = self._session.settings
+        return connect(home=settings.home, ledger=settings.ledger, temporal=self._session.temporal)
+
+    async def init(self, folder: str | Path = ".") -> "Starter":
+        """Write a first `turnkeeper.toml`."""
+        from turnkeeper.client.starter import write_starter
+
+        refuse_inside_turn()
+        return write_starter(Path(folder))
+
+    async def doctor(self, folder: str | Path = ".") -> list["Finding"]:
+        from turnkeeper.client.doctor import examine
+
+        refuse_inside_turn()
+        return await examine(self._session, Path(folder).resolve())
+
+    def workflow_linker(self) -> Callable[[str], str | None]:
+        """Gives a workflow's address in the Temporal UI, where that is known. It starts no server."""
+        from turnkeeper.worker.address import workflow_link, workflows_page
+
+        return lambda workflow_id: workflow_link(workflows_page(self._session.settings), workflow_id)
 
     async def audit(self, goal_id: str | None = None) -> AuditReport:
         """Check one Goal's history, or every Goal's, against the receipt contract."""

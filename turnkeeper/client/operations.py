@@ -29,9 +29,7 @@ async def stuck_turns(session: Session, goal_id: str) -> list[StuckTurn]:
             raise Unavailable(f"Temporal does not answer: {error.message}") from None
         turn = (await session.site.state(ref_of(goal, turn)))[1]  # Afterwards, because it may have ended meanwhile.
         no_worker = await absence(session.site, goal, {"settlement"} if turn.result else {"settlement", "agents"})
-        if workflow and stuck.is_executing(workflow) and no_worker and goal.place.queue and not turn.result:
-            no_worker = None  # A worker that drains takes no new work, and goes on with its own.
-        if turn.step and (trouble := stuck.diagnose(turn, workflow, no_worker)):
+        if turn.step and (trouble := stuck.diagnose(goal, turn, workflow, no_worker)):
             link = workflow_link(workflows_page(session.settings), workflow_id)
             facts = trouble.cause, trouble.attempts, trouble.last_error, no_worker, turn.metered_at
             found.append(StuckTurn(goal_id, turn.effect_id, turn.step, *facts, workflow_id, link))

@@ -50,6 +50,8 @@ async def _address(place: Place, remote: str | None) -> str | None:
     address = await address_of(git.Git(place.checkout), remote or "origin")
     if remote and address is None:
         raise BadInput(f"The repository {place.checkout} has no remote {remote!r}.")
+    if address and await git.Git(place.checkout).maybe("grep", "-l", "filter=lfs", "HEAD", "--", "*.gitattributes"):
+        raise BadInput("This repository uses Git LFS, whose files would not reach the remote. Give --remote none.")
     return address
 
 

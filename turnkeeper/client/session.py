@@ -2,12 +2,15 @@
 
 import asyncio
 import os
-from typing import TYPE_CHECKING
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from pathlib import Path
+from typing import TYPE_CHECKING, TypeVar
 
 from turnkeeper.activities.goal_checks import give_verdict
 from turnkeeper.activities.site import Site
 from turnkeeper.core.decision import awaits_verdict
-from turnkeeper.core.errors import InsideTurn
+from turnkeeper.core.errors import BadInput, InsideTurn, LedgerFault
 from turnkeeper.core.models import Goal
 from turnkeeper.ledger.door import Ledger
 from turnkeeper.settings import INSIDE_TURN, Settings
@@ -17,6 +20,8 @@ if TYPE_CHECKING:
     from temporalio.client import Client
 
     from turnkeeper.worker.runtime import Runtime
+
+T = TypeVar("T")
 
 
 def refuse_inside_turn() -> None:
@@ -32,6 +37,26 @@ class Session:
         self._runtime: Runtime | None = None
         self._connecting = asyncio.Lock()
 
+    async def goal_in(self, folder: Path) -> str:
+        """The id of the one Goal of the repository, or of the in-place folder, that `folder` is in."""
+        folder, settings = folder.resolve(), self.settings
+        top = next((each for each in (folder, *folder.parents) if (each / ".git").exists()), None)
+
+        def is_here(goal: Goal) -> bool:
+            place = goal.place
+            if folder.is_relative_to(settings.goal_folder(goal)):
+                return True
+            return place.folder == folder or bool(top and (place.checkout or place.folder) == top)
+
+        here = [goal for goal in await self.ledger.goals() if is_here(goal)]
+        names = [goal.goal_id for goal in here if not goal.cleared] or [goal.goal_id for goal in here]
+        if len(names) != 1:
+            listed = (
+                f"{len(names)} Goals: {', '.join(names[:8])}" if names else "no Goal. List all with: turnkeeper status"
+            )
+            raise BadInput(f"Name the Goal. This folder has {listed}")
+        return names[0]
+
     @property
     def is_cluster(self) -> bool:
         """Whether other hosts can reach both the ledger and Temporal."""
@@ -40,6 +65,14 @@ class Session:
         from turnkeeper.worker.address import connect_config
 
         return bool(self.temporal or connect_config().get("target_host"))
+
+    async def patiently(self, read: Callable[..., Awaitable[T]], *arguments: object) -> T:
+        """For a stream that is to outlast a restart of PostgreSQL."""
+        while self.settings.has_postgres:
+            with suppress(LedgerFault):
+                return await read(*arguments)
+            await asyncio.sleep(1)
+        return await read(*arguments)
 
     async def give_verdict(self, goal: Goal) -> None:
         """Have `--done-when` judge a Goal that does not replan, if it is due to."""

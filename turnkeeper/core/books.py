@@ -1,6 +1,6 @@
 """The facts that a rule may read, and the one way in which it may change them."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from datetime import datetime
 from typing import Protocol
 
@@ -54,6 +54,11 @@ class Books(Debits, Protocol):
 
     def turns(self, limit: int) -> list[Turn]:
         """The latest Turns, newest first."""
+
+    def numbered(self, numbers: Sequence[int]) -> list[Turn]:
+        """Those of them that exist, in that order."""
+
+    def turns_with_id(self, turn_id: str) -> list[Turn]: ...
 
     def unfinished(self) -> list[Turn]: ...
 

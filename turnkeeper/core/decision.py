@@ -123,7 +123,7 @@ def _replan_due(books: Books) -> str | None:
     return f"{stalled[0].todo_id} is not getting done." if stalled else None
 
 
-def how_to_answer(goal_id: str, gate_id: str, weakening: Weakening | None) -> str:
+def how_to_answer(goal_id: str, gate_id: str, weakening: Weakening | bool | None) -> str:
     reply = "--approve, or with TEXT to turn it down" if weakening else "TEXT"
     return f"Reply with: turnkeeper answer {goal_id} {gate_id} {reply}"
 

@@ -40,6 +40,10 @@ class CannotRun(BadInput):
     code = "cannot_run"
 
 
+class CannotLand(BadInput):
+    code = "cannot_land"
+
+
 class OutOfOrder(Refusal):
     code = "out_of_order"
 

@@ -59,6 +59,10 @@ class GoalMoved(Event):
     place: Place
 
 
+class GoalCleared(Event):
+    pass
+
+
 class GoalStarted(Event):
     """Someone has asked for the Goal to be driven, so a standing worker may carry it on."""
 

@@ -54,13 +54,18 @@ def withdrawn(books: Books, turn: Turn) -> str | None:
     return None
 
 
-def interruption(books: Books, ref: TurnRef, launch: int, unrecorded: Reading) -> str | None:
-    """Why a running agent must end now, if it must. Ask it without writing."""
-    meter(books, ref, unrecorded)
+def unwanted(books: Books, ref: TurnRef, launch: int) -> str | None:
+    """Why nobody is waiting for that launch any more."""
     turn = turn_of(books, ref)
     if turn.launches != launch or turn.ending:
         return "Another attempt has taken over this Turn."
-    return books.goal.stop_reason or withdrawn(books, turn) or limits.used_up(books.goal)
+    return books.goal.stop_reason or withdrawn(books, turn)
+
+
+def interruption(books: Books, ref: TurnRef, launch: int, unrecorded: Reading) -> str | None:
+    """Why a running agent must end now, if it must. Ask it without writing."""
+    meter(books, ref, unrecorded)
+    return unwanted(books, ref, launch) or limits.used_up(books.goal)
 
 
 def account_for_crash(books: Books, ref: TurnRef) -> None:

@@ -86,6 +86,13 @@ def _additions(books: Books, result: TurnResult, leaving: list[str]) -> list[New
     return list(proposed.values())
 
 
+def propose(books: Books, proposal: TurnResult) -> list[Todo]:
+    """An agent's Todos, outside any Turn. Unlike the owner's, they lift no halt and raise no Limit."""
+    additions = _additions(books, proposal, leaving=[])
+    make_room(books, len(additions))
+    return [add_todo(books, addition, "agent") for addition in additions]
+
+
 def would_change(books: Books, result: TurnResult) -> bool:
     return bool(_skips(books, result) or _additions(books, result, leaving=[]))
 

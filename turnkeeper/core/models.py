@@ -7,10 +7,10 @@ from typing import Literal
 from pydantic import Field
 
 from turnkeeper.core.refs import GoalRef
-from turnkeeper.core.result import TurnResult, Usage
+from turnkeeper.core.result import TurnResult, Usage, add_costs
 from turnkeeper.core.spec import GoalSpec, NewTodo
 from turnkeeper.core.text import head
-from turnkeeper.core.values import Model
+from turnkeeper.core.values import Model, Money
 
 Step = Literal["validate", "writeback", "quota_spend"]
 SETTLEMENT: tuple[Step, ...] = ("validate", "writeback", "quota_spend")
@@ -162,6 +162,28 @@ class Gate(Model):
     answer: str | None = None
 
 
+class Totals(Model):
+    """What has been used, in the measures that have Limits."""
+
+    launches: int = 0
+    tokens: int = 0
+    cost_usd: Money | None = None
+    agent_seconds: float = 0
+
+    @classmethod
+    def of(cls, launches: int, usage: Usage, time: timedelta) -> "Totals":
+        seconds = round(time.total_seconds(), 3)
+        return cls(launches=launches, tokens=usage.tokens, cost_usd=usage.cost_usd, agent_seconds=seconds)
+
+    def __add__(self, other: "Totals") -> "Totals":
+        return Totals(
+            launches=self.launches + other.launches,
+            tokens=self.tokens + other.tokens,
+            cost_usd=add_costs(self.cost_usd, other.cost_usd),
+            agent_seconds=round(self.agent_seconds + other.agent_seconds, 3),
+        )
+
+
 class Receipt(Model):
     step: Step
     at: datetime
@@ -188,7 +210,11 @@ class Turn(Model):
     lease_expires_at: datetime | None
     approvals: list[Approval] = Field(default_factory=list)
     base: str | None = None
+    admitted_at: datetime | None = None
     launches: int = 0
+    # By this Turn, and by the whole Goal when this Turn last added to it.
+    used: Totals = Field(default_factory=Totals)
+    goal_used: Totals = Field(default_factory=Totals)
     metered_at: datetime
     # Tokens of the running launch for which no cost has come yet.
     uncosted_tokens: int = 0
@@ -253,6 +279,8 @@ class Goal(Model):
     filed: dict[str, str]
     head: str | None
     started: bool = False
+    # Its worktrees and logs are to go, on every host. A new Turn undoes this.
+    cleared: bool = False
     stop_reason: str | None = None
     notes: list[str] = Field(default_factory=list)
 
@@ -302,6 +330,10 @@ class Goal(Model):
     @property
     def ref(self) -> GoalRef:
         return GoalRef(self.goal_id, self.nonce, self.place.queue)
+
+    @property
+    def used(self) -> Totals:
+        return Totals.of(self.launches, self.usage, self.agent_time)
 
     @property
     def max_launches(self) -> int:

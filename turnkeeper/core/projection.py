@@ -2,7 +2,7 @@
 
 from turnkeeper.core import events as ev
 from turnkeeper.core.books import Books, attempts_of
-from turnkeeper.core.models import Approval, Attempts, Ending, Gate, Goal, Receipt, Todo, Turn
+from turnkeeper.core.models import Approval, Attempts, Ending, Gate, Goal, Receipt, Todo, Totals, Turn
 
 
 def apply(books: Books, event: ev.Event) -> None:
@@ -44,6 +44,8 @@ def _apply_to_goal(goal: Goal, event: ev.Event) -> None:
             goal.spec, goal.filed = spec, event.filed
         case ev.GoalMoved():
             goal.place, goal.free_slots = event.place, []  # Those worktrees belong to the former repository.
+        case ev.GoalCleared():
+            goal.cleared = True
         case ev.GoalStarted():
             goal.started = True
         case ev.GoalStopped():
@@ -166,12 +168,12 @@ def _reviewed(goal: Goal, gate: Gate, attempts: Attempts, approved: bool) -> Non
 def _admit(books: Books, event: ev.TurnAdmitted) -> None:
     goal = books.goal
     goal.turns += 1
-    goal.served_at = books.now
+    goal.served_at, goal.cleared = books.now, False
     _take_slot(goal, event.slot)
     turn = Turn(
         **dict(event), number=goal.turns, frontier_version=goal.frontier_version, notes=goal.notes, metered_at=books.now
     )
-    attempts = attempts_of(books, turn.todo_id)
+    turn.admitted_at, attempts = books.now, attempts_of(books, turn.todo_id)
     turn.session, turn.approvals, goal.notes = attempts.session, attempts.approvals, []
     if attempts.approved:
         attempts.approved = None
@@ -199,10 +201,12 @@ def _apply_to_turn(books: Books, turn: Turn, event: ev.TurnEvent) -> None:
         case ev.AgentLaunched():
             goal.launches += 1
             turn.launches, turn.metered_at = event.launch, books.now
+            turn.used, turn.goal_used = turn.used + Totals(launches=1), goal.used
         case ev.UsageRecorded():
             goal.usage += event.usage
             goal.agent_time += event.time
             turn.metered_at, turn.session = books.now, event.session
+            turn.used, turn.goal_used = turn.used + Totals.of(0, event.usage, event.time), goal.used
             turn.uncosted_tokens = turn.uncosted_tokens + event.usage.tokens if event.usage.cost_usd is None else 0
         case ev.ResultStored():
             goal.overloads = 0

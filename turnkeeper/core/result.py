@@ -32,6 +32,11 @@ class Lenient(Model):
         return {k: v for k, v in raw.items() if v is not None} if isinstance(raw, dict) else raw
 
 
+def add_costs(*costs: Decimal | None) -> Decimal | None:
+    known = [cost for cost in costs if cost is not None]
+    return min(sum(known, Decimal(0)), MAX_MONEY) if known else None
+
+
 class Usage(Lenient):
     input_tokens: Count = 0
     output_tokens: Count = 0
@@ -42,11 +47,10 @@ class Usage(Lenient):
         return self.input_tokens + self.output_tokens
 
     def __add__(self, other: "Usage") -> "Usage":
-        known = [cost for cost in (self.cost_usd, other.cost_usd) if cost is not None]
         return Usage(
             input_tokens=min(self.input_tokens + other.input_tokens, MAX_COUNT),
             output_tokens=min(self.output_tokens + other.output_tokens, MAX_COUNT),
-            cost_usd=min(sum(known, Decimal(0)), MAX_MONEY) if known else None,
+            cost_usd=add_costs(self.cost_usd, other.cost_usd),
         )
 
     def __or__(self, other: "Usage") -> "Usage":

@@ -1,14 +1,22 @@
 """A Goal at a glance."""
 
+import shlex
+from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
+from typing import Literal
+
+from pydantic import computed_field
 
 from turnkeeper.core.books import Books
-from turnkeeper.core.decision import Action, decide, is_terminal
+from turnkeeper.core.decision import Action, decide, how_to_answer, is_terminal
 from turnkeeper.core.envelope import Locate, Settlement, describe
 from turnkeeper.core.limits import QuotaBalance
-from turnkeeper.core.models import Gate, Todo, TodoState, TodoStatus
+from turnkeeper.core.models import Gate, Todo, TodoState, TodoStatus, Totals
+from turnkeeper.core.text import one_line
+from turnkeeper.core.timeline import TurnRecord
 from turnkeeper.core.values import Duration, Model, Money
+from turnkeeper.core.wording import count, money, span
 
 
 class TodoView(Model):
@@ -58,18 +66,15 @@ class GateView(Model):
 class TurnView(Model):
     """A Turn that has not ended."""
 
+    number: int
     effect_id: str
     agent_id: str
     turn_instance_id: str
+    todo_id: str | None
+    title: str
+    admitted_at: datetime | None
     step: str
     delay: str | None
-
-
-class UsageTotals(Model):
-    launches: int
-    tokens: int
-    cost_usd: Money | None
-    agent_seconds: float
 
 
 class Limits(Model):
@@ -77,6 +82,29 @@ class Limits(Model):
     tokens: int | None
     cost_usd: Money | None
     time: Duration
+
+
+@dataclass(frozen=True)
+class Gauge:
+    """One measure against its Limit, in numbers and in words."""
+
+    name: str
+    field: str
+    used: float
+    limit: float | None
+    amount: str
+    cap: str | None
+
+    @property
+    def is_near(self) -> bool:
+        return bool(self.limit and self.used >= 0.8 * self.limit)
+
+    @property
+    def text(self) -> str:
+        return f"{self.name.lower()} {self.amount}" + f" of {self.cap}" * bool(self.cap)
+
+
+State = Literal["needs you", "running", "waiting", "ready", "stopped", "ended"]
 
 
 class Status(Model):
@@ -89,18 +117,78 @@ class Status(Model):
     next_commands: list[str]
     folder: Path
     branch: str | None
+    # The commit that the Goal began from, and the last that it landed.
+    start: str | None
+    head: str | None
+    started: bool
     remote: str | None
     task_queue: str | None
     # Set while the Goal has work, or waits for some, and no process is there to do it.
     no_worker: str | None = None
     quota: QuotaBalance
-    usage: UsageTotals
+    usage: Totals
     limits: Limits
     todo_counts: dict[TodoStatus, int]
     todos: list[TodoView]
     gates: list[GateView]
     unfinished: list[TurnView]
     unsent_notifications: int
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def needs(self) -> str | None:
+        """What the owner must do for the Goal to go on, if anything."""
+        if self.action in ("paused", "halted"):
+            return self.reason if self.action == "halted" else None
+        asks = [
+            f"{one_line(gate.question, 300)} {how_to_answer(self.goal_id, gate.gate_id, bool(gate.paths))}"
+            for gate in self.gates[:1]
+        ]
+        delays = [turn.delay for turn in self.unfinished if turn.delay]
+        return " ".join(filter(None, [*asks, *delays[:1], self.no_worker])) or None
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def state(self) -> State:
+        if self.needs:
+            return "needs you"
+        if self.action in ("paused", "terminal_no_followup"):
+            return "stopped" if self.action == "paused" else "ended"
+        if self.unfinished or (self.started and self.action != "wait"):
+            return "running"
+        return "waiting" if self.action == "wait" else "ready"
+
+    @property
+    def headline(self) -> str:
+        working = [f"Turn {turn.number} is at {turn.step}: {one_line(turn.title)}" for turn in self.unfinished[:1]]
+        return self.needs or (working[0] if working and self.action != "paused" else one_line(self.reason, 1000))
+
+    @property
+    def gauges(self) -> list[Gauge]:
+        used, limits = self.usage, self.limits
+        launches, tokens, cost, seconds = limits.launches, limits.tokens, limits.cost_usd, limits.time.total_seconds()
+        return [
+            Gauge("Launches", "launches", used.launches, launches, count(used.launches), count(launches)),
+            Gauge("Tokens", "tokens", used.tokens, tokens, count(used.tokens), count(tokens) if tokens else None),
+            Gauge(
+                "Cost",
+                "cost_usd",
+                float(used.cost_usd or 0),
+                float(cost) if cost else None,
+                money(used.cost_usd),
+                money(cost) if cost else None,
+            ),
+            Gauge("Time", "agent_seconds", used.agent_seconds, seconds, span(used.agent_seconds), span(seconds)),
+        ]
+
+    @property
+    def advice(self) -> list[tuple[str, str]]:
+        """The commands with which to review and take what has landed."""
+        if not (self.branch and self.start and self.head != self.start):
+            return []
+        fetch = f"git fetch {shlex.quote(self.remote)} {self.branch} && " if self.remote else ""
+        tip = "FETCH_HEAD" if self.remote else self.branch
+        return [("Review", f"{fetch}git log -p {self.start[:10]}..{tip}"), ("Merge", f"{fetch}git merge {tip}")]
 
 
 def status(books: Books, locate: Locate, todo_limit: int | None = None) -> Status:
@@ -116,15 +204,13 @@ def status(books: Books, locate: Locate, todo_limit: int | None = None) -> Statu
     return Status(
         **dict(decision),
         folder=goal.place.folder,
+        start=goal.place.start,
+        head=goal.head,
+        started=goal.started,
         remote=goal.place.remote,
         task_queue=goal.place.queue,
         unsent_notifications=goal.notices_waiting,
-        usage=UsageTotals(
-            launches=goal.launches,
-            tokens=goal.usage.tokens,
-            cost_usd=goal.usage.cost_usd,
-            agent_seconds=round(goal.agent_time.total_seconds(), 3),
-        ),
+        usage=goal.used,
         limits=Limits(
             launches=goal.max_launches,
             tokens=goal.spec.max_tokens,
@@ -138,14 +224,10 @@ def status(books: Books, locate: Locate, todo_limit: int | None = None) -> Statu
         },
         todos=[TodoView.of(todo, passed) for todo in todos],
         gates=[GateView.of(gate) for gate in books.open_gates()],
-        unfinished=[
-            TurnView(
-                effect_id=turn.effect_id,
-                agent_id=turn.agent_id,
-                turn_instance_id=turn.turn_id,
-                step=turn.step or "",
-                delay=turn.delay,
-            )
-            for turn in books.unfinished()
-        ],
+        unfinished=[TurnView(**dict(TurnRecord.of(books, turn))) for turn in books.unfinished()],
     )
+
+
+def todo_page(books: Books, first: int, limit: int) -> list[TodoView]:
+    passed, numbers = is_terminal(books), range(max(first, 1), min(first + limit, books.goal.todos + 1))
+    return [TodoView.of(books.todo(f"todo-{number}"), passed) for number in numbers]

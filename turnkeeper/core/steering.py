@@ -6,9 +6,9 @@ from turnkeeper.core import events as ev
 from turnkeeper.core import frontier
 from turnkeeper.core.books import Books
 from turnkeeper.core.closing import ask_for_approval
-from turnkeeper.core.decision import awaits_verdict, getting_nowhere
+from turnkeeper.core.decision import AT_REST, awaits_verdict, decide, getting_nowhere
 from turnkeeper.core.errors import BadInput, Conflict
-from turnkeeper.core.models import CheckRun, Gate, Place, Todo, Verdict
+from turnkeeper.core.models import CheckRun, Gate, Goal, Place, Todo, Verdict
 from turnkeeper.core.spec import NewTodo
 from turnkeeper.core.text import head
 
@@ -25,6 +25,19 @@ def move(books: Books, place: Place) -> None:
     if turns := books.unfinished():
         raise Conflict(f"Goal {books.goal.goal_id} cannot move while Turn {turns[0].turn_id} is unfinished.")
     books.record(ev.GoalMoved(place=place))
+
+
+def clear(books: Books) -> Goal:
+    goal = books.goal
+    if turns := books.unfinished():
+        raise Conflict(f"Goal {goal.goal_id} still has Turn {turns[0].turn_id}. Let that end first.")
+    if decide(books).action not in AT_REST:
+        raise Conflict(
+            f"Goal {goal.goal_id} has not finished. To give it up, first run: turnkeeper stop {goal.goal_id}"
+        )
+    if not goal.cleared:
+        books.record(ev.GoalCleared())
+    return goal
 
 
 def stop(books: Books, reason: str = "The owner stopped this Goal.") -> None:

@@ -11,10 +11,11 @@ import sqlalchemy as sa
 from turnkeeper.core.refs import Role
 from turnkeeper.ledger.door import Ledger
 from turnkeeper.ledger.tables import tails, workers
+from turnkeeper.workspace.output import Tail
 
 PULSE = timedelta(seconds=2)
 SILENCE = 4 * PULSE
-KEPT_TURNS = 500
+KEPT_TURNS, TAIL_BYTES = 500, 32 << 10
 
 
 async def show_life(ledger: Ledger, worker_id: str, queue: str, roles: Collection[Role]) -> None:
@@ -37,21 +38,21 @@ async def served_roles(ledger: Ledger, queue: str) -> set[str]:
     return await ledger.query(lambda connection: set(connection.scalars(query)), set())
 
 
-async def pin_tails(ledger: Ledger, goal_id: str, number: int, texts: Mapping[str, str]) -> None:
+async def pin_tails(ledger: Ledger, goal_id: str, number: int, texts: Mapping[str, Tail]) -> None:
     def write(connection: sa.Connection) -> None:
         replaced = (tails.c.number == number) & tails.c.name.in_(texts)
         connection.execute(
             tails.delete().where(tails.c.goal_id == goal_id, replaced | (tails.c.number <= number - KEPT_TURNS))
         )
-        rows = [{"goal_id": goal_id, "number": number, "name": name, "text": text} for name, text in texts.items()]
+        rows = [{"goal_id": goal_id, "number": number, "name": name, **vars(tail)} for name, tail in texts.items()]
         connection.execute(tails.insert(), rows)
 
     await ledger.pin(f"tails {goal_id}", write)
 
 
-async def read_tails(ledger: Ledger, goal_id: str, number: int) -> dict[str, str]:
-    query = sa.select(tails.c.name, tails.c.text).where(tails.c.goal_id == goal_id, tails.c.number == number)
-    return await ledger.query(lambda connection: {row[0]: row[1] for row in connection.execute(query)}, {})
+async def read_tails(ledger: Ledger, goal_id: str, number: int) -> dict[str, Tail]:
+    query = tails.select().where(tails.c.goal_id == goal_id, tails.c.number == number)
+    return await ledger.query(lambda c: {row.name: Tail(row.text, row.size) for row in c.execute(query)}, {})
 
 
 async def drop_tails(ledger: Ledger, goal_id: str) -> None:

@@ -1,7 +1,7 @@
 """`Books` on SQL: rows are read when a rule asks for them, and written together at the end."""
 
 from collections import defaultdict
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Sequence
 from datetime import UTC, datetime
 from functools import partial
 from typing import Any, TypeVar
@@ -14,7 +14,7 @@ from turnkeeper.core.events import Entry, Event, StepEvent
 from turnkeeper.core.models import Gate, Goal, Todo, TodoState, Turn
 from turnkeeper.core.spec import Quota
 from turnkeeper.ledger import statements as sql
-from turnkeeper.ledger.database import Transaction
+from turnkeeper.ledger.database import Transaction, refuse_newer
 from turnkeeper.ledger.tables import events, gates, goals, pools, todos, turns
 
 Row = Turn | Todo | Gate
@@ -103,6 +103,7 @@ class SqlBooks(_Debits):
         self.exists = found is not None
         self.seq: int = found.seq if found else 0
         if found:
+            refuse_newer(found.format, "The ledger")
             self.goal = Goal.model_validate_json(found.body)
             if pool := self.goal.spec.pool_name:
                 self._lock_pool(pool)  # A spend must not fall between another Goal's two counts.
@@ -139,6 +140,13 @@ class SqlBooks(_Debits):
     def turns(self, limit: int) -> list[Turn]:
         return self._load(Turn, sql.LATEST, limit=limit)
 
+    def numbered(self, numbers: Sequence[int]) -> list[Turn]:
+        found = {turn.number: turn for turn in self._load_among(Turn, sql.NUMBERED, list(numbers))}
+        return [found[number] for number in numbers if number in found]
+
+    def turns_with_id(self, turn_id: str) -> list[Turn]:
+        return self._load(Turn, sql.WITH_ID, turn=turn_id)
+
     def unfinished(self) -> list[Turn]:
         found = [turn for turn in self._known(Turn, sql.UNFINISHED) if turn.remaining]
         return sorted(found, key=lambda turn: turn.number)
@@ -154,9 +162,7 @@ class SqlBooks(_Debits):
         return self._load(Todo, query, state=state, limit=_ALL if limit is None else limit)
 
     def titled(self, titles: Collection[str]) -> list[Todo]:
-        wanted, batch = list(titles), 10_000  # A statement takes only so many parameters.
-        batches = (wanted[start : start + batch] for start in range(0, len(wanted), batch))
-        return [todo for some in batches for todo in self._load(Todo, sql.TITLED, titles=some)]
+        return self._load_among(Todo, sql.TITLED, list(titles))
 
     def next_todo(self, held: Collection[str]) -> Todo | None:
         due = self._load(Todo, sql.DUE, state="ready", now=self.now.timestamp(), limit=len(held) + 1)
@@ -194,6 +200,11 @@ class SqlBooks(_Debits):
             self._stored.add(key)
             rows.append(self._rows.setdefault(key, row))
         return rows
+
+    def _load_among(self, kind: type[R], query: sa.Select[Any], wanted: Sequence[object]) -> list[R]:
+        batch = 10_000  # A statement takes only so many parameters.
+        batches = (wanted[start : start + batch] for start in range(0, len(wanted), batch))
+        return [row for some in batches for row in self._load(kind, query, among=some)]
 
     def _known(self, kind: type[R], search: sa.Select[Any] | None = None) -> list[R]:
         if search is not None and kind not in self._searched:

@@ -1,7 +1,7 @@
 """The one door: lock the Goal, let a rule decide, then append its events and update the tables together."""
 
 import asyncio
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime
 from pathlib import Path
@@ -17,14 +17,16 @@ from turnkeeper.core.events import KINDS, Entry, Event, GoalCreated
 from turnkeeper.core.models import Goal
 from turnkeeper.core.notices import queue_notices
 from turnkeeper.ledger.books import SqlBooks, moment
-from turnkeeper.ledger.database import Database, Transaction
+from turnkeeper.ledger.database import Database, Transaction, refuse_newer
+from turnkeeper.ledger.statements import FORMAT
 from turnkeeper.ledger.tables import events, goals
 from turnkeeper.settings import POSTGRES_SCHEMES
 
 P = ParamSpec("P")
 T = TypeVar("T")
 
-_PULSE = sa.select(sa.func.sum(goals.c.seq))
+_GOALS = sa.select(goals.c.body).order_by(goals.c.goal_id)
+_PULSE = sa.select(sa.func.sum(goals.c.seq), FORMAT)
 _ENTRIES = (
     sa.select(events.c.seq, events.c.at, events.c.kind, events.c.body)
     .where(events.c.goal_id == sa.bindparam("goal"), events.c.seq > sa.bindparam("after"))
@@ -82,9 +84,21 @@ class Ledger:
         query = sa.select(goals.c.goal_id, goals.c.seq).order_by(goals.c.goal_id)
         return await self.query(lambda connection: {row[0]: row[1] for row in connection.execute(query)}, {})
 
+    async def position(self, goal_id: str) -> int:
+        query = sa.select(goals.c.seq).where(goals.c.goal_id == goal_id)
+        if not (seq := await self.query(lambda connection: connection.scalar(query), None)):
+            raise UnknownGoal(goal_id)
+        return int(seq)
+
+    async def goals(self) -> list[Goal]:
+        bodies = await self.query(lambda connection: list(connection.scalars(_GOALS)), list[str]())
+        return [Goal.model_validate_json(body) for body in bodies]
+
     async def pulse(self) -> int:
         """A number that changes whenever any Goal does."""
-        return await self.query(lambda connection: int(connection.scalar(_PULSE) or 0), 0)
+        found: Sequence[Any] = await self.query(lambda connection: connection.execute(_PULSE).one(), (0, ""))
+        refuse_newer(found[1], "The ledger")
+        return int(found[0] or 0)
 
     async def entries(self, goal_id: str, after: int = 0, kind: type[Event] | None = None) -> list[Entry]:
         """The next events of a Goal, up to a thousand."""

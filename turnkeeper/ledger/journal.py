@@ -5,9 +5,11 @@ before the index commits, so a crash leaves at worst an index that is behind, or
 """
 
 import fcntl
+import logging
 import os
 import shutil
 import sqlite3
+import time
 import zlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
@@ -22,8 +24,8 @@ from turnkeeper.core.errors import LedgerFault, Refusal, Unavailable
 from turnkeeper.ledger import lines
 from turnkeeper.ledger.database import Transaction
 from turnkeeper.ledger.replay import replay
-from turnkeeper.ledger.sqlite import Sqlite
-from turnkeeper.ledger.tables import metadata
+from turnkeeper.ledger.sqlite import BUSY_SECONDS, Sqlite
+from turnkeeper.ledger.tables import goals, metadata
 
 T = TypeVar("T")
 
@@ -92,6 +94,7 @@ class Journal(Sqlite):
                 self._catch_up(transaction.connection, file, cursor)
                 transaction.connection.commit()
                 self.begin(transaction.connection, write=write)
+                cursor = _cursor(transaction.connection)
             answer = work(transaction)
             if transaction.extended:
                 self._append(transaction, file, cursor)
@@ -114,7 +117,7 @@ class Journal(Sqlite):
         self._file.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
         folder = os.open(self._file.parent, os.O_RDONLY)
         try:
-            fcntl.flock(folder, fcntl.LOCK_EX)
+            self._lock(folder)
             if self._connections and (not self.path.exists() or self.path.stat().st_ino != self._index_inode):
                 self.close()
             if not self._file.exists():
@@ -127,22 +130,43 @@ class Journal(Sqlite):
         finally:
             os.close(folder)
 
+    def _lock(self, folder: int) -> None:
+        deadline = time.monotonic() + BUSY_SECONDS
+        while time.monotonic() < deadline:
+            with suppress(BlockingIOError):
+                return fcntl.flock(folder, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            time.sleep(0.001)
+        raise LedgerFault(f"The ledger {self.name} is locked by another process. Is one suspended?")
+
     def _catch_up(self, connection: sa.Connection, file: BinaryIO, cursor: _Cursor) -> None:
-        (found := _Cursor()).read_to(file, cursor.size)
-        if (found.size, found.checksum) != (cursor.size, cursor.checksum):  # It was edited, or put back from a copy.
-            for table in reversed(metadata.sorted_tables):
-                connection.execute(table.delete())
-            cursor.size = cursor.lines = cursor.checksum = 0
+        (start := _Cursor()).read_to(file, cursor.size)
+        is_intact = (start.size, start.checksum) == (cursor.size, cursor.checksum)
+        start = start if is_intact else _Cursor()
+        transaction, last = Transaction(connection), dict[str, int]()
+
+        def noting(records: Iterator[lines.Record]) -> Iterator[lines.Record]:
+            for record in records:
+                last[record.goal_id] = record.entry.seq
+                yield record
+
         try:
-            file.seek(cursor.size)
-            end = lines.end_of_whole(file, self.name, cursor.lines + 1)
-            file.seek(cursor.size)
-            replay(Transaction(connection), lines.records(file, self.name, cursor.lines + 1, end))
+            file.seek(start.size)
+            end = lines.end_of_whole(file, self.name, start.lines + 1)
+            # A crash tears only what was never acknowledged. This is damage, and the index has what is lost.
+            is_damaged = not is_intact and end < file.tell() < cursor.size
+            if not (is_intact or is_damaged):  # It was edited, or put back from a copy.
+                for table in reversed(metadata.sorted_tables):
+                    connection.execute(table.delete())
+            file.seek(start.size)
+            replay(transaction, noting(lines.records(file, self.name, start.lines + 1, end)))
         except Refusal as damage:
             raise Unavailable(str(damage)) from None
         self._cut(file, end)
-        cursor.read_to(file, os.fstat(file.fileno()).st_size)
-        cursor.save(connection, file)
+        start.read_to(file, os.fstat(file.fileno()).st_size)
+        if is_damaged:
+            known = {goal: last.get(goal, 0) for goal in connection.scalars(sa.select(goals.c.goal_id)).all()}
+            self._append(Transaction(connection, extended=known), file, start)
+        start.save(connection, file)
 
     def _cut(self, file: BinaryIO, end: int) -> None:
         """What follows the last whole transaction was never acknowledged. It is put aside all the same."""
@@ -153,6 +177,7 @@ class Journal(Sqlite):
             with aside.open("wb") as copy:
                 shutil.copyfileobj(file, copy)
             file.truncate(end)
+            logging.getLogger("turnkeeper").warning(f"{self.name} broke off. Its torn end is now {aside}")
         if end and os.pread(file.fileno(), 1, end - 1) != b"\n":
             os.pwrite(file.fileno(), b"\n", end)
         os.fsync(file.fileno())  # A writer that was killed may not have got this far.

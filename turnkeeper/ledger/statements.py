@@ -25,9 +25,13 @@ def _debits(whose: sa.ColumnElement[bool]) -> tuple[sa.Select[Any], sa.Select[An
     return _count(turns, *since), times.limit(1).offset(_p("index"))
 
 
-GOAL = sa.select(goals.c.seq, goals.c.body).where(goals.c.goal_id == _p("goal"))
+# A newer Turnkeeper can migrate the ledger at any moment, so this is asked along with every Goal.
+FORMAT = sa.select(sa.column("version_num")).select_from(sa.table("alembic_version")).scalar_subquery().label("format")
+GOAL = sa.select(goals.c.seq, goals.c.body, FORMAT).where(goals.c.goal_id == _p("goal"))
 TURN = _bodies(turns, turns.c.agent_id == _p("agent"), turns.c.turn_id == _p("turn"))
 LATEST = _bodies(turns).order_by(turns.c.number.desc()).limit(_p("limit"))
+NUMBERED = _bodies(turns, turns.c.number.in_(_p("among", expanding=True)))
+WITH_ID = _bodies(turns, turns.c.turn_id == _p("turn")).order_by(turns.c.number)
 UNFINISHED = _bodies(turns, turns.c.holds > "")
 OPEN_GATES = _bodies(gates, gates.c.is_open)
 
@@ -39,7 +43,7 @@ DUE = OPEN.where(todos.c.not_before <= _p("now"))
 NEXT_TIME = sa.select(sa.func.min(todos.c.not_before)).where(
     todos.c.goal_id == _p("goal"), todos.c.state == "ready", todos.c.not_before > _p("now")
 )
-TITLED = _bodies(todos, todos.c.title.in_(_p("titles", expanding=True)))
+TITLED = _bodies(todos, todos.c.title.in_(_p("among", expanding=True)))
 WAITING_ON = _bodies(todos, todos.c.waits_on == _p("id"))
 
 DEBITS = _debits(turns.c.goal_id == _p("goal"))

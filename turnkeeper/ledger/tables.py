@@ -115,4 +115,5 @@ tails = sa.Table(
     sa.Column("number", sa.Integer, primary_key=True),
     sa.Column("name", sa.Text, primary_key=True),
     sa.Column("text", sa.Text, nullable=False),
+    sa.Column("size", sa.BigInteger, nullable=False),
 )

@@ -97,7 +97,7 @@ class Reconciler:
             return
         await hasten(self._client, goal, turn, workflow)
         no_worker = await absence(site, goal, {"settlement" if turn.result else "agents"})
-        trouble = diagnose(turn, workflow, no_worker)
+        trouble = diagnose(goal, turn, workflow, no_worker)
         if trouble and trouble.cause == "workflow_failing":
             await site.ledger.change(goal.goal_id, settlement.note_delay, order.turn, trouble.last_error)
         elif bool(trouble) != workflow.typed_search_attributes.get(STUCK, False):

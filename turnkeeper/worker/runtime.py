@@ -44,6 +44,10 @@ class Runtime:
         self.ui = site.settings.temporal_ui
         self.interceptors: list[Interceptor] = []
 
+    @property
+    def is_embedded(self) -> bool:
+        return self._server is not None
+
     async def connect(self, client: Client | None = None) -> None:
         if client:
             self.client = client

@@ -71,10 +71,9 @@ class StandingWorker:
         await self._host.close(at_once=False)
 
     async def _show(self, roles: list[Role]) -> None:
+        await self._runtime.site.ledger.pulse()  # A worker ends here once the ledger is newer than it.
         if self._queue:
             await board.show_life(self._runtime.site.ledger, self._id, self._queue, roles)
-        else:
-            await self._runtime.site.ledger.pulse()
 
     async def _pulse(self, drain: asyncio.Event) -> None:
         runtime, monitor = self._runtime, self._monitor

@@ -66,14 +66,17 @@ def is_executing(workflow: WorkflowExecutionDescription) -> bool:
     return any(pending.state == started for pending in workflow.raw_description.pending_activities)
 
 
-def diagnose(turn: Turn, workflow: WorkflowExecutionDescription | None, no_worker: str | None) -> Trouble | None:
+def diagnose(
+    goal: Goal, turn: Turn, workflow: WorkflowExecutionDescription | None, no_worker: str | None
+) -> Trouble | None:
     """None while the Turn is getting on, however slowly."""
     if workflow is None:
         reason = turn.delay or "It has no running workflow."
         return Trouble("no_worker" if no_worker else "no_workflow", 0, reason)
     pending = next(iter(workflow.raw_description.pending_activities), None)
     attempts, error = (pending.attempt, one_line(pending.last_failure.message, 600)) if pending else (0, "")
-    if no_worker:
+    # A cluster's worker that drains polls for nothing new, and goes on with what it has.
+    if no_worker and not (goal.place.queue and is_executing(workflow)):
         return Trouble("no_worker", attempts, turn.delay or error)
     if (tries := workflow.raw_description.pending_workflow_task.attempt) >= STUCK_ATTEMPT - 1:
         return Trouble("workflow_failing", tries, WORKFLOW_FAILING)

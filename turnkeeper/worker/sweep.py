@@ -22,6 +22,7 @@ from turnkeeper.worker.runtime import Runtime
 from turnkeeper.worker.seat import Seat
 from turnkeeper.worker.starting import start_errand
 from turnkeeper.worker.turns import finish_turn
+from turnkeeper.workspace.clearing import clear
 
 TICK_SECONDS = 0.25
 _LONGEST_GAP_SECONDS = 60
@@ -58,7 +59,7 @@ class Sweep:
         """Until it is drained, and the Turns of the Goals that it hosts have finished."""
         async with asyncio.TaskGroup() as tasks:
             while not self._drain.is_set():
-                with suppress(LedgerFault):  # The worker's pulse reports it.
+                with suppress(LedgerFault, Refusal):  # The worker's pulse reports it.
                     await self._note_changes()
                 now = time.monotonic()
                 for goal_id, watch in self._watches.items():
@@ -98,6 +99,8 @@ class Sweep:
             facts, waits, look = await self._site.ledger.read(goal_id, survey)
         goal = look.goal
         watch.quiet_until = time.monotonic() + 1 if look.loose else 0
+        if goal.cleared:
+            await clear(self._site.settings, goal)
         is_local = self._hosts and self._site.settings.can_host(goal)
         is_ours = is_local or (goal.place.queue and goal.place.queue == self._queue)
         if not is_ours or "settlement" not in self._roles:

@@ -35,6 +35,10 @@ class Branch(ABC):
         """Make sure that `git_dir` has a commit of the branch, or a kept one."""
 
     @abstractmethod
+    async def furnish(self) -> None:
+        """Give `git_dir` the other refs that a new worktree expects."""
+
+    @abstractmethod
     async def advance(self, landing: Draft, kept: Draft | None) -> None:
         """Compare and swap. The ref that kept the Turn's draft is no longer needed."""
 
@@ -103,6 +107,9 @@ class LocalBranch(Branch):
         return made
 
     async def fetch(self, commit: str) -> None:
+        pass
+
+    async def furnish(self) -> None:
         pass
 
     async def advance(self, landing: Draft, kept: Draft | None) -> None:

@@ -1,6 +1,7 @@
 """A command's output: bounded on disk, and only its tail in memory."""
 
 import os
+from dataclasses import dataclass
 from pathlib import Path
 from types import TracebackType
 from typing import Self
@@ -8,7 +9,7 @@ from typing import Self
 from turnkeeper.core.text import printable, tail
 
 LOG_NAMES = ("setup", "agent", "check")
-LEFT_OUT = b"[output left out]\n"
+LEFT_OUT = "[output left out]\n"
 MAX_LOG_BYTES = 8 << 20
 _KEPT_HEAD = 1 << 20
 _KEPT_TAIL = 2 << 20
@@ -19,10 +20,28 @@ def log_files(folder: Path) -> list[Path]:
     return [file for name in LOG_NAMES if (file := folder / f"{name}.log").exists()]
 
 
-def read_log(path: Path, last_bytes: int = MAX_LOG_BYTES * 2) -> str:
+@dataclass(frozen=True)
+class Tail:
+    """The end of a log, and the size of the whole."""
+
+    text: str
+    size: int
+
+    def since(self, offset: int, *, whole_lines: bool) -> tuple[str, int]:
+        """What is new, and the offset to go on from. A log that has shrunk has been cut, or begun again."""
+        data = self.text.encode()
+        new = data if offset > self.size else data[max(0, len(data) - (self.size - offset)) :]
+        unended = len(new) - new.rfind(b"\n") - 1 if whole_lines else 0
+        return new[: len(new) - unended].decode(errors="replace"), self.size - unended
+
+
+def read_tail(path: Path, last_bytes: int) -> Tail:
     with path.open("rb") as file:
-        start = file.seek(max(0, path.stat().st_size - last_bytes))
-        return (LEFT_OUT * bool(start) + file.read(last_bytes)).decode(errors="replace").replace("\0", "\\x00")
+        start = file.seek(max(0, os.fstat(file.fileno()).st_size - last_bytes))
+        data = file.read(min(last_bytes, 2 * MAX_LOG_BYTES))
+        if start:  # From the next whole line, if there is one.
+            data = LEFT_OUT.encode() + data[data.find(b"\n", 0, -1) + 1 :]
+        return Tail(data.decode(errors="replace").replace("\0", " "), file.tell())
 
 
 class Log:
@@ -49,7 +68,7 @@ class Log:
         if self._size + len(chunk) > MAX_LOG_BYTES:
             latest = os.pread(self._file, _KEPT_TAIL, self._size - _KEPT_TAIL)
             os.ftruncate(self._file, _KEPT_HEAD)
-            self._size, chunk = _KEPT_HEAD, b"\n" + LEFT_OUT + latest + chunk
+            self._size, chunk = _KEPT_HEAD, f"\n{LEFT_OUT}".encode() + latest + chunk
         self._size += os.write(self._file, chunk)
 
     @property

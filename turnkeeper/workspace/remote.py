@@ -2,10 +2,11 @@
 
 import hashlib
 import re
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
-from turnkeeper.core.errors import BadInput
+from turnkeeper.core.errors import BadInput, CannotLand
 from turnkeeper.core.models import Draft, Goal
 from turnkeeper.settings import Settings
 from turnkeeper.workspace.branch import Branch, LocalBranch, Tip
@@ -16,6 +17,10 @@ from turnkeeper.workspace.locks import locked
 _ASK_SECONDS, _TRANSFER_SECONDS = 60, 1800
 _PUSH = ("push", "--quiet", "--no-signed", "--no-follow-tags", "--recurse-submodules=no")
 _FETCH = ("fetch", "--quiet", "--no-tags", "--no-write-fetch-head", "--no-recurse-submodules")
+
+
+class RemoteFailed(GitFailed):
+    pass
 
 
 def branch_of(settings: Settings, goal: Goal) -> Branch:
@@ -88,7 +93,8 @@ class RemoteBranch(Branch):
             assert lock is not None
             (self.git_dir / f"{seen}.lock").unlink(missing_ok=True)
             git = replace(self._git, holding=(lock,), timeout=_TRANSFER_SECONDS)
-            await git(*_FETCH, "--", self._url, f"+{self.ref}:{seen}", *[commit] * (commit != self._goal.head))
+            # It fails if the branch has been deleted, and the commit may be there all the same.
+            await git.maybe(*_FETCH, "--", self._url, f"+{self.ref}:{seen}", *[commit] * (commit != self._goal.head))
             if not await self._has(commit):
                 await git(*_FETCH, "--", self._url, commit)
 
@@ -114,10 +120,45 @@ class RemoteBranch(Branch):
     async def advance(self, landing: Draft, kept: Draft | None) -> None:
         await self.fetch(landing.commit)
         await push(self._git, self._url, f"{landing.commit}:{self.ref}", expecting=(self.ref, landing.base))
-        # Apart, because a remote that forbids deleting must not hold up the landing.
-        if drafts := {draft.commit for draft in (kept, landing) if draft and draft.commit != draft.base}:
-            tidy = replace(self._git, timeout=_ASK_SECONDS)
-            await tidy.maybe(*_PUSH, "--", self._url, *(f":{self.draft_ref(commit)}" for commit in drafts))
+        drafts = {draft.commit for draft in (kept, landing) if draft and draft.commit != draft.base}
+        await self._delete(*map(self.draft_ref, drafts))
+
+    async def keep(self, draft: Draft) -> None:
+        """A remote that takes the base and refuses the draft objects to the work, and will go on doing so."""
+        try:
+            await super().keep(draft)
+        except RemoteFailed as failure:
+            if "[remote rejected]" not in str(failure):
+                raise
+            with suppress(RemoteFailed):
+                await self._set(probe := f"{self.draft_ref(draft.commit)}-base", draft.base)
+                await self._delete(probe)
+                try:
+                    return await super().keep(draft)  # It may have been mended just now.
+                except RemoteFailed as again:
+                    if "[remote rejected]" in str(again):
+                        raise CannotLand(f"The remote refuses these changes: {again}") from None
+            raise
+
+    async def furnish(self) -> None:
+        """Checks ask for tags and for other branches, as in `git describe` and `git diff main`."""
+        wanted = ["+refs/tags/*:refs/tags/*", "+refs/heads/*:refs/heads/*", "+refs/heads/*:refs/remotes/origin/*"]
+        async with locked(self.git_dir / "locks" / ".all") as lock:
+            assert lock is not None
+            for stale in (
+                path for part in ("tags", "heads", "remotes") for path in self.git_dir.glob(f"refs/{part}/**/*.lock")
+            ):
+                stale.unlink(missing_ok=True)
+            git = replace(self._git, holding=(lock,), timeout=_TRANSFER_SECONDS)
+            await git(*_FETCH, "--prune", "--update-head-ok", "--", self._url, *wanted, "^refs/heads/turnkeeper/*")
 
     async def _set(self, ref: str, commit: str) -> None:
-        await push(self._git, self._url, f"{commit}:{ref}")
+        try:
+            await push(self._git, self._url, f"{commit}:{ref}")
+        except GitFailed as failure:
+            raise RemoteFailed(str(failure)) from None
+
+    async def _delete(self, *refs: str) -> None:
+        """A remote that forbids deleting must not hold anything up."""
+        if refs:
+            await replace(self._git, timeout=_ASK_SECONDS).maybe(*_PUSH, "--", self._url, *(f":{ref}" for ref in refs))

@@ -12,7 +12,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
-from turnkeeper.core.errors import BadInput
+from turnkeeper.core.errors import CannotLand
 from turnkeeper.core.models import Draft, Place
 from turnkeeper.core.protection import FOREIGN_FOLDERS
 from turnkeeper.workspace.branch import Branch
@@ -22,10 +22,6 @@ _LEFTOVERS = ("index.lock", "HEAD.lock", "MERGE_HEAD", "MERGE_MSG", "CHERRY_PICK
 _OPERATIONS = ("rebase-merge", "rebase-apply", "sequencer")
 _GITLINK = "160000"
 _MAX_LISTED = 200
-
-
-class CannotLand(BadInput):
-    code = "cannot_land"
 
 
 class MergeConflict(Exception):
@@ -40,7 +36,7 @@ class Tick:
     even_alone: bool
 
 
-def _make_writable(root: Path) -> None:
+def make_writable(root: Path) -> None:
     """A check or an agent can leave a folder that git is not allowed to empty."""
     for parent, folders, _ in os.walk(root):
         for folder in (Path(parent, name) for name in folders):
@@ -71,6 +67,7 @@ class Worktree:
         shutil.rmtree(self.path, ignore_errors=True)
         for stale in (self._link, self._index, self._excludes):
             stale.unlink(missing_ok=True)
+        await self._branch.furnish()
         repository = Git(self._git_dir, (f"--git-dir={self._git_dir}",), holding=(self._lock,))
         await repository("worktree", "add", "-ff", "--detach", "--no-checkout", str(self.path), commit)
         self._link.symlink_to(await Git(self.path)("rev-parse", "--absolute-git-dir"))
@@ -86,7 +83,7 @@ class Worktree:
             except GitFailed:
                 if not may_retry:
                     raise
-                await asyncio.to_thread(_make_writable, self.path)
+                await asyncio.to_thread(make_writable, self.path)
         await git("update-ref", "-m", "turnkeeper", "--no-deref", "HEAD", commit)
         shutil.copy2(self._index, admin / "index")
         await self._checkout_submodules(git, self._checkout)

@@ -1,0 +1,97 @@
+"""Show that the tests can fail: `make mutations` takes out each guard of the receipt contract in turn, in a copy of
+the source, and expects the named test to go red."""
+# ruff: noqa: E501
+
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+ROOT = Path(__file__).parent.parent
+MODEL = "test_model.py -k sqlite"
+
+
+def contract(name):
+    return f"test_receipt_contract.py -k {name} and sqlite"
+
+
+# The guard: its file, its text, what is put in its place, and the tests.
+GUARDS = {
+    "1 a step that is over is not done again": (
+        "core/settlement.py", "    if step not in turn.remaining:\n        return False\n", "", MODEL),
+    "1 a refund is made once": (
+        "core/settlement.py", "    if turn.voided:\n        return False\n", "", contract("test_7_a_void")),
+    "1 the same result again is no conflict": ("core/execution.py", "if turn.result == result:", "if False:", MODEL),
+    "2 steps go in order": ("core/settlement.py", " or turn.remaining[0] != step", "", MODEL),
+    "2 a spend names its own binding": (
+        "core/settlement.py", "if (todo_id, obligation_id) != (turn.todo_id, turn.obligation_id):", "if False:",
+        contract("test_2_steps")),
+    "2 another result is a conflict": ("core/execution.py", "    if turn.result:\n        raise", "    if False:\n        raise", MODEL),
+    "3 a known Turn is not admitted again": (
+        "core/decision.py", "    if turn:\n        return _where", "    if False:\n        return _where", MODEL),
+    "3 a capture must be intact": ("client/captures.py", "if _digest(content) != ", "if False and ", contract("test_3_an_altered")),
+    "4 an agent settles before it goes on": ("core/decision.py", "if earlier.owes_steps and", "if False and", MODEL),
+    "4 no terminal while a spend is owed": (
+        "core/decision.py", "is_terminal(books) and not books.unfinished()", "is_terminal(books)", contract("test_4_")),
+    "5 an empty list is not terminal": ("core/decision.py", "return goal.covered_version == goal.frontier_version", "return True", MODEL),
+    "5 no_followup needs the same frontier": (
+        "core/settlement.py", "turn.frontier_version != books.goal.frontier_version", "False", contract("test_5_no_followup")),
+    "5 no_followup needs the same branch": (
+        "activities/writeback.py", "tip.commit != turn.base:", "False:", contract("test_5_no_followup")),
+    "5 no_followup needs --done-when": (
+        "core/settlement.py", "commands = [spec.final_check]", "commands = []", contract("test_5_terminal")),
+    "6 a stop outranks the Decision": ("core/decision.py", "    if goal.stop_reason:\n", "    if False:\n", MODEL),
+    "6 a stop holds each step": ("core/settlement.py", "return not books.goal.stop_reason or", "return True or", MODEL),
+    "6 a stop ends the agent": (
+        "core/execution.py", "return books.goal.stop_reason or withdrawn", "return withdrawn", contract("test_6_stop_ends")),
+    "7 reservations count": ("core/limits.py", " + reserved - allowed", " - allowed", MODEL),
+    "7 debits count": ("core/limits.py", "excess = debits.debits_since(books.now - window) +", "excess =", MODEL),
+    "7 only a debit is refunded": ("core/settlement.py", 'if "quota_spend" not in turn.completed:', "if False:", MODEL),
+    "7 Goals of a pool take turns": (
+        "ledger/books.py", 'self._transaction.lock(f"pool {name}")', "pass", "test_ledgers.py -k pool_waits"),
+    "8 a Todo has one holder": ("ledger/books.py", "if todo.todo_id not in held)", "if True)", MODEL),
+    "8 an obligation has one holder": ("core/decision.py", "no_replan or held or", "no_replan or", contract("test_8_an_obligation")),
+    "8 a lease expires": ("core/admission.py", "turn.lease_expires_at <= books.now", "False", MODEL),
+    "8 asking renews a lease": ("core/admission.py", "if lease and ruling.turn and", "if False and", "test_decision.py -k sqlite"),
+    "8 a late result is refused": ("core/execution.py", "    if turn.ending:\n        raise", "    if False:\n        raise", MODEL),
+    "8 an expired workspace is not reused": (
+        "core/projection.py", 'if event.closure != "expired":', "if True:", contract("test_8_an_expired")),
+    "8 a replaced launch is fenced": (
+        "core/execution.py", "if turn.launches != launch or turn.result or", "if turn.result or", "test_decision.py -k sqlite"),
+    "9 a failed check fails the Turn": ("core/settlement.py", "wrong or failed or result", "wrong or result", MODEL),
+    "9 the checks that ran are the Goal's": (
+        "core/settlement.py", "if passed and checked_by != checks_for(books, turn):", "if False:", "test_decision.py -k sqlite"),
+    "9 each check gets the snapshot": (
+        "activities/validate.py", "    await space.reset(commit)\n    guard", "    guard", contract("test_9_each_check")),
+    "9 a moved branch means a rebase": ("activities/writeback.py", "if landing.base != tip.commit:", "if False:", contract("test_9_a_moved")),
+    "9 a rebase is checked again": ("activities/writeback.py", "if runs and not runs[-1].passed:", "if False:", contract("test_9_a_moved")),
+    "10 a retry looks for its commit": (
+        "activities/writeback.py", "if seen and await branch.contains(tip, seen.commit):", "if False:", contract("test_10_a_crash")),
+    "10 the branch moves by compare-and-swap": (
+        "workspace/branch.py", " {landing.commit} {landing.base}\\n", " {landing.commit}\\n", contract("test_10_a_commit_at")),
+    "10 so does a remote's": (
+        "workspace/remote.py", 'f"{landing.commit}:{self.ref}", expecting=(self.ref, landing.base))',
+        'f"+{landing.commit}:{self.ref}")', contract("test_10_a_commit_at")),
+    "10 a stop does not hide a landing": (
+        "core/settlement.py", ' or (step == "writeback" and turn.landing is not None)', "", contract("test_10_a_stop")),
+}  # fmt: skip
+
+
+def goes_red(path, text, replacement, tests):
+    with tempfile.TemporaryDirectory() as copy:
+        file = shutil.copytree(ROOT / "turnkeeper", Path(copy, "turnkeeper")) / path
+        file.write_text(file.read_text().replace(text, replacement))
+        name, _, chosen = tests.partition(" -k ")
+        env = os.environ | {"PYTHONPATH": copy, "TEST_PATIENCE": "30"}
+        command = [sys.executable, "-Pm", "pytest", "-qx", f"tests/{name}", "-k", chosen]
+        return subprocess.run(command, cwd=ROOT, env=env, capture_output=True).returncode == 1
+
+
+if __name__ == "__main__":
+    missed = 0
+    for guard in [guard for guard in GUARDS if any(word in guard for word in sys.argv[1:] or [""])]:
+        missed += not (caught := goes_red(*GUARDS[guard]))
+        print("caught" if caught else "MISSED", guard, flush=True)
+    sys.exit(bool(missed))

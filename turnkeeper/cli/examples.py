@@ -1,0 +1,39 @@
+"""What `--help` shows under each command."""
+
+EXAMPLES = {
+    "": """\
+turnkeeper demo
+turnkeeper init
+turnkeeper run "Make the parser accept dates" --agent codex --check "pytest -q"
+turnkeeper status""",
+    "run": """\
+turnkeeper run "Make the parser accept dates" --agent codex --check "pytest -q"
+turnkeeper run --plan tasks.md --agent claude --done-when "make test" --max-cost 20
+turnkeeper run --goal GOAL      # carry on, after a crash or anything else
+
+Exit codes: 0 the Goal ended; 1 error; 2 bad input; 3 stopped, halted or waiting.""",
+    "status": "turnkeeper status\nturnkeeper status GOAL --json",
+    "watch": "turnkeeper run --goal GOAL --detach\nturnkeeper watch GOAL",
+    "report": "turnkeeper report GOAL\nturnkeeper report GOAL --markdown > pull-request.md",
+    "logs": "turnkeeper logs GOAL -f\nturnkeeper logs GOAL --turn 3",
+    "ui": "turnkeeper ui\nturnkeeper ui --port 8600",
+    "answer": 'turnkeeper answer GOAL gate-1 "Use ISO 8601"\nturnkeeper answer GOAL gate-2 --approve',
+    "note": 'turnkeeper note GOAL "The fixture moved to tests/data"',
+    "stop": "turnkeeper stop GOAL",
+    "resume": "turnkeeper resume GOAL",
+    "wake": "turnkeeper wake GOAL todo-4",
+    "worker": "turnkeeper worker\nturnkeeper worker --role agents --max-agents 2 --listen 9464 --drain-timeout 65m",
+    "stuck": "turnkeeper stuck\nturnkeeper stuck --retry GOAL:main:todo-1:turn-1",
+    "export": "turnkeeper export backup.jsonl\nturnkeeper export --goal GOAL",
+    "import": "turnkeeper import backup.jsonl",
+    "mcp": "claude mcp add turnkeeper -- turnkeeper mcp\ncodex mcp add turnkeeper -- turnkeeper mcp",
+    "goal create": 'turnkeeper goal create "Add a greeting" --goal hello --check "test -s greeting"',
+    "goal remove": "turnkeeper goal remove GOAL",
+    "todo add": 'turnkeeper todo add GOAL "Accept week dates" --after todo-2 --check "pytest -q -k week"',
+    "todo edit": "turnkeeper todo edit GOAL todo-3 --priority 0",
+    "todo move": "turnkeeper todo move GOAL todo-5 --before todo-2",
+    "todo skip": 'turnkeeper todo skip GOAL todo-3 --reason "Not needed"',
+    "todo import": "turnkeeper todo import GOAL tasks.md --dry-run",
+    "quota should-run": "turnkeeper quota should-run --goal-id GOAL --agent-id me --turn-instance-id t1",
+    "turn submit": "turnkeeper turn submit --goal-id GOAL --agent-id me --turn-instance-id t1 --result result.json",
+}

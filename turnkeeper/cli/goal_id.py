@@ -1,0 +1,55 @@
+"""GOAL on a command line. It is completed by the shell, and may be left out in a repository that has one Goal."""
+
+import re
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+from typer.core import TyperCommand
+
+from turnkeeper.cli.output import call
+from turnkeeper.core.errors import Delay, Refusal
+
+if TYPE_CHECKING:
+    from typer._click import Context
+
+
+def _goal_ids() -> list[str]:
+    return call(lambda keeper: keeper.goal_ids())
+
+
+def _complete(incomplete: str) -> list[str]:
+    try:
+        return [goal_id for goal_id in _goal_ids() if goal_id.startswith(incomplete)]
+    except (Refusal, Delay):
+        return []
+
+
+_HELP = "It can be left out in a repository that has one Goal."
+GoalId = Annotated[str, typer.Argument(metavar="GOAL", help=_HELP, autocompletion=_complete)]
+OptionalGoal = Annotated[str | None, typer.Argument(metavar="GOAL", autocompletion=_complete)]
+GoalOption = Annotated[str, typer.Option("--goal-id", metavar="G", help=_HELP, autocompletion=_complete)]
+
+
+class GoalCommand(TyperCommand):
+    def parse_args(self, ctx: "Context", args: list[str]) -> list[str]:
+        if not ctx.resilient_parsing and (missing := self._left_out(ctx, args)) is not None:
+            args = [*missing, call(lambda keeper: keeper.goal_here()).goal_id, *args]
+        return super().parse_args(ctx, args)
+
+    def _left_out(self, ctx: "Context", args: list[str]) -> list[str] | None:
+        """If the Goal is not given, the words that go before it."""
+        given = self.make_parser(ctx).parse_args(list(args))[0]
+        if given.get("help"):
+            return None
+        if any(param.name == "goal_id" for param in self.params):
+            return None if "goal_id" in given else ["--goal-id"]
+        places = [param for param in self.params if param.param_type_name == "argument"]
+        if not places or places[0].name != "goal" or not places[0].required:
+            return None
+        words = [word for param in places if isinstance(word := given.get(param.name or ""), str)]
+        if not words:
+            return []
+        is_enough = len(words) >= sum(param.required for param in places)
+        if len(words) == len(places) or (is_enough and not re.fullmatch(r"(todo|gate)-\d+", words[0])):
+            return None
+        return None if words[0] in _goal_ids() else []

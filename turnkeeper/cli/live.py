@@ -1,0 +1,118 @@
+"""Following a Goal: a live view on a terminal, and plain lines anywhere else."""
+
+import asyncio
+import os
+import sys
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager, suppress
+from datetime import UTC, datetime
+
+from rich.console import Console, Group, RenderableType
+from rich.live import Live
+from rich.progress_bar import ProgressBar
+from rich.rule import Rule
+from rich.table import Table
+from rich.text import Text
+
+from turnkeeper.cli.story import telling
+from turnkeeper.client.goal import GoalHandle
+from turnkeeper.core.errors import LedgerFault
+from turnkeeper.core.models import SETTLEMENT
+from turnkeeper.core.status import Status, TurnView
+from turnkeeper.core.text import one_line, printable
+from turnkeeper.core.wording import span
+
+_REFRESH_SECONDS = 0.25
+_STEPS = ("execute", *SETTLEMENT)
+_STYLES = {"needs you": "bold yellow", "running": "bold cyan", "ended": "bold green"}
+
+
+def _line(text: str, style: str = "") -> Text:
+    """A `Text` is never read as markup."""
+    return Text(one_line(text, 1000), style, no_wrap=True, overflow="ellipsis")
+
+
+def _across(left: RenderableType, right: RenderableType) -> Table:
+    row = Table.grid(padding=(0, 2), expand=True)
+    row.add_column(ratio=1, no_wrap=True)
+    row.add_column(no_wrap=True)
+    row.add_row(left, right)
+    return row
+
+
+def _progress(status: Status) -> Table:
+    counts, total = status.todo_counts, sum(status.todo_counts.values())
+    skipped = f", {counts['skipped']:,} skipped" * bool(counts["skipped"])
+    bar = ProgressBar(max(total, 1), total - counts["open"], complete_style="green", finished_style="green")
+    return _across(bar, _line(f"{counts['done']:,} of {total:,} done{skipped}"))
+
+
+def _turn(turn: TurnView, now: datetime) -> Table:
+    at, steps = _STEPS.index(turn.step), Text(no_wrap=True)
+    for index in range(len(_STEPS)):
+        steps.append("●" if index <= at else "○", "green" if index < at else "cyan" if index == at else "dim")
+    steps.append(f" {turn.step} ", "cyan").append(f"{span((now - (turn.admitted_at or now)).total_seconds()):>7}")
+    return _across(_line(f"{turn.todo_id}: {turn.title}" if turn.todo_id else turn.title), steps)
+
+
+def view(status: Status, doing: dict[int, str], height: int) -> RenderableType:
+    now, rows = datetime.now(UTC), Table.grid(padding=(0, 2), expand=True)
+    rows.add_column(style="dim", no_wrap=True)
+    rows.add_column(ratio=1)
+    rows.add_row(
+        "Goal", _across(_line(status.objective, "bold"), _line(status.state, _STYLES.get(status.state, "bold")))
+    )
+    rows.add_row("Todos", _progress(status))
+    shown = status.unfinished[: max(1, (height - 12) // 2)]
+    for turn in shown:
+        rows.add_row(f"Turn {turn.number}", _turn(turn, now))
+        rows.add_row("", _line(turn.delay, "yellow") if turn.delay else _line(doing.get(turn.number, ""), "dim"))
+    if hidden := len(status.unfinished) - len(shown):
+        rows.add_row("", _line(f"and {hidden} more", "dim"))
+    if status.action == "wait" and not status.unfinished and not status.gates:
+        left = f"Next look in {span((status.retry_at - now).total_seconds())}. " if status.retry_at else ""
+        rows.add_row("Waiting", Text.assemble((left, "bold"), one_line(status.reason, 300)))
+    if status.needs:
+        rows.add_row("You", Text(one_line(status.needs, 400), "yellow"))
+    gauges = Text()
+    for gauge in status.gauges:
+        gauges.append(" · " * bool(gauges), "dim").append(gauge.text.replace(" ", "\xa0"), "yellow" * gauge.is_near)
+    rows.add_row("Used", gauges)
+    return Group(Rule(style="dim"), rows)
+
+
+def _is_terminal() -> bool:
+    return sys.stdout.isatty() and not os.environ.get("NO_COLOR") and os.environ.get("TERM", "dumb") != "dumb"
+
+
+@asynccontextmanager
+async def following(goal: GoalHandle, tell: Callable[[str], None], as_json: bool) -> AsyncIterator[None]:
+    if as_json or not _is_terminal():
+        async with telling(goal, tell):
+            yield
+        return
+    console, doing = Console(highlight=False, markup=False, emoji=False), dict[int, str]()
+
+    async def refresh() -> None:
+        while True:
+            with suppress(LedgerFault):
+                status = await goal.status(todo_limit=0)
+                for number in doing.keys() - {turn.number for turn in status.unfinished}:
+                    del doing[number]
+                for turn in status.unfinished[: console.height]:
+                    doing[turn.number] = await goal.activity(turn.number) or doing.get(turn.number, "")
+                live.update(view(status, doing, console.height), refresh=True)
+            await asyncio.sleep(_REFRESH_SECONDS)
+
+    def above(line: str) -> None:
+        text = Text(printable(line))
+        text.stylize("dim", 0, len("00:00:00"))
+        console.print(text, soft_wrap=True)
+
+    with Live(console=console, auto_refresh=False, transient=True) as live:
+        refresher = asyncio.create_task(refresh())
+        try:
+            async with telling(goal, above):
+                yield
+        finally:
+            refresher.cancel()

@@ -1,0 +1,91 @@
+"""`report`: for the terminal, for a pull request, and as JSON."""
+
+import re
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from turnkeeper.cli.goal_id import GoalId
+from turnkeeper.cli.output import Json, call, emit, say, table
+from turnkeeper.core.errors import BadInput
+from turnkeeper.core.text import one_line
+from turnkeeper.core.wording import count, money, plural, span
+
+if TYPE_CHECKING:
+    from turnkeeper.core.report import Report, Spending, TodoReport
+
+# GitHub refuses a pull request whose text is over 65,536 characters.
+_MAX_MARKDOWN = 60_000
+_HEADINGS = ["Todo", "Verdict", "Attempts", "Commit", "Tokens", "Cost"]
+
+
+def _spent(spent: "Spending") -> str:
+    cost = "cost unknown" if spent.cost_usd is None else money(spent.cost_usd)
+    return f"{plural(spent.attempts, 'Turn')}, {count(spent.tokens)} tokens, {cost}, {span(spent.agent_seconds)}"
+
+
+def _totals(found: "Report") -> list[tuple[str, str]]:
+    def listed(names: list[str]) -> str:
+        return ", ".join(names[:30]) + f" and {len(names) - 30:,} more" * (len(names) > 30)
+
+    parts = {"On replans": found.replans, "On other uncharged Turns": found.released}
+    rows = [("In all", _spent(found.total))]
+    rows.append(("On failed Turns", _spent(found.failed) if found.failed.attempts else "nothing"))
+    rows += [(label, _spent(spent)) for label, spent in parts.items() if spent.attempts]
+    lists = {"Skipped": found.skipped, "Done, but unchecked": found.unchecked}
+    return rows + [(label, listed(names)) for label, names in lists.items() if names]
+
+
+def _cells(todo: "TodoReport") -> list[str]:
+    commit = "".join(commit[:8] for commit in todo.commits[-1:]) + f" +{len(todo.commits) - 1}" * (
+        len(todo.commits) > 1
+    )
+    used = [count(todo.tokens), money(todo.cost_usd)] if todo.launches else ["-", "-"]
+    return [todo.todo_id, todo.verdict, str(todo.attempts), commit or "-", *used]
+
+
+def as_text(found: "Report") -> str:
+    status = found.status
+    heading, *rows = table([[*_HEADINGS, "Title"], *([*_cells(t), one_line(t.title, 100)] for t in found.todos)])
+    lines = [f"{status.goal_id}: {one_line(status.objective)}", f"{status.state}: {status.headline}", "", heading]
+    for row, todo in zip(rows, found.todos, strict=True):
+        lines += [row, *[f"  {one_line(todo.reason, 300)}"] * bool(todo.reason)]
+    return "\n".join([*lines, "", *table([*_totals(found), *status.advice])])
+
+
+def _plain(text: str, limit: int) -> str:
+    """Text that stays text in Markdown, and that mentions nobody and closes no issue."""
+    escaped = re.sub(r"([\\`*_\[\]<>|~&!$#:])", r"\\\1", one_line(text, limit))
+    return re.sub(r"([@#]|\bGH-|\bwww|\\:(?=//))", "\\1\u2060", escaped, flags=re.IGNORECASE)
+
+
+def as_markdown(found: "Report") -> str:
+    status, counts = found.status, found.status.todo_counts
+    progress = f"{counts['done']:,} of {plural(sum(counts.values()), 'Todo')} done."
+    lines = [f"## {_plain(status.objective, 300)}", "", f"{progress} {_plain(status.reason, 1000)}", ""]
+    lines += [f"- **{label}:** {_plain(text, 1000)}" for label, text in _totals(found)]
+    lines += ["", f"| {' | '.join([*_HEADINGS, 'Reason'])} |", "|---|---|--:|---|--:|--:|---|"]
+    room = _MAX_MARKDOWN - sum(map(len, lines))
+    for index, todo in enumerate(found.todos):
+        _, *cells, cost = _cells(todo)
+        row = [f"{todo.todo_id} {_plain(todo.title, 200)}", *cells, _plain(cost, 30), _plain(todo.reason, 300)]
+        if (room := room - len(line := f"| {' | '.join(row)} |") - 1) < 0:
+            lines += ["", f"And {len(found.todos) - index:,} more: `turnkeeper report {status.goal_id}`"]
+            break
+        lines.append(line)
+    return "\n".join(lines)
+
+
+def report(
+    goal: GoalId,
+    markdown: Annotated[bool, typer.Option("--markdown", help="For a pull request.")] = False,
+    as_json: Json = False,
+) -> None:
+    """Say what became of each Todo, and what it cost."""
+    if markdown and as_json:
+        raise BadInput("Give --markdown or --json, not both.")
+    found = call(lambda keeper: keeper.goal(goal).report())
+    if as_json:
+        emit(found)
+    else:
+        say(as_markdown(found) if markdown else as_text(found))

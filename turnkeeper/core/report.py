@@ -1,0 +1,79 @@
+"""The morning report: what became of each Todo, and what it cost."""
+
+from collections import defaultdict
+from typing import Literal
+
+from turnkeeper.core.books import Books
+from turnkeeper.core.envelope import Locate
+from turnkeeper.core.models import Totals, Turn
+from turnkeeper.core.status import Status, TodoView, status
+from turnkeeper.core.values import Model, Money
+
+Verdict = Literal["done", "unchecked", "skipped", "waiting", "failing", "open"]
+
+
+class Spending(Model):
+    attempts: int
+    launches: int
+    tokens: int
+    cost_usd: Money | None
+    agent_seconds: float
+
+    @classmethod
+    def on(cls, turns: list[Turn]) -> "Spending":
+        return cls(attempts=len(turns), **dict(sum((turn.used for turn in turns), Totals())))
+
+
+class TodoReport(Spending):
+    todo_id: str
+    title: str
+    # `unchecked` is done with no check passed yet, and `failing` is open after a failed Turn.
+    verdict: Verdict
+    commits: list[str]
+    reason: str
+
+
+class Report(Model):
+    # Without its Todos.
+    status: Status
+    todos: list[TodoReport]
+    skipped: list[str]
+    unchecked: list[str]
+    total: Spending
+    replans: Spending
+    # Turns that failed, and those that ended uncharged for another reason, such as a stop or a question.
+    failed: Spending
+    released: Spending
+
+
+def _todo_report(todo: TodoView, turns: list[Turn]) -> TodoReport:
+    ending = next((turn.ending for turn in turns[-1:]), None)
+    verdict: Verdict
+    if todo.status != "open":
+        verdict, reason = "unchecked" if todo.unchecked else todo.status, todo.summary
+    elif todo.waiting:
+        verdict, reason = "waiting", f"It waits for {todo.waiting}. {ending.reason if ending else ''}".strip()
+    else:
+        verdict = "failing" if ending and ending.closure == "failed" else "open"
+        reason = ending.reason if ending else next((t.result.summary for t in turns[-1:] if t.result), "")
+    commits = [turn.commit for turn in turns if turn.commit]
+    facts = dict(Spending.on(turns))
+    return TodoReport(todo_id=todo.todo_id, title=todo.title, verdict=verdict, commits=commits, reason=reason, **facts)
+
+
+def report(books: Books, locate: Locate) -> Report:
+    now, turns = status(books, locate), books.numbered(range(1, books.goal.turns + 1))
+    by_todo: dict[str | None, list[Turn]] = defaultdict(list)
+    for turn in turns:
+        by_todo[turn.todo_id].append(turn)
+    todos = [_todo_report(todo, by_todo[todo.todo_id]) for todo in now.todos]
+    return Report(
+        status=now.model_copy(update={"todos": []}),
+        todos=todos,
+        skipped=[todo.todo_id for todo in todos if todo.verdict == "skipped"],
+        unchecked=[todo.todo_id for todo in todos if todo.verdict == "unchecked"],
+        total=Spending.on(turns),
+        replans=Spending.on(by_todo[None]),
+        failed=Spending.on([turn for turn in turns if turn.ending and turn.ending.closure == "failed"]),
+        released=Spending.on([turn for turn in turns if turn.ending and turn.ending.closure != "failed"]),
+    )

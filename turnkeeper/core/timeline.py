@@ -1,0 +1,70 @@
+"""A Goal's Turns, as a person looks back on them."""
+
+from datetime import datetime
+
+from turnkeeper.core.books import Books
+from turnkeeper.core.envelope import Outcome
+from turnkeeper.core.errors import UnknownTurn
+from turnkeeper.core.models import Receipt, Totals, Turn
+from turnkeeper.core.values import Model
+
+_PLOTTED = 60
+
+
+class TurnRecord(Model):
+    number: int
+    effect_id: str
+    agent_id: str
+    turn_instance_id: str
+    workflow_id: str
+    todo_id: str | None
+    title: str
+    # The step that it is at, or else its outcome.
+    step: str | None
+    delay: str | None
+    outcome: Outcome | None
+    reason: str
+    summary: str
+    admitted_at: datetime | None
+    used: Totals
+    checked_by: list[str]
+    receipts: list[Receipt]
+
+    @classmethod
+    def of(cls, books: Books, turn: Turn) -> "TurnRecord":
+        return cls(
+            **dict(turn),
+            turn_instance_id=turn.turn_id,
+            workflow_id=f"{books.goal.ref.workflow_id}:{turn.agent_id}:{turn.turn_id}",
+            title=books.todo(turn.todo_id).title if turn.todo_id else "Replan",
+            step=turn.step,
+            outcome=None if turn.remaining else Outcome.of(turn),
+            reason=turn.ending.reason if turn.ending else "",
+            summary=turn.result.summary if turn.result else "",
+        )
+
+
+def timeline(books: Books, limit: int, before: int | None) -> list[TurnRecord]:
+    newest = books.goal.turns if before is None else min(before - 1, books.goal.turns)
+    return [TurnRecord.of(books, turn) for turn in books.numbered(range(newest, max(0, newest - limit), -1))]
+
+
+def turns_named(books: Books, name: str) -> list[Turn]:
+    """By number, `effect_id` or Turn id. Several agents can have the same Turn id."""
+    if ":" in name:
+        return [books.turn(name)]
+    found = books.numbered([int(name)]) if name.isdecimal() and len(name) < 10 else []
+    if not (found := found or books.turns_with_id(name)):
+        raise UnknownTurn(f"Goal {books.goal.goal_id} has no Turn {name!r}.")
+    return found
+
+
+def usage_history(books: Books) -> dict[int, Totals]:
+    """The Goal's totals after each of an even sample of its Turns, by the Turn's number."""
+    last = books.goal.turns
+    numbers = sorted({-(-last * index // _PLOTTED) for index in range(1, _PLOTTED + 1)})
+    history, highest = {0: Totals()}, Totals()
+    for turn in books.numbered(numbers):
+        highest = max(highest, turn.goal_used, key=lambda totals: (totals.launches, totals.agent_seconds))
+        history[turn.number] = highest  # Turns that run at once do not end in order.
+    return history | {last: books.goal.used}

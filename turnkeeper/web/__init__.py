@@ -1,0 +1,1 @@
+"""The web page: server-rendered, and a thin caller of the SDK."""
