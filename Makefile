@@ -26,8 +26,8 @@ pictures: .venv/installed-dev
 	$(BIN)/python tests/pictures.py
 	STUCK_PICTURE=$(CURDIR)/docs/pictures/stuck.png $(BIN)/pytest -q tests/test_operators.py -k rejected_push
 
-bench: .venv/installed
-	$(BIN)/python benchmarks/turns.py $(ARGS)
+bench: .venv/installed-dev
+	PYTHONPATH=tests $(BIN)/python benchmarks/run.py $(ARGS)
 
 $(BIN)/pip:
 	$(PYTHON) -m venv .venv

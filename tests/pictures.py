@@ -52,7 +52,9 @@ FILES = {
 def photograph(terminal, columns, page, path):
     console = Console(record=True, width=columns, file=io.StringIO(), force_terminal=True)
     console.print(Text.from_ansi(terminal.screen("-e").rstrip()), soft_wrap=True)
-    form = "<body style='margin:0'><pre style='{stylesheet}margin:0;padding:16px;width:max-content;background:#16181d;color:{foreground};font:14px/1.35 DejaVu Sans Mono,monospace'>{code}</pre>"  # noqa: E501
+    form = "<body style='margin:0'><pre style='{stylesheet}margin:0;padding:16px;width:max-content;background:{background};color:{foreground};font:14px/1.35 DejaVu Sans Mono,monospace'>{code}</pre>"  # noqa: E501
+    page.goto("about:blank")
+    page.set_viewport_size({"width": 1100, "height": 800})
     page.set_content(console.export_html(theme=MONOKAI, code_format=form, inline_styles=True))
     page.locator("pre").screenshot(path=path)
 

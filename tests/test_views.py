@@ -40,7 +40,7 @@ def test_watch_attaches_and_ctrl_c_leaves_the_goal_running_and_no_color_prints_p
         live.shows("execute", "[bold red]")
         live.tmux("send-keys", "C-c")
         live.shows("[exit 3]")
-        plain.shows("Goal g, ")
+        plain.shows("Watching Goal g. ")
         piped, logs = project.start("watch", "g"), project.start("logs", "-f")
         until(lambda: "first line" in logs.output.read_text() and piped.output.read_text())
         project.signal("go")

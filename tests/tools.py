@@ -19,7 +19,7 @@ AGENTS = {
 }
 POSTGRES = "postgresql ==18.6"
 COMPOSE, KUSTOMIZE = "docker-compose ==5.5.1", "kustomize ==5.8.1"
-LOOPX = "loopx==2.1.1"
+LOOPX, DBOS = "loopx==2.1.1", "dbos==3.9.0"
 SOURCE_DISTRIBUTION = "toolz==1.0.0"
 
 
@@ -61,6 +61,16 @@ def library(requirement):
     """A folder for PYTHONPATH."""
     install = [sys.executable, "-m", "pip", "install", "-q", requirement, "--target"]
     return _once(requirement, lambda folder: subprocess.run([*install, folder], check=True))
+
+
+def virtualenv(requirement):
+    """The `bin` folder of one that has that package alone."""
+
+    def install(folder):
+        subprocess.run([sys.executable, "-m", "venv", folder], check=True)
+        subprocess.run([folder / "bin/pip", "install", "-q", requirement], check=True)
+
+    return _once(f"venv {requirement}", install) / "bin"
 
 
 def source_distribution():

@@ -72,7 +72,8 @@ class Activities:
     @activity.defn
     async def survey(self, survey: Survey) -> Agenda:
         with _for_this_ledger() as own:
-            return await self.site.ledger.read(survey.goal_id, lambda books: self.agenda(own(books), survey.running))
+            found = await self.site.ledger.read(survey.goal_id, lambda books: self.agenda(own(books), survey.running))
+        return replace(found, searchable=await is_searchable(activity.client()))
 
     def agenda(self, books: Books, running: list[TurnRef]) -> Agenda:
         return agenda(books, running, wait=self.wait, draining=self.drain.is_set())
@@ -104,7 +105,7 @@ class Activities:
             admission = await self.site.ledger.change(ref.goal_id, lambda books: admit(own(books), ref))
         names = {"goal": ref.goal_id, "turn": ref.turn_id, "effect_id": admission.effect_id}
         log.info("step ended", step="admit", action=admission.action, **names)
-        return replace(admission, searchable=await is_searchable(activity.client()))
+        return admission
 
     @activity.defn
     async def execute(self, order: StepOrder) -> str:

@@ -14,7 +14,7 @@ _SECONDS = 2
 
 
 def _versions(folder: Path) -> dict[Path, int]:
-    return {file: file.stat().st_mtime_ns for file in log_files(folder)}
+    return {file: file.stat().st_mtime_ns for file in log_files(folder) if file.stat().st_size}
 
 
 @asynccontextmanager

@@ -16,6 +16,7 @@ from rich.text import Text
 
 from turnkeeper.cli.story import telling
 from turnkeeper.client.goal import GoalHandle
+from turnkeeper.core.decision import how_to_answer
 from turnkeeper.core.errors import LedgerFault
 from turnkeeper.core.models import SETTLEMENT
 from turnkeeper.core.status import Status, TurnView
@@ -24,7 +25,7 @@ from turnkeeper.core.wording import span
 
 _REFRESH_SECONDS = 0.25
 _STEPS = ("execute", *SETTLEMENT)
-_STYLES = {"needs you": "bold yellow", "running": "bold cyan", "ended": "bold green"}
+_STYLES = {"needs you": "bold yellow", "running": "bold cyan", "ended": "bold green", "✓": "green", "✗": "red"}
 
 
 def _line(text: str, style: str = "") -> Text:
@@ -72,8 +73,11 @@ def view(status: Status, doing: dict[int, str], height: int) -> RenderableType:
     if status.action == "wait" and not status.unfinished and not status.gates:
         left = f"Next look in {span((status.retry_at - now).total_seconds())}. " if status.retry_at else ""
         rows.add_row("Waiting", Text.assemble((left, "bold"), one_line(status.reason, 300)))
-    if status.needs:
-        rows.add_row("You", Text(one_line(status.needs, 400), "yellow"))
+    for gate in status.gates[:1]:
+        rows.add_row("Gate", Text(one_line(gate.question, 300), "yellow"))
+        rows.add_row("", Text(how_to_answer(status.goal_id, gate.gate_id, bool(gate.paths))))
+    if status.no_worker:
+        rows.add_row("Worker", Text(status.no_worker, "yellow"))
     gauges = Text()
     for gauge in status.gauges:
         gauges.append(" · " * bool(gauges), "dim").append(gauge.text.replace(" ", "\xa0"), "yellow" * gauge.is_near)
@@ -81,13 +85,19 @@ def view(status: Status, doing: dict[int, str], height: int) -> RenderableType:
     return Group(Rule(style="dim"), rows)
 
 
-def _is_terminal() -> bool:
-    return sys.stdout.isatty() and not os.environ.get("NO_COLOR") and os.environ.get("TERM", "dumb") != "dumb"
+def is_live(as_json: bool) -> bool:
+    return (
+        not as_json
+        and sys.stdout.isatty()
+        and not os.environ.get("NO_COLOR")
+        and os.environ.get("TERM", "dumb") != "dumb"
+        and sys.stdout.encoding == "utf-8"
+    )
 
 
 @asynccontextmanager
 async def following(goal: GoalHandle, tell: Callable[[str], None], as_json: bool) -> AsyncIterator[None]:
-    if as_json or not _is_terminal():
+    if not is_live(as_json):
         async with telling(goal, tell):
             yield
         return
@@ -105,14 +115,15 @@ async def following(goal: GoalHandle, tell: Callable[[str], None], as_json: bool
             await asyncio.sleep(_REFRESH_SECONDS)
 
     def above(line: str) -> None:
-        text = Text(printable(line))
-        text.stylize("dim", 0, len("00:00:00"))
-        console.print(text, soft_wrap=True)
+        text, mark = Text(printable(line)), len("00:00:00  ")
+        text.stylize("dim", 0, mark)
+        text.stylize(_STYLES.get(line[mark], ""), mark, mark + 1)
+        console.print(text)
 
     with Live(console=console, auto_refresh=False, transient=True) as live:
         refresher = asyncio.create_task(refresh())
         try:
-            async with telling(goal, above):
+            async with telling(goal, above, briefly=True):
                 yield
         finally:
             refresher.cancel()

@@ -165,12 +165,12 @@ async def _sum_up(goal: "GoalHandle", as_json: bool, **more: object) -> int:
 
 def watch(goal: GoalId, as_json: Json = False) -> None:
     """Follow a Goal that another process runs, until it comes to rest. Ctrl-C leaves it running."""
-    from turnkeeper.cli.live import following
+    from turnkeeper.cli.live import following, is_live
 
     async def work(keeper: "Keeper") -> int:
         handle, tell = keeper.goal(goal), teller(as_json, goal)
         now = await handle.status(todo_limit=0)
-        tell(f"Goal {goal}, {now.state}: {now.headline}")
+        tell(f"Watching Goal {goal}" + f". {now.headline}" * (now.state == "ready" or not is_live(as_json)))
         async with following(handle, tell, as_json):
             await until_signalled(handle.wait, lambda: None)
         return await _sum_up(handle, as_json)

@@ -2,11 +2,12 @@
 
 import asyncio
 from collections.abc import AsyncIterator, Callable
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 
 from turnkeeper.client.goal import GoalHandle
 from turnkeeper.core import events as ev
 from turnkeeper.core.decision import how_to_answer
+from turnkeeper.core.errors import LedgerFault
 from turnkeeper.core.text import one_line
 
 
@@ -41,16 +42,34 @@ async def _line(goal: GoalHandle, event: ev.Event) -> str | None:
     return None
 
 
+async def _in_full(goal: GoalHandle, event: ev.Event) -> str | None:
+    line = await _line(goal, event)
+    return f"{event.effect_id.rpartition(':')[2]} {line}" if line and isinstance(event, ev.TurnEvent) else line
+
+
+async def _in_brief(goal: GoalHandle, event: ev.Event) -> str | None:
+    """One line for each Turn, when it ends. The live view shows the rest while it is so."""
+    if not isinstance(event, ev.QuotaSpent | ev.TurnClosed):
+        return None if isinstance(event, ev.TurnEvent | ev.GateOpened) else await _line(goal, event)
+    turn = await goal.record(event.effect_id)
+    assert turn.outcome
+    subject = f"Turn {turn.number}  {one_line(turn.title, 60)}"
+    if turn.reason:
+        return f"{'✗' if turn.outcome.status == 'failed' else '•'} {subject} — {turn.reason}"
+    commit = f" as {turn.outcome.commit[:8]}" if turn.outcome.commit else ""
+    return f"✓ {subject} — {turn.outcome.claim}{commit}"
+
+
 @asynccontextmanager
-async def telling(goal: GoalHandle, tell: Callable[[str], None]) -> AsyncIterator[None]:
+async def telling(goal: GoalHandle, tell: Callable[[str], None], *, briefly: bool = False) -> AsyncIterator[None]:
     """Tell of every event from now until the block ends."""
     over, start = asyncio.Event(), await goal.position()
 
     async def follow() -> None:
         async for entry in goal.events(after=start, until=over):
-            if line := await _line(goal, entry.event):
-                turn = entry.event.effect_id.rpartition(":")[2] + " " if isinstance(entry.event, ev.TurnEvent) else ""
-                tell(f"{entry.at.astimezone():%H:%M:%S}  {turn}{one_line(line, 600)}")
+            with suppress(LedgerFault):
+                if line := await (_in_brief if briefly else _in_full)(goal, entry.event):
+                    tell(f"{entry.at.astimezone():%H:%M:%S}  {one_line(line, 600)}")
 
     follower = asyncio.create_task(follow())
     try:

@@ -8,7 +8,6 @@ from pathlib import Path
 from typing import TYPE_CHECKING, BinaryIO, Unpack, get_args
 
 from turnkeeper.client import options as opts
-from turnkeeper.client.creation import create
 from turnkeeper.client.goal import GoalHandle
 from turnkeeper.client.session import Session, refuse_inside_turn
 from turnkeeper.core.errors import BadInput, UnknownGoal
@@ -16,7 +15,6 @@ from turnkeeper.core.refs import Role
 from turnkeeper.core.spec import Options
 from turnkeeper.core.status import State, Status
 from turnkeeper.core.values import checked_id, parse
-from turnkeeper.ledger.audit import AuditReport, audit_goal
 from turnkeeper.settings import DEFAULT_QUEUE, Settings
 from turnkeeper.workspace import functions
 
@@ -25,6 +23,7 @@ if TYPE_CHECKING:
 
     from turnkeeper.client.doctor import Finding
     from turnkeeper.client.starter import Starter
+    from turnkeeper.ledger.audit import AuditReport
     from turnkeeper.ledger.replay import Imported
     from turnkeeper.worker.stuck import StuckTurn
 
@@ -76,6 +75,8 @@ class Keeper:
         **options: Unpack[opts.GoalOptions],
     ) -> GoalHandle:
         """Create a Goal, or give an existing one these options. Nothing runs."""
+        from turnkeeper.client.creation import create
+
         refuse_inside_turn()
         code = {option: value for option, value in options.items() if callable(value)}
         names = {option: functions.name_of(function, option) for option, function in code.items()}
@@ -129,8 +130,10 @@ class Keeper:
 
         return lambda workflow_id: workflow_link(workflows_page(self._session.settings), workflow_id)
 
-    async def audit(self, goal_id: str | None = None) -> AuditReport:
+    async def audit(self, goal_id: str | None = None) -> "AuditReport":
         """Check one Goal's history, or every Goal's, against the receipt contract."""
+        from turnkeeper.ledger.audit import AuditReport, audit_goal
+
         ledger, report = self._session.ledger, AuditReport()
         for each in await self._positions(goal_id):
             await ledger.query(partial(audit_goal, goal_id=each, report=report), report)

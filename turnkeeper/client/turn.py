@@ -14,6 +14,7 @@ from turnkeeper.core.models import Goal
 from turnkeeper.core.refs import TurnRef
 from turnkeeper.core.result import TurnResult
 from turnkeeper.core.values import parse
+from turnkeeper.workspace.processes import warm_up
 
 
 class TurnHandle:
@@ -84,6 +85,8 @@ class TurnHandle:
     async def _finish(self, goal: Goal, *, launch: bool) -> Decision:
         if goal.stop_reason or self._session.is_elsewhere(goal):
             return await self.decision()
+        if not goal.place.queue:
+            warm_up()
         from turnkeeper.worker.turns import finish_turn
 
         decision = await finish_turn(await self._session.runtime(), goal, self.ref, launch=launch)

@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import AsyncIterator
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from turnkeeper.agents.narration import narrate
 from turnkeeper.client.session import Session
@@ -13,7 +14,6 @@ from turnkeeper.core.books import Books
 from turnkeeper.core.events import Entry
 from turnkeeper.core.models import Goal, Totals
 from turnkeeper.core.refs import Role
-from turnkeeper.core.report import Report, report
 from turnkeeper.core.status import Status, TodoView, status, todo_page
 from turnkeeper.core.timeline import TurnRecord
 from turnkeeper.ledger import board
@@ -21,6 +21,9 @@ from turnkeeper.worker.attendance import absence
 from turnkeeper.workspace.diffs import diff_of
 from turnkeeper.workspace.output import LEFT_OUT, LOG_NAMES, Tail, log_files, read_tail
 from turnkeeper.workspace.remote import branch_of
+
+if TYPE_CHECKING:
+    from turnkeeper.core.report import Report
 
 _FOLLOW_SECONDS = 0.1
 _WHOLE = 1 << 30
@@ -66,8 +69,10 @@ class GoalViews:
         found.no_worker = await absence(self._site, goal, roles)
         return found
 
-    async def report(self) -> Report:
+    async def report(self) -> "Report":
         """What became of each Todo, and what it cost."""
+        from turnkeeper.core.report import report
+
         found = await self._ledger.read(self.goal_id, report, self._session.settings.workspace)
         found.status.no_worker = (await self.status(todo_limit=0)).no_worker
         return found
@@ -82,6 +87,12 @@ class GoalViews:
     async def turns(self, *, limit: int = 50, before: int | None = None) -> list[TurnRecord]:
         """The latest Turns, or those before a number, newest first."""
         return await self._ledger.read(self.goal_id, timeline.timeline, limit, before)
+
+    async def record(self, turn: str | int) -> TurnRecord:
+        """One Turn, by its number, Turn id or `effect_id`."""
+        return await self._ledger.read(
+            self.goal_id, lambda books: TurnRecord.of(books, timeline.turns_named(books, str(turn))[0])
+        )
 
     async def usage_history(self) -> dict[int, Totals]:
         """The Goal's totals after each of up to sixty of its Turns, by number."""

@@ -62,8 +62,6 @@ class Admission:
     action: str
     effect_id: str | None = None
     steps: list[str] = field(default_factory=list)
-    # Whether the namespace has Turnkeeper's search attributes.
-    searchable: bool = False
 
 
 @dataclass(frozen=True)
@@ -87,3 +85,5 @@ class Agenda:
     judge: bool = False
     sleep_seconds: float | None = None
     last: bool = False
+    # Whether the namespace has Turnkeeper's search attributes.
+    searchable: bool = False

@@ -121,6 +121,8 @@ class Status(Model):
     start: str | None
     head: str | None
     started: bool
+    # False for a Goal with no agent of its own.
+    is_managed: bool
     remote: str | None
     task_queue: str | None
     # Set while the Goal has work, or waits for some, and no process is there to do it.
@@ -161,6 +163,8 @@ class Status(Model):
     @property
     def headline(self) -> str:
         working = [f"Turn {turn.number} is at {turn.step}: {one_line(turn.title)}" for turn in self.unfinished[:1]]
+        if self.state == "ready" and self.is_managed:
+            return f"Start it with: turnkeeper run --goal {self.goal_id}"
         return self.needs or (working[0] if working and self.action != "paused" else one_line(self.reason, 1000))
 
     @property
@@ -207,6 +211,7 @@ def status(books: Books, locate: Locate, todo_limit: int | None = None) -> Statu
         start=goal.place.start,
         head=goal.head,
         started=goal.started,
+        is_managed=goal.spec.chosen_agent is not None,
         remote=goal.place.remote,
         task_queue=goal.place.queue,
         unsent_notifications=goal.notices_waiting,

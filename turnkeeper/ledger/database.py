@@ -38,16 +38,17 @@ class Database(ABC):
     def connect(self) -> sa.Connection: ...
 
     @abstractmethod
-    def begin(self, connection: sa.Connection, *, write: bool) -> Transaction: ...
+    def begin(self, connection: sa.Connection, *, write: bool, first_lock: str = "") -> Transaction:
+        """Naming the lock that the work will take first saves a round trip."""
 
     def is_absent(self) -> bool:
         """Whether there is nothing to read, so that reading should not make it."""
         return False
 
-    def run(self, work: Callable[[Transaction], T], *, write: bool) -> T:
+    def run(self, work: Callable[[Transaction], T], *, write: bool, first_lock: str = "") -> T:
         """One transaction, on this thread's connection."""
         try:
-            with self._transaction(self._begun(write)) as transaction:
+            with self._transaction(self._begun(write, first_lock)) as transaction:
                 return work(transaction)
         except sa.exc.DBAPIError as error:
             raise LedgerFault(f"The ledger {self.name} failed: {one_line(str(error.orig), 300)}") from error
@@ -56,11 +57,11 @@ class Database(ABC):
         while self._connections:
             self._connections.popitem()[1].close()
 
-    def _begun(self, write: bool) -> Transaction:
+    def _begun(self, write: bool, first_lock: str) -> Transaction:
         thread = threading.get_ident()
         if (connection := self._connections.get(thread)) and not connection.invalidated:
             try:
-                return self.begin(connection, write=write)
+                return self.begin(connection, write=write, first_lock=first_lock)
             except sa.exc.DBAPIError as error:
                 if not error.connection_invalidated:  # Otherwise the server has been restarted since its last use.
                     connection.rollback()
@@ -72,7 +73,7 @@ class Database(ABC):
             connection.close()
             raise
         self._connections[thread] = connection
-        return self.begin(connection, write=write)
+        return self.begin(connection, write=write, first_lock=first_lock)
 
     @contextmanager
     def _transaction(self, transaction: Transaction) -> Iterator[Transaction]:

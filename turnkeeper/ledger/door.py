@@ -119,10 +119,12 @@ class Ledger:
             transaction.lock(name)
             writer(transaction.connection)
 
-        await self.transact(locked, write=True)
+        await self.transact(locked, write=True, first_lock=name)
 
-    async def transact(self, work: Callable[[Transaction], T], *, write: bool) -> T:
-        return await asyncio.wrap_future(self._threads.submit(self.database.run, work, write=write))
+    async def transact(self, work: Callable[[Transaction], T], *, write: bool, first_lock: str = "") -> T:
+        return await asyncio.wrap_future(
+            self._threads.submit(self.database.run, work, write=write, first_lock=first_lock)
+        )
 
     async def close(self) -> None:
         await asyncio.to_thread(self._threads.shutdown)
@@ -146,4 +148,4 @@ class Ledger:
 
         if created is None and self.database.is_absent():
             raise UnknownGoal(goal_id)
-        return await self.transact(through_the_door, write=write)
+        return await self.transact(through_the_door, write=write, first_lock=f"goal {goal_id}")

@@ -85,7 +85,7 @@ class Journal(Sqlite):
         for suffix in ("", "-wal", "-shm"):
             Path(f"{self.path}{suffix}").unlink(missing_ok=True)
 
-    def run(self, work: Callable[[Transaction], T], *, write: bool) -> T:
+    def run(self, work: Callable[[Transaction], T], *, write: bool, first_lock: str = "") -> T:
         appended: list[T] = []
 
         def work_and_append(transaction: Transaction) -> T:

@@ -22,7 +22,6 @@ _DEFAULTS = {
 # writer loses that lock.
 _BEGIN_WRITE = "BEGIN ISOLATION LEVEL READ COMMITTED; SET LOCAL idle_in_transaction_session_timeout = '15s'"
 _BEGIN_READ = "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY"
-_LOCK = sa.select(sa.func.pg_advisory_xact_lock(sa.bindparam("key", type_=sa.BigInteger)))
 
 
 class Postgres(Database):
@@ -54,13 +53,14 @@ class Postgres(Database):
     def connect(self) -> sa.Connection:
         return self._engine.connect()
 
-    def begin(self, connection: sa.Connection, *, write: bool) -> Transaction:
-        connection.exec_driver_sql(_BEGIN_WRITE if write else _BEGIN_READ)
+    def begin(self, connection: sa.Connection, *, write: bool, first_lock: str = "") -> Transaction:
         if not write:
+            connection.exec_driver_sql(_BEGIN_READ)
             return Transaction(connection)
-        return Transaction(connection, lambda name: connection.execute(_LOCK, {"key": _key(name)}))
+        connection.exec_driver_sql(f"{_BEGIN_WRITE}; {_locking(first_lock)}" if first_lock else _BEGIN_WRITE)
+        return Transaction(connection, lambda name: name == first_lock or connection.exec_driver_sql(_locking(name)))
 
 
-def _key(name: str) -> int:
+def _locking(name: str) -> str:
     """An advisory lock can be taken on a Goal or a pool that has no row yet."""
-    return int.from_bytes(hashlib.sha256(name.encode()).digest()[:8], signed=True)
+    return f"SELECT pg_advisory_xact_lock({int.from_bytes(hashlib.sha256(name.encode()).digest()[:7])})"

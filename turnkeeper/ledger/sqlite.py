@@ -34,7 +34,7 @@ class Sqlite(Database):
             connection.exec_driver_sql(f"PRAGMA {pragma}")
         return connection
 
-    def begin(self, connection: sa.Connection, *, write: bool) -> Transaction:
+    def begin(self, connection: sa.Connection, *, write: bool, first_lock: str = "") -> Transaction:
         """A write takes the lock first, so that what a rule has read is still true when it commits."""
         connection.exec_driver_sql("BEGIN IMMEDIATE" if write else "BEGIN")
         return Transaction(connection)

@@ -44,7 +44,9 @@ class Pages:
             lstrip_blocks=True,
             auto_reload=False,
         )
-        self._templates.globals.update(link=self._link, plot_width=WIDTH, plot_height=HEIGHT)
+        self._templates.globals.update(
+            link=self._link, now=lambda: datetime.now(UTC), plot_width=WIDTH, plot_height=HEIGHT
+        )
         self._templates.filters.update(
             money=wording.money, count=wording.count, span=wording.span, plural=wording.plural, cut=head
         )
@@ -68,7 +70,7 @@ class Pages:
 
     def _page(self, request: Request, name: str, code: int = 200, **values: object) -> Response:
         template = self._templates.get_template(f"{name}.html")
-        return HTMLResponse(template.render(nonce=request.scope["nonce"], now=datetime.now(UTC), **values), code)
+        return HTMLResponse(template.render(nonce=request.scope["nonce"], **values), code)
 
     def _open(self, request: Request) -> GoalHandle:
         return self._keeper.goal(request.path_params["goal"])
@@ -106,11 +108,11 @@ class Pages:
         return self._page(request, "turns", status=await goal.status(todo_limit=0), turns=turns)
 
     async def _turn(self, request: Request) -> Response:
-        goal, number = self._open(request), request.path_params["number"]
-        [logs, *_] = await goal.logs(str(number))
-        [turn] = await goal.turns(limit=1, before=logs.number + 1)
+        goal = self._open(request)
+        turn = await goal.record(request.path_params["number"])
+        [logs] = await goal.logs(turn.number)
         try:
-            diff = await goal.diff(logs.number)
+            diff = await goal.diff(turn.number)
         except (Delay, OSError) as fault:
             diff = f"The changes cannot be read from here: {fault}"
         status, workflow = await goal.status(todo_limit=0), self._workflows(turn.workflow_id)

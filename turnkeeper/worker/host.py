@@ -48,6 +48,7 @@ class Host:
             workflows=[workflow for each in roles for workflow in WORKFLOWS[each]],
             activities=[activity for each in roles for activity in self.activities.for_role(each)],
             workflow_runner=_RUNNER,
+            build_id="turnkeeper",  # Its default is a hash of every module that is loaded.
             interceptors=self._interceptors,
             max_concurrent_activities=self._slots.get(role),
             # A waiting Goal is cheap to replay, and dear to keep in memory.

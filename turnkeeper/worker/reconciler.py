@@ -5,6 +5,7 @@ import socket
 import time
 from contextlib import suppress
 from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
 
 import psutil
 from temporalio.api.enums.v1 import PendingActivityState
@@ -81,9 +82,11 @@ class Reconciler:
         """Every few seconds, see that each Turn has a workflow, and that the UI knows whether it is stuck."""
         if not look.loose or time.monotonic() < self._inspected_at + INSPECT_SECONDS:
             return
-        self._inspected_at = time.monotonic()
+        young = datetime.now(UTC) - timedelta(seconds=INSPECT_SECONDS)
         for turn in look.loose:
-            await self._inspect(look.goal, turn)
+            if not turn.admitted_at or turn.admitted_at < young:
+                self._inspected_at = time.monotonic()
+                await self._inspect(look.goal, turn)
 
     async def _inspect(self, goal: Goal, turn: Turn) -> None:
         site, order = self._site, order_of(goal, turn)
@@ -100,7 +103,7 @@ class Reconciler:
         trouble = diagnose(goal, turn, workflow, no_worker)
         if trouble and trouble.cause == "workflow_failing":
             await site.ledger.change(goal.goal_id, settlement.note_delay, order.turn, trouble.last_error)
-        elif bool(trouble) != workflow.typed_search_attributes.get(STUCK, False):
+        elif bool(trouble) != workflow.typed_search_attributes.get(STUCK):
             await flag(self._client, order.workflow_id, stuck=bool(trouble))
 
 

@@ -5,10 +5,11 @@ from typing import Any
 from temporalio.client import Client, WorkflowHandle
 from temporalio.common import WorkflowIDConflictPolicy
 
+from turnkeeper.activities.search import is_searchable
 from turnkeeper.core.refs import Errand, GoalRef, TurnOrder
 from turnkeeper.workflows.errand import ErrandWorkflow
 from turnkeeper.workflows.goal import GoalWorkflow
-from turnkeeper.workflows.labels import turn_summary
+from turnkeeper.workflows.labels import of_goal, turn_summary
 from turnkeeper.workflows.turn import TASK_TIMEOUT, TurnWorkflow
 
 Handle = WorkflowHandle[Any, Any]
@@ -22,6 +23,7 @@ async def wake_goal(client: Client, goal: GoalRef) -> Handle:
         task_queue=goal.queue("goal"),
         task_timeout=TASK_TIMEOUT,
         static_summary=f"Goal `{goal.goal_id}`",
+        search_attributes=of_goal(goal.goal_id, await is_searchable(client)),
         start_signal="wake",
     )
 
@@ -34,6 +36,7 @@ async def start_turn(client: Client, order: TurnOrder) -> Handle:
         task_queue=order.goal.queue("settlement"),
         task_timeout=TASK_TIMEOUT,
         static_summary=turn_summary(order.turn),
+        search_attributes=of_goal(order.turn.goal_id, await is_searchable(client)),
         id_conflict_policy=WorkflowIDConflictPolicy.USE_EXISTING,
     )
 

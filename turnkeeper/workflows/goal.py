@@ -7,7 +7,7 @@ from temporalio import workflow
 from temporalio.exceptions import ChildWorkflowError, WorkflowAlreadyStartedError
 
 from turnkeeper.core.refs import Agenda, GoalRef, Survey, TurnOrder, TurnRef
-from turnkeeper.workflows.labels import turn_summary
+from turnkeeper.workflows.labels import of_goal, turn_summary
 from turnkeeper.workflows.turn import HEARTBEAT_TIMEOUT, LEDGER_TIMEOUT, NO_DEADLINE, RETRY, TASK_TIMEOUT, TurnWorkflow
 
 MAX_HISTORY_EVENTS = 500
@@ -32,7 +32,7 @@ class GoalWorkflow:
             agenda = await self._survey(goal)
             workflow.set_current_details(f"Last Decision: **{agenda.action}**. See `turnkeeper status {goal.goal_id}`")
             for turn in agenda.start:
-                self._running[turn] = asyncio.create_task(self._turn(TurnOrder(goal, turn)))
+                self._running[turn] = asyncio.create_task(self._turn(TurnOrder(goal, turn), agenda.searchable))
             if agenda.last:
                 await workflow.wait_condition(lambda: not self._running)
                 return agenda.action
@@ -48,7 +48,7 @@ class GoalWorkflow:
         """Starting anew means waiting for every lane, so that is put off while any is busy."""
         return workflow.info().get_current_history_length() >= MAX_HISTORY_EVENTS * (8 if self._running else 1)
 
-    async def _turn(self, order: TurnOrder) -> None:
+    async def _turn(self, order: TurnOrder, searchable: bool) -> None:
         try:
             await workflow.execute_child_workflow(
                 TurnWorkflow.run,
@@ -57,6 +57,7 @@ class GoalWorkflow:
                 task_queue=order.goal.queue("settlement"),
                 task_timeout=TASK_TIMEOUT,
                 static_summary=turn_summary(order.turn),
+                search_attributes=of_goal(order.turn.goal_id, searchable),
                 parent_close_policy=workflow.ParentClosePolicy.ABANDON,
             )
         except (ChildWorkflowError, WorkflowAlreadyStartedError):

@@ -1,7 +1,7 @@
 """What the Temporal UI shows of a workflow. It is ids and fixed words, never a user's or an agent's text."""
 
 from temporalio import workflow
-from temporalio.common import SearchAttributeKey
+from temporalio.common import SearchAttributeKey, SearchAttributePair, TypedSearchAttributes
 
 from turnkeeper.core.refs import TurnRef
 
@@ -22,12 +22,20 @@ def turn_summary(turn: TurnRef) -> str:
     return f"Turn `{turn.turn_id}` of Goal `{turn.goal_id}`"
 
 
+def of_goal(goal_id: str, searchable: bool) -> TypedSearchAttributes:
+    """Setting an attribute that the namespace lacks would block the workflow."""
+    return TypedSearchAttributes([SearchAttributePair(GOAL, goal_id)] if searchable else [])
+
+
 class Labels:
-    """A Turn's search attributes and details. Setting an attribute that the namespace lacks would block the Turn."""
+    """A Turn's search attributes and details.
+
+    Each write costs the server a few percent of a Turn. So the step is kept up only once the reconciler has
+    flagged the Turn, which it does, as stuck or not, for any that lasts a few seconds.
+    """
 
     def __init__(self, turn: TurnRef) -> None:
-        self._turn, self._step = turn, "admit"
-        self.searchable = False
+        self._turn, self._step, self._is_flagged = turn, "admit", False
 
     def enter(self, step: str, effect_id: str | None) -> None:
         self._step, goal_id = step, self._turn.goal_id
@@ -36,11 +44,11 @@ class Labels:
             f"- Its output: `turnkeeper logs {goal_id} --turn {effect_id}`\n"
             f"- If it does not move: `turnkeeper stuck {goal_id}`"
         )
-        if self.searchable:
+        if self._is_flagged:
             self.flag(stuck=False)
 
     def flag(self, *, stuck: bool) -> None:
-        self.searchable = True
+        self._is_flagged = True
         workflow.upsert_search_attributes(
             [GOAL.value_set(self._turn.goal_id), STEP.value_set(self._step), STUCK.value_set(stuck)]
         )

@@ -30,7 +30,6 @@ class TurnWorkflow:
         admission: Admission = await workflow.execute_local_activity(
             "admit", order.turn, result_type=Admission, start_to_close_timeout=LEDGER_TIMEOUT, retry_policy=RETRY
         )
-        self._labels.searchable = admission.searchable
         action = admission.action  # With no steps, this is where terminal stop is applied.
         for step in admission.steps:
             action = await self._step(step, order, admission.effect_id)

@@ -75,6 +75,11 @@ class _Warden:
 _idle: list[_Warden] = []
 
 
+def warm_up() -> None:
+    """Start a warden now, on another core, for a command that will soon be run."""
+    _idle.append(_warden())
+
+
 def _warden() -> _Warden:
     while _idle:
         if (warden := _idle.pop()).process.poll() is None:

@@ -166,7 +166,9 @@ def program_of(command: str) -> str | None:
 async def missing_program(command: str | None, cwd: Path, env: dict[str, str] | None = None) -> str | None:
     """The program that a command starts with, if PATH lacks it. A path does not count: an agent may yet write it."""
     program = program_of(command or "")
-    return program if program and "/" not in program and not await can_run(program, cwd, env) else None
+    if not program or "/" in program or shutil.which(program, path=(env or os.environ).get("PATH")):
+        return None
+    return None if await can_run(program, cwd, env) else program
 
 
 async def can_run(program: str, cwd: Path, env: dict[str, str] | None = None) -> bool:

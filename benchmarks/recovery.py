@@ -1,0 +1,86 @@
+"""Starting, being steered, and getting up again after a SIGKILL."""
+
+import os
+import shlex
+import signal
+import subprocess
+import time
+
+from measuring import COMMAND, QUIET, command, median, name, samples, server, target, timing
+
+IN_PLACE = ["--check=true", "--in-place", "--no-replan"]
+
+
+def wait_until(condition):
+    while not condition():
+        time.sleep(0.005)
+
+
+def first_launch(root):
+    command("down")
+    stamp, began = root / name(), time.time()
+    command(
+        "run",
+        name(),
+        f"--agent-command=touch {shlex.quote(str(stamp))}",
+        "--check=true",
+        "--max-launches=1",
+        check=False,
+    )
+    samples["`run` to first launch, server down"].append(stamp.stat().st_mtime - began)
+
+
+def run_again(point):
+    arguments = ["run", name(), "--agent-command=true", *IN_PLACE]
+    command(*arguments, check=False, TURNKEEPER_CRASH_AT=point)
+    with timing(f"`run` again after SIGKILL {point}"):
+        command(*arguments)
+
+
+def server_killed(root):
+    (launches := root / name()).touch()
+    options = [f"--agent-command=echo >> {shlex.quote(str(launches))}", *(f"--todo={n}" for n in range(40)), *IN_PLACE]
+    run = subprocess.Popen([COMMAND, "run", name(), *options], **QUIET)
+    wait_until(lambda: launches.stat().st_size >= 10)
+    os.kill(server()["pid"], signal.SIGKILL)
+    with timing("SIGKILL of the server to ten more Turns"):
+        wait_until(lambda: launches.stat().st_size >= 20)
+    assert run.wait() == 0
+
+
+def steered(root):
+    goal, stamp = name(), root / name()
+    agent = f"--agent-command=touch {shlex.quote(str(stamp))}; exec sleep 99"
+    run = subprocess.Popen([COMMAND, "run", goal, "--goal", goal, "--check=true", agent, "--quota=0/1h"], **QUIET)
+    time.sleep(2)
+    command("goal", "create", "--goal", goal, "--quota=1/1h")
+    with timing("A raised Quota to the launch"):
+        wait_until(stamp.exists)
+    command("stop", goal)
+    with timing("`stop` to the end of the agent and of `run`"):
+        run.wait()
+
+
+def taken_over(root, point):
+    """On a cluster nobody types anything, and the dead worker is noticed by its heartbeat."""
+    queue = {"TURNKEEPER_TASK_QUEUE": name()}
+    command("run", goal := name(), "--goal", goal, "--agent-command=true", *IN_PLACE, "--detach", **queue)
+    command("worker", check=False, TURNKEEPER_CRASH_AT=point, **queue)
+    with timing(f"A cluster's worker killed {point}, to the Goal's end"):
+        other = subprocess.Popen([COMMAND, "worker"], env=os.environ | queue, **QUIET)
+        command("watch", goal)
+    other.terminate()
+    other.wait()
+
+
+async def run(keeper, root):
+    for _ in range(3):
+        first_launch(root)
+        server_killed(root)
+        steered(root)
+        for point in ("before:execute", "after:writeback"):
+            run_again(point)
+            taken_over(root, point)
+    for step, point, bound in [("an agent", "before:execute", 15), ("a settlement step", "after:writeback", 10)]:
+        slower = max(median(each) for each in samples if point in each)
+        target(f"Resuming {step} after SIGKILL, the slower way", slower, "s", at_most=bound)
