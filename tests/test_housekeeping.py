@@ -104,3 +104,19 @@ def test_goal_remove_reaches_the_workers_of_a_cluster(cluster):
     cluster.cli("goal", "remove", "g")
     until(lambda: not list(cluster.root.glob("*/goals/*/[wt]*")))
     assert "said" not in cluster.cli("logs", "g").stdout
+
+
+def test_goal_remove_spares_another_goals_worktree_and_edits_that_are_nowhere_else(project):
+    project.create("--turn-timeout=3s", goal="old")
+    expired = project.turn("t", goal="old").work({"only-here": "1"})["workspace"]
+    until(lambda: not project.status("old")["unfinished"])
+    project.cli("stop", "old")
+    assert project.json("goal", "remove", "old")["left"] == [expired]
+
+    project.git("worktree", "remove", "--force", expired)  # Git gives its name to the next one.
+    project.create()
+    (turn := project.turn("t")).work({"a": "1"})
+    assert project.json("goal", "remove", "old")["left"] == []
+    assert turn.submit()["action"] == "settled"
+    project.cli("todo", "add", "old", "reopened")
+    assert "2 Goals" in project.cli("stop", code=2).stderr

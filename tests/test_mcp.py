@@ -43,6 +43,7 @@ async def test_the_official_client_drives_a_goal_to_its_end_through_a_kill_betwe
         for _ in range(2):
             assert (await call(client, "settle", turn_id=owed["turn_instance_id"]))["action"] == "settled"
         assert (await call(client, "should_run", turn_id="t4"))["action"] == "terminal_no_followup"
+        assert (await client.call_tool("propose_todos", {"todos": ["more"]})).is_error
         assert (await call(client, "status"))["todos"][0]["summary"] == HOSTILE
     assert (project.landed(), project.debits()) == (["g:mcp:todo-1:t2"], ["g:mcp:todo-1:t2", "g:mcp:replan-1:t3"])
 

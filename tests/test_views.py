@@ -65,7 +65,7 @@ def test_agents_events_are_put_into_words():
             "message": {"content": [{"type": "tool_use", "name": "Read", "input": {"file_path": "b"}}]},
         },
         {"jsonrpc": "2.0", "params": {"update": {"sessionUpdate": "tool_call", "title": "Run tests"}}},
-        {"type": "assistant"},
+        {"type": "user_error"},
     ]
     told = list(narrate("\n".join([*map(json.dumps, events), "10%\r100%", "{broken"])))
     assert told == [
@@ -74,7 +74,7 @@ def test_agents_events_are_put_into_words():
         "Let me look.",
         "Read b",
         "Run tests",
-        '{"type": "assistant"}',
+        '{"type": "user_error"}',
         "100%",
         "{broken",
     ]
@@ -164,3 +164,30 @@ def test_the_id_of_a_repositorys_one_goal_can_be_left_out_and_a_slip_changes_not
     assert project.events() == before
     project.create(goal="h")
     assert "2 Goals: g, h" in project.cli("stop", code=2).stderr
+
+
+def test_watch_and_logs_stay_for_the_last_allowed_launch_and_bytes_that_are_no_text_lose_no_words(project):
+    script = """
+        print('first', flush=True); wait_for('go')
+        os.write(1, b'whole line \\xe9\\xe9\\n'); wait_for('end'); write('a')
+    """
+    project.managed(script, "--max-launches=1", "--no-replan")
+    run = project.start("run")
+    until(project.launches)
+    watch, logs = project.start("watch"), project.start("logs", "-f")
+    until(lambda: "first" in logs.output.read_text() and watch.output.read_text())
+    assert project.status()["state"] == "running"
+    project.signal("go")
+    until(lambda: "\nwhole line" in logs.output.read_text())
+    project.signal("end")
+    for process in (run, watch, logs):
+        project.finished(process)
+
+
+def test_a_todo_that_the_final_check_has_passed_stays_checked_and_each_wait_is_named(project):
+    project.managed("todo and write(todo)", "--done-when=true", check=None)
+    project.run()
+    project.cli("todo", "add", "later", "--not-before=2h")
+    assert [todo["verdict"] for todo in project.json("report")["todos"]] == ["done", "waiting"]
+    project.cli("todo", "edit", "todo-2", "--asleep")
+    assert "turnkeeper wake g todo-2" in project.status()["needs"]

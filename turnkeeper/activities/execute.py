@@ -88,7 +88,11 @@ async def _launch(site: Site, ref: TurnRef, space: Workspace, earlier: Draft | N
         await site.ledger.change(ref.goal_id, admission.replace_workspace, ref, turn.slot)
     if isinstance(report, Failure) and report.kind == "interrupted":
         report = Failure("interrupted", meter.interruption or report.reason)
-    return await _finish(site, ref, space, turn, agent.label, report, meter.reading())
+    turn = await _finish(site, ref, space, turn, agent.label, report, meter.reading())
+    # A function can leave a thread behind. All that a command started is gone.
+    if space.worktree and turn.owes_steps and turn.draft and agent.kind != "python":
+        space.worktree.left_alone(turn.draft)
+    return turn
 
 
 async def _persist(site: Site, ref: TurnRef, attempt: Callable[[], Awaitable[T]]) -> T:

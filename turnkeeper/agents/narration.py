@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterator
 from typing import Any
 
-_SILENT = ("thread.", "turn.started", "turn.completed", "stream_event", "system", "user", "rate_limit_event")
+_SILENT = ("thread.started", "turn.started", "turn.completed", "stream_event", "system", "user", "rate_limit_event")
 
 
 def narrate(text: str) -> Iterator[str]:
@@ -29,7 +29,7 @@ def _tell(event: dict[str, Any]) -> list[object] | None:
         return [_claude_block(block) for block in event["message"]["content"]]
     if kind == "result" and "subtype" in event:
         return [event.get("result") or event["subtype"]] if event.get("is_error") else []
-    return [] if kind.startswith(_SILENT) else None
+    return [] if kind in _SILENT else None
 
 
 def _codex_item(kind: str, item: dict[str, Any]) -> list[object]:

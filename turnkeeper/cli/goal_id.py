@@ -17,7 +17,7 @@ def _goal_ids() -> list[str]:
     return call(lambda keeper: keeper.goal_ids())
 
 
-def _complete(incomplete: str) -> list[str]:
+def complete_goal(incomplete: str) -> list[str]:
     try:
         return [goal_id for goal_id in _goal_ids() if goal_id.startswith(incomplete)]
     except (Refusal, Delay):
@@ -25,9 +25,9 @@ def _complete(incomplete: str) -> list[str]:
 
 
 _HELP = "It can be left out in a repository that has one Goal."
-GoalId = Annotated[str, typer.Argument(metavar="GOAL", help=_HELP, autocompletion=_complete)]
-OptionalGoal = Annotated[str | None, typer.Argument(metavar="GOAL", autocompletion=_complete)]
-GoalOption = Annotated[str, typer.Option("--goal-id", metavar="G", help=_HELP, autocompletion=_complete)]
+GoalId = Annotated[str, typer.Argument(metavar="GOAL", help=_HELP, autocompletion=complete_goal)]
+OptionalGoal = Annotated[str | None, typer.Argument(metavar="GOAL", autocompletion=complete_goal)]
+GoalOption = Annotated[str, typer.Option("--goal-id", metavar="G", help=_HELP, autocompletion=complete_goal)]
 
 
 class GoalCommand(TyperCommand):

@@ -24,7 +24,7 @@ def answer(
 def note(goal: GoalId, text: str, as_json: Json = False) -> None:
     """Leave a note for the next Turn alone."""
     call(lambda keeper: keeper.goal(goal).note(text))
-    report(as_json, {"goal_id": goal, "note": text}, "The next Turn will get the note.")
+    report(as_json, {"goal_id": goal, "note": text}, f"The next Turn of {goal} will get the note.")
 
 
 def stop(goal: GoalId, as_json: Json = False) -> None:
@@ -36,15 +36,20 @@ def stop(goal: GoalId, as_json: Json = False) -> None:
 def resume(goal: GoalId, as_json: Json = False) -> None:
     """Lift a stop or a stall, and settle what was held. It launches no agent."""
     decision = call(lambda keeper: keeper.goal(goal).resume(), logs=True)
-    hint = f"\nCarry on with: turnkeeper run --goal {goal}" if decision.should_run else ""
+    now = None if as_json else call(lambda keeper: keeper.goal(goal).status(todo_limit=0))
+    hint = f"\n{now.headline}" if now and decision.should_run and (now.needs or now.is_managed) else ""
     report(as_json, decision, f"{decision.action}: {decision.reason}{hint}")
     raise typer.Exit(3 if decision.action == "settle" else 0)
 
 
 def remove(goal: GoalId, as_json: Json = False) -> None:
     """Clear a finished Goal's worktrees and logs. Its branch and its debits stay."""
-    call(lambda keeper: keeper.goal(goal).remove())
-    report(as_json, {"removed": goal}, f"Cleared the worktrees and logs of {goal}. Its branch and its record stay.")
+    left = call(lambda keeper: keeper.goal(goal).remove())
+    lines = [
+        f"Left {path}: it is in use, or has edits that are nowhere else. Delete it to give them up." for path in left
+    ]
+    lines.append(f"Cleared the worktrees and logs of {goal}. Its branch and its record stay.")
+    report(as_json, {"removed": goal, "left": left}, "\n".join(lines))
 
 
 def down(as_json: Json = False) -> None:

@@ -28,7 +28,7 @@ def _totals(found: "Report") -> list[tuple[str, str]]:
     def listed(names: list[str]) -> str:
         return ", ".join(names[:30]) + f" and {len(names) - 30:,} more" * (len(names) > 30)
 
-    parts = {"On replans": found.replans, "On other uncharged Turns": found.released}
+    parts = {"On other uncharged Turns": found.released, "On replans, failed or not": found.replans}
     rows = [("In all", _spent(found.total))]
     rows.append(("On failed Turns", _spent(found.failed) if found.failed.attempts else "nothing"))
     rows += [(label, _spent(spent)) for label, spent in parts.items() if spent.attempts]

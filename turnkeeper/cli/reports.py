@@ -46,10 +46,9 @@ def describe(status: "Status") -> str:
     where = f"{status.branch} on {status.remote}" if status.remote else status.branch
     rows = [
         ("Goal", f"{status.goal_id}: {one_line(status.objective)}"),
-        ("Now", f"{status.action}: {one_line(status.reason, 1000)}{when}"),
-        *([("Worker", status.no_worker)] if status.no_worker else []),
+        ("Now", f"{status.state}: {status.headline}{when}"),
         *(("Next", command) for command in status.next_commands),
-        *(("Turn", f"{turn.effect_id} is at {turn.step}. {turn.delay or ''}") for turn in status.unfinished),
+        *(("Turn", f"{turn.effect_id} is at {turn.step}") for turn in status.unfinished),
         *(("Gate", f"{gate.gate_id}: {one_line(gate.question, 1000)}") for gate in status.gates),
         *[("Notify", f"{status.unsent_notifications} not sent yet")] * bool(status.unsent_notifications),
         ("Branch", where) if where else ("Folder", str(status.folder)),

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from turnkeeper.cli.goal_id import GoalId
+from turnkeeper.cli.goal_id import GoalId, complete_goal
 from turnkeeper.cli.output import Json, call, report, say
 from turnkeeper.cli.reports import describe
 from turnkeeper.cli.signals import until_signalled
@@ -26,7 +26,14 @@ def _option(metavar: str, help: str) -> Any:
 def run(
     context: typer.Context,
     objective: Annotated[str | None, typer.Argument(metavar="OBJECTIVE", help="What the Goal is to achieve.")] = None,
-    goal: Annotated[str | None, _option("ID", "By default it comes from the repository and the objective.")] = None,
+    goal: Annotated[
+        str | None,
+        typer.Option(
+            metavar="ID",
+            help="By default it comes from the repository and the objective.",
+            autocompletion=complete_goal,
+        ),
+    ] = None,
     todo: Annotated[list[str] | None, _option("TEXT", "A Todo. Repeat it for more.")] = None,
     plan: Annotated[str | None, _option("FILE", "Take the Todos from a checklist or task file.")] = None,
     dry_run: DryRun = False,

@@ -41,7 +41,7 @@ def add_or_edit(
     }
     if context.info_name == "add":
         todo = call(lambda keeper: keeper.goal(goal).add_todo(title or subject, **options))
-        report(as_json, todo, f"Added {todo.todo_id}.")
+        report(as_json, todo, f"Added {todo.todo_id} to {goal}: {one_line(todo.title)}")
     else:
         todo = call(lambda keeper: keeper.goal(goal).edit_todo(subject, title=title, **options))
         report(as_json, todo, f"Changed {todo.todo_id}.")

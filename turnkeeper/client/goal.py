@@ -3,7 +3,7 @@
 import asyncio
 import subprocess
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Unpack
@@ -16,10 +16,10 @@ from turnkeeper.client.turn import TurnHandle
 from turnkeeper.client.views import GoalViews
 from turnkeeper.core import admission, frontier, importing, settlement, steering
 from turnkeeper.core.books import Books, ref_of
-from turnkeeper.core.decision import AT_REST
+from turnkeeper.core.decision import is_at_rest
 from turnkeeper.core.envelope import Decision
 from turnkeeper.core.errors import BadInput
-from turnkeeper.core.models import CheckRun, Goal
+from turnkeeper.core.models import CheckRun, Goal, Todo
 from turnkeeper.core.refs import TurnRef
 from turnkeeper.core.result import ProposedTodo, TurnResult
 from turnkeeper.core.spec import NewTodo, Options, Remark
@@ -126,11 +126,11 @@ class GoalHandle(GoalViews):
 
     async def wait(self, until: asyncio.Event | None = None) -> Decision:
         """Wait, and run nothing, until the Goal ends, halts or is stopped, or `until` is set."""
-        while (decision := await self._session.patiently(self.should_run)).action not in AT_REST:
-            if until and until.is_set():
-                break
+        while not (until and until.is_set()) and not await self._session.patiently(
+            self._ledger.read, self.goal_id, is_at_rest
+        ):
             await asyncio.sleep(_POLL_SECONDS)
-        return decision
+        return await self.should_run()
 
     async def start(self) -> None:
         """Leave the Goal to standing workers, and return at once."""
@@ -153,26 +153,31 @@ class GoalHandle(GoalViews):
             )
         return process.pid, log
 
+    async def _change_todo(self, rule: Callable[..., Todo], *arguments: object) -> TodoView:
+        return await self._ledger.change(self.goal_id, lambda books: TodoView.of(books, rule(books, *arguments)))
+
     async def add_todo(self, title: str, **options: Unpack[TodoOptions]) -> TodoView:
         refuse_inside_turn()
         todo = parse(NewTodo, todo_fields(title, options), "Bad Todo")
-        return TodoView.of(await self._ledger.change(self.goal_id, steering.add_todo, todo))
+        return await self._change_todo(steering.add_todo, todo)
 
     async def propose_todos(self, todos: Sequence[ProposedTodo | str]) -> list[TodoView]:
         """Add Todos as an agent would: with no check, and lifting no halt. Returns those that are new."""
         refuse_inside_turn()
         proposal = parse(TurnResult, {"outcome": "replanned", "todos": list(todos)}, "Bad Todos")
-        return [TodoView.of(todo) for todo in await self._ledger.change(self.goal_id, frontier.propose, proposal)]
+        return await self._ledger.change(
+            self.goal_id, lambda books: [TodoView.of(books, todo) for todo in frontier.propose(books, proposal)]
+        )
 
     async def edit_todo(self, todo_id: str, *, title: str | None = None, **options: Unpack[TodoOptions]) -> TodoView:
         refuse_inside_turn()
         changes = todo_fields(title, options)
-        return TodoView.of(await self._ledger.change(self.goal_id, steering.edit_todo, todo_id, changes))
+        return await self._change_todo(steering.edit_todo, todo_id, changes)
 
     async def move_todo(self, todo_id: str, *, before: str | None = None) -> TodoView:
         """Put a Todo ahead of another, or of all."""
         refuse_inside_turn()
-        return TodoView.of(await self._ledger.change(self.goal_id, steering.move_todo, todo_id, before))
+        return await self._change_todo(steering.move_todo, todo_id, before)
 
     async def import_plan(self, path: str | Path) -> list[str]:
         """Add and update Todos from a task file, and say what changed."""
@@ -187,7 +192,7 @@ class GoalHandle(GoalViews):
 
     async def skip_todo(self, todo_id: str, reason: str = "The owner skipped it.") -> TodoView:
         refuse_inside_turn()
-        return TodoView.of(await self._ledger.change(self.goal_id, frontier.skip_todo, todo_id, _remark(reason)))
+        return await self._change_todo(frontier.skip_todo, todo_id, _remark(reason))
 
     async def answer(self, gate_id: str, text: str | None = None, *, approve: bool = False) -> GateView:
         """Answer in words, or approve. Words turn down a change to protected paths."""
@@ -226,12 +231,12 @@ class GoalHandle(GoalViews):
         refuse_inside_turn()
         return await self._ledger.change(self.goal_id, settlement.void, effect_id)
 
-    async def remove(self) -> None:
-        """Clear a finished Goal's worktrees and logs. Its branch and its ledger stay."""
+    async def remove(self) -> list[Path]:
+        """Clear a finished Goal's worktrees and logs. Its branch and its ledger stay. Returns the worktrees left."""
         refuse_inside_turn()
         goal = await self._ledger.change(self.goal_id, steering.clear)
         await board.drop_tails(self._ledger, self.goal_id)
-        await clear(self._session.settings, goal)
+        return await clear(self._session.settings, goal)
 
 
 def _remark(text: str) -> str:

@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import socket
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from pathlib import Path
@@ -46,6 +47,8 @@ class Session:
             place = goal.place
             if folder.is_relative_to(settings.goal_folder(goal)):
                 return True
+            if settings.has_postgres and place.host not in (None, socket.gethostname()):
+                return False
             return place.folder == folder or bool(top and (place.checkout or place.folder) == top)
 
         here = [goal for goal in await self.ledger.goals() if is_here(goal)]

@@ -78,7 +78,7 @@ class GoalViews:
         return found
 
     async def todo(self, todo_id: str) -> TodoView:
-        return await self._ledger.read(self.goal_id, lambda books: TodoView.of(books.todo(todo_id)))
+        return await self._ledger.read(self.goal_id, lambda books: TodoView.of(books, books.todo(todo_id)))
 
     async def todos(self, *, first: int = 1, limit: int = 100) -> list[TodoView]:
         """In the order in which they were added."""

@@ -56,6 +56,13 @@ def decide(books: Books, agent_id: str | None = None, turn_id: str | None = None
     return _waiting(books)
 
 
+def is_at_rest(books: Books) -> bool:
+    """A Limit halts the next Turn as soon as the last allowed one is launched, and that one may yet end the Goal."""
+    action = decide(books).action
+    is_judged = not (books.goal.started and awaits_verdict(books)) or books.goal.current_verdict is not None
+    return action == "paused" or (action in AT_REST and not books.unfinished() and is_judged)
+
+
 def _about(books: Books, turn: Turn, action: Action, reason: str) -> Ruling:
     return Ruling(action, reason, turn, books.todo(turn.todo_id) if turn.todo_id else None, turn.obligation_id)
 

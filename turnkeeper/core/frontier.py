@@ -88,6 +88,11 @@ def _additions(books: Books, result: TurnResult, leaving: list[str]) -> list[New
 
 def propose(books: Books, proposal: TurnResult) -> list[Todo]:
     """An agent's Todos, outside any Turn. Unlike the owner's, they lift no halt and raise no Limit."""
+    goal = books.goal
+    if goal.spec.no_replan:
+        raise Conflict(f"Goal {goal.goal_id} has --no-replan, so it does only the owner's Todos.")
+    if goal.covered_version == goal.frontier_version:
+        raise Conflict(f"Goal {goal.goal_id} has ended, and only its owner can reopen it.")
     additions = _additions(books, proposal, leaving=[])
     make_room(books, len(additions))
     return [add_todo(books, addition, "agent") for addition in additions]

@@ -279,7 +279,7 @@ class Goal(Model):
     filed: dict[str, str]
     head: str | None
     started: bool = False
-    # Its worktrees and logs are to go, on every host. A new Turn undoes this.
+    # Its worktrees and logs are to go, on every host. Reopening it undoes this.
     cleared: bool = False
     stop_reason: str | None = None
     notes: list[str] = Field(default_factory=list)
@@ -297,6 +297,8 @@ class Goal(Model):
 
     frontier_version: int = 0
     covered_version: int | None = None
+    # How many Todos there were when `--done-when` last passed on them all.
+    judged_todos: int = 0
     replans: int = 0
     idle_replans: int = 0
     replan: Attempts = Field(default_factory=Attempts)

@@ -41,7 +41,7 @@ def _apply_to_goal(goal: Goal, event: ev.Event) -> None:
                 goal.idle_replans = 0
             if (spec.check, spec.setup) != (goal.spec.check, goal.spec.setup):
                 goal.baseline = None
-            goal.spec, goal.filed = spec, event.filed
+            goal.spec, goal.filed, goal.cleared = spec, event.filed, False
         case ev.GoalMoved():
             goal.place, goal.free_slots = event.place, []  # Those worktrees belong to the former repository.
         case ev.GoalCleared():
@@ -51,7 +51,7 @@ def _apply_to_goal(goal: Goal, event: ev.Event) -> None:
         case ev.GoalStopped():
             goal.stop_reason = event.reason
         case ev.GoalResumed():
-            goal.stop_reason = None
+            goal.stop_reason, goal.cleared = None, False
         case ev.StallLifted():
             goal.idle_replans = goal.agent_skips = 0
             if goal.verdict and not goal.verdict.run.passed:
@@ -62,6 +62,7 @@ def _apply_to_goal(goal: Goal, event: ev.Event) -> None:
             goal.baseline = event.run
         case ev.VerdictRecorded():
             goal.verdict = event.verdict
+            goal.judged_todos = goal.todos if event.verdict.run.passed else goal.judged_todos
         case ev.PlanImported():
             goal.plans[event.source] = event.digest
         case ev.RestAnnounced():
@@ -82,6 +83,7 @@ def _add_todo(books: Books, event: ev.TodoAdded) -> None:
     goal = books.goal
     goal.todos += 1
     goal.frontier_version += 1
+    goal.cleared = False
     if event.author == "owner":
         goal.owner_todos += not event.done
         goal.replan.not_before, goal.idle_replans = None, 0
@@ -254,7 +256,7 @@ def _written_back(books: Books, turn: Turn) -> None:
     goal.idle_replans += 1
     goal.replan = Attempts()
     if turn.result.outcome == "no_followup":
-        goal.covered_version = goal.frontier_version
+        goal.covered_version, goal.judged_todos = goal.frontier_version, goal.todos
 
 
 def _closed(books: Books, turn: Turn, event: ev.TurnClosed) -> None:

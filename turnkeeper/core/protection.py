@@ -30,23 +30,28 @@ FOREIGN_FOLDERS = frozenset(
 _NO_TESTS = ("__init__.py", "conftest.py", ".*", "*.md")
 
 
-def _regex(glob: str) -> str:
+def _regex(glob: str) -> tuple[bool, str]:
     """As in `.gitignore`: a name with no inner slash matches at any depth, and a folder covers its contents."""
     glob = "/" + glob[2:] if glob.startswith("./") else glob
     anywhere, folder = "/" not in glob.rstrip("/"), glob.endswith("/")
     tokens = {"**/": "(?:.*/)?", "**": ".*", "*": "[^/]*", "?": "[^/]"}
     parts = re.findall(r"\*\*/|\*\*|\[(?:a-z|A-Z|0-9|[\w.])+\]|\[-_\]|.", glob.strip("/"), re.DOTALL)
     body = "".join(tokens.get(part) or (part if len(part) > 2 else re.escape(part)) for part in parts)
-    return ("(?:.*/)?" if anywhere else "") + body + ("/.*" if folder else "(?:/.*)?")
+    return anywhere, body + ("/" if folder else r"(?:/|\Z)")
 
 
 @lru_cache(maxsize=64)
 def _matcher(globs: tuple[str, ...]) -> re.Pattern[str]:
-    return re.compile("|".join(map(_regex, globs)) or "(?!)", re.DOTALL)
+    """The patterns share one search for where a name begins, which is most of the work."""
+    found = [_regex(glob) for glob in globs]
+    at_top, at_any = (
+        "|".join(body for anywhere, body in found if anywhere == kind) or "(?!)" for kind in (False, True)
+    )
+    return re.compile(f"{at_top}|(?:.*/)?(?:{at_any})", re.DOTALL)
 
 
 def _matches(globs: Iterable[str], path: str) -> bool:
-    return bool(_matcher(tuple(globs)).fullmatch(path))
+    return bool(_matcher(tuple(globs)).match(path))
 
 
 @dataclass(frozen=True)
@@ -80,3 +85,16 @@ class Protection:
 
     def covers(self, path: str) -> bool:
         return self.is_configuration(path) or self.is_test(path)
+
+    def among(self, paths: list[str]) -> list[str]:
+        """Those that it covers. A folder's listing changes little, so most answers are remembered."""
+        known = _answers(self)
+        if len(known) > 2 * len(paths) + 1000:
+            known.clear()
+        known.update({path: self.covers(path) for path in paths if path not in known})
+        return [path for path in paths if known[path]]
+
+
+@lru_cache(maxsize=16)
+def _answers(rules: Protection) -> dict[str, bool]:
+    return {}

@@ -9,7 +9,7 @@ from typing import Literal
 from pydantic import computed_field
 
 from turnkeeper.core.books import Books
-from turnkeeper.core.decision import Action, decide, how_to_answer, is_terminal
+from turnkeeper.core.decision import Action, decide, getting_nowhere, how_to_answer, is_terminal
 from turnkeeper.core.envelope import Locate, Settlement, describe
 from turnkeeper.core.limits import QuotaBalance
 from turnkeeper.core.models import Gate, Todo, TodoState, TodoStatus, Totals
@@ -17,6 +17,8 @@ from turnkeeper.core.text import one_line
 from turnkeeper.core.timeline import TurnRecord
 from turnkeeper.core.values import Duration, Model, Money
 from turnkeeper.core.wording import count, money, span
+
+_LOOKED_AT = 50
 
 
 class TodoView(Model):
@@ -40,12 +42,20 @@ class TodoView(Model):
     unchecked: bool
 
     @classmethod
-    def of(cls, todo: Todo, goal_passed: bool = False) -> "TodoView":
-        unchecked = todo.status == "done" and not (todo.checked or goal_passed)
-        key = (todo.origin.key or None) if todo.origin else None
-        causes = [todo.gate_id, todo.waits_on, todo.wait_for and f"`{todo.wait_for}`", "wake" * todo.asleep]
-        waiting = next(filter(None, causes), None) if todo.status == "open" else None
-        return cls(**dict(todo), turns=todo.attempts.turns, unchecked=unchecked, key=key, waiting=waiting)
+    def of(cls, books: Books, todo: Todo, goal_passed: bool = False) -> "TodoView":
+        is_judged = todo.checked or goal_passed or todo.number <= books.goal.judged_todos
+        waiting = None
+        if todo.status == "open":
+            due = todo.due_at and todo.due_at > books.now and f"{todo.due_at.astimezone():%Y-%m-%d %H:%M %Z}"
+            causes = [todo.gate_id, todo.waits_on, todo.wait_for and f"`{todo.wait_for}`", "wake" * todo.asleep, due]
+            waiting = next((cause for cause in causes if isinstance(cause, str) and cause), None)
+        return cls(
+            **vars(todo),
+            turns=todo.attempts.turns,
+            unchecked=todo.status == "done" and not is_judged,
+            key=(todo.origin.key or None) if todo.origin else None,
+            waiting=waiting,
+        )
 
 
 class GateView(Model):
@@ -121,6 +131,10 @@ class Status(Model):
     start: str | None
     head: str | None
     started: bool
+    # Nothing but `wake` can move it on.
+    awaits_wake: bool
+    # Whether `resume` would lift its stop or halt.
+    can_resume: bool
     # False for a Goal with no agent of its own.
     is_managed: bool
     remote: str | None
@@ -140,8 +154,10 @@ class Status(Model):
     @property
     def needs(self) -> str | None:
         """What the owner must do for the Goal to go on, if anything."""
-        if self.action in ("paused", "halted"):
-            return self.reason if self.action == "halted" else None
+        if self.action == "paused":
+            return None
+        if (self.action == "halted" and not self.unfinished) or (self.awaits_wake and not self.gates):
+            return self.reason
         asks = [
             f"{one_line(gate.question, 300)} {how_to_answer(self.goal_id, gate.gate_id, bool(gate.paths))}"
             for gate in self.gates[:1]
@@ -195,6 +211,11 @@ class Status(Model):
         return [("Review", f"{fetch}git log -p {self.start[:10]}..{tip}"), ("Merge", f"{fetch}git merge {tip}")]
 
 
+def _only_asleep(books: Books) -> bool:
+    waiting = [] if books.unfinished() else books.todos("waiting", _LOOKED_AT)
+    return 0 < len(waiting) < _LOOKED_AT and all(todo.asleep for todo in waiting)
+
+
 def status(books: Books, locate: Locate, todo_limit: int | None = None) -> Status:
     """With a `todo_limit`, only that many Todos of each state are read."""
     goal = books.goal
@@ -211,6 +232,8 @@ def status(books: Books, locate: Locate, todo_limit: int | None = None) -> Statu
         start=goal.place.start,
         head=goal.head,
         started=goal.started,
+        awaits_wake=decision.action == "wait" and not decision.retry_at and _only_asleep(books),
+        can_resume=bool(goal.stop_reason or getting_nowhere(books)),
         is_managed=goal.spec.chosen_agent is not None,
         remote=goal.place.remote,
         task_queue=goal.place.queue,
@@ -227,7 +250,7 @@ def status(books: Books, locate: Locate, todo_limit: int | None = None) -> Statu
             "done": goal.done_todos,
             "skipped": goal.todos - goal.open_todos - goal.done_todos,
         },
-        todos=[TodoView.of(todo, passed) for todo in todos],
+        todos=[TodoView.of(books, todo, passed) for todo in todos],
         gates=[GateView.of(gate) for gate in books.open_gates()],
         unfinished=[TurnView(**dict(TurnRecord.of(books, turn))) for turn in books.unfinished()],
     )
@@ -235,4 +258,4 @@ def status(books: Books, locate: Locate, todo_limit: int | None = None) -> Statu
 
 def todo_page(books: Books, first: int, limit: int) -> list[TodoView]:
     passed, numbers = is_terminal(books), range(max(first, 1), min(first + limit, books.goal.todos + 1))
-    return [TodoView.of(books.todo(f"todo-{number}"), passed) for number in numbers]
+    return [TodoView.of(books, books.todo(f"todo-{number}"), passed) for number in numbers]

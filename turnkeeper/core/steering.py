@@ -30,7 +30,14 @@ def move(books: Books, place: Place) -> None:
 def clear(books: Books) -> Goal:
     goal = books.goal
     if turns := books.unfinished():
-        raise Conflict(f"Goal {goal.goal_id} still has Turn {turns[0].turn_id}. Let that end first.")
+        turn = turns[0]
+        how = (
+            f"its lease expires at {turn.lease_expires_at:%H:%M %Z}"
+            if turn.lease_expires_at
+            else "it is run to its end"
+        )
+        advice = f" Begin with: turnkeeper resume {goal.goal_id}" * bool(goal.stop_reason and not turn.lease_expires_at)
+        raise Conflict(f"Goal {goal.goal_id} has Turn {turn.turn_id} until {how}.{advice}")
     if decide(books).action not in AT_REST:
         raise Conflict(
             f"Goal {goal.goal_id} has not finished. To give it up, first run: turnkeeper stop {goal.goal_id}"

@@ -52,7 +52,7 @@ async def pin_tails(ledger: Ledger, goal_id: str, number: int, texts: Mapping[st
 
 async def read_tails(ledger: Ledger, goal_id: str, number: int) -> dict[str, Tail]:
     query = tails.select().where(tails.c.goal_id == goal_id, tails.c.number == number)
-    return await ledger.query(lambda c: {row.name: Tail(row.text, row.size) for row in c.execute(query)}, {})
+    return await ledger.query(lambda c: {row.name: Tail(row.data, row.size) for row in c.execute(query)}, {})
 
 
 async def drop_tails(ledger: Ledger, goal_id: str) -> None:

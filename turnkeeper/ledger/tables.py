@@ -114,6 +114,6 @@ tails = sa.Table(
     sa.Column("goal_id", sa.Text, primary_key=True),
     sa.Column("number", sa.Integer, primary_key=True),
     sa.Column("name", sa.Text, primary_key=True),
-    sa.Column("text", sa.Text, nullable=False),
+    sa.Column("data", sa.LargeBinary, nullable=False),
     sa.Column("size", sa.BigInteger, nullable=False),
 )

@@ -12,7 +12,7 @@ from pydantic import Field
 from turnkeeper.client.goal import GoalHandle
 from turnkeeper.client.keeper import Keeper
 from turnkeeper.core.envelope import Decision
-from turnkeeper.core.errors import Delay, Refusal
+from turnkeeper.core.errors import Delay, Refusal, UnknownTurn
 from turnkeeper.core.result import Claim, ProposedTodo, Usage
 from turnkeeper.core.status import Status, TodoView
 
@@ -41,6 +41,10 @@ def server_for(keeper: Keeper) -> MCPServer[None]:
     async def opened(goal_id: str | None) -> AsyncIterator[GoalHandle]:
         try:
             yield keeper.goal(goal_id) if goal_id else await keeper.goal_here()
+        except UnknownTurn as refusal:
+            raise ToolError(
+                f"{refusal.code}: No such Turn has begun. Call should_run with that turn_id first."
+            ) from None
         except Refusal as refusal:
             raise ToolError(f"{refusal.code}: {refusal}") from None
         except (Delay, OSError) as fault:

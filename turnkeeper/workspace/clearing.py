@@ -6,8 +6,9 @@ from pathlib import Path
 
 from turnkeeper.core.models import Goal
 from turnkeeper.settings import Settings
+from turnkeeper.workspace.git import Git
 from turnkeeper.workspace.locks import locked
-from turnkeeper.workspace.worktree import make_writable
+from turnkeeper.workspace.worktree import make_writable, registration
 
 
 def _remove(path: Path) -> None:
@@ -18,16 +19,23 @@ def _remove(path: Path) -> None:
         path.unlink(missing_ok=True)
 
 
-async def clear(settings: Settings, goal: Goal) -> None:
-    """The baseline of its protected files stays, in case the Goal is reopened."""
-    folder = settings.goal_folder(goal)
+async def clear(settings: Settings, goal: Goal) -> list[Path]:
+    """The baseline of its protected files stays, in case the Goal is reopened.
+
+    Returns the worktrees that it left: one that is in use, and one of an expired lease, whose edits are nowhere else.
+    """
+    folder, left = settings.goal_folder(goal), []
     for state in folder.glob("work-*.state"):
+        worktree, slot = state.with_suffix(""), int(state.stem.removeprefix("work-"))
         async with locked(state / "lock", patience=1) as ours:
-            if ours is None:
+            admin = registration(worktree, state)
+            is_abandoned = admin and worktree.is_dir() and slot not in goal.free_slots and slot <= goal.slots
+            if ours is None or (is_abandoned and await Git(worktree).maybe("status", "--porcelain")):
+                left.append(worktree)
                 continue
             # Not `git worktree prune`, which would also forget the owner's worktrees on a drive that is away.
-            registration = [(state / "git-dir").resolve()] if (state / "git-dir").is_symlink() else []
-            for path in (state.with_suffix(""), *registration, state):
+            for path in filter(None, [worktree, admin, state]):
                 await asyncio.to_thread(_remove, path)
     for path in (folder / "turns", *folder.glob("*.log")):
         await asyncio.to_thread(_remove, path)
+    return left

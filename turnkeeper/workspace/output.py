@@ -24,24 +24,27 @@ def log_files(folder: Path) -> list[Path]:
 class Tail:
     """The end of a log, and the size of the whole."""
 
-    text: str
+    data: bytes
     size: int
+
+    @property
+    def text(self) -> str:
+        if len(self.data) == self.size:
+            return self.data.decode(errors="replace")
+        return LEFT_OUT + self.data[self.data.find(b"\n", 0, -1) + 1 :].decode(errors="replace")  # From a whole line.
 
     def since(self, offset: int, *, whole_lines: bool) -> tuple[str, int]:
         """What is new, and the offset to go on from. A log that has shrunk has been cut, or begun again."""
-        data = self.text.encode()
-        new = data if offset > self.size else data[max(0, len(data) - (self.size - offset)) :]
+        wanted = self.size if offset > self.size else self.size - offset
+        new = self.data[max(0, len(self.data) - wanted) :]
         unended = len(new) - new.rfind(b"\n") - 1 if whole_lines else 0
-        return new[: len(new) - unended].decode(errors="replace"), self.size - unended
+        return Tail(new[: len(new) - unended], wanted - unended).text if len(new) > unended else "", self.size - unended
 
 
 def read_tail(path: Path, last_bytes: int) -> Tail:
     with path.open("rb") as file:
-        start = file.seek(max(0, os.fstat(file.fileno()).st_size - last_bytes))
-        data = file.read(min(last_bytes, 2 * MAX_LOG_BYTES))
-        if start:  # From the next whole line, if there is one.
-            data = LEFT_OUT.encode() + data[data.find(b"\n", 0, -1) + 1 :]
-        return Tail(data.decode(errors="replace").replace("\0", " "), file.tell())
+        file.seek(max(0, os.fstat(file.fileno()).st_size - last_bytes))
+        return Tail(file.read(min(last_bytes, 2 * MAX_LOG_BYTES)), file.tell())
 
 
 class Log:

@@ -58,7 +58,7 @@ class Untracked:
             ignored = await space.worktree.git.paths("ls-files", "-z", "-oi", "--exclude-standard", "--directory")
             names = [name for entry in ignored for name in (walk(space.root, entry) if entry[-1] == "/" else [entry])]
             scripts = [name for name in scripts if name.startswith(tuple(ignored))]
-        return [name for name in {*scripts, *(set(names) - rules.scripts)} if rules.covers(name)]
+        return [*filter(rules.covers, scripts), *(name for name in rules.among(names) if name not in rules.scripts)]
 
     async def take_baseline(self, rules: Protection) -> None:
         """Copy each file that has not been protected until now."""

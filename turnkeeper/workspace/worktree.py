@@ -8,7 +8,9 @@ import glob
 import os
 import re
 import shutil
+import time
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -22,6 +24,9 @@ _LEFTOVERS = ("index.lock", "HEAD.lock", "MERGE_HEAD", "MERGE_MSG", "CHERRY_PICK
 _OPERATIONS = ("rebase-merge", "rebase-apply", "sequencer")
 _GITLINK = "160000"
 _MAX_LISTED = 200
+# Too short for a person to edit a file in. An edit during the check itself would go unseen as well.
+_FRESH_SECONDS = 0.5
+_just_taken: dict[Path, tuple[str, float]] = {}
 
 
 class MergeConflict(Exception):
@@ -44,6 +49,17 @@ def make_writable(root: Path) -> None:
                 folder.chmod(folder.stat().st_mode | 0o700)
 
 
+def registration(path: Path, state: Path) -> Path | None:
+    """Git's own folder for a worktree. Once git has forgotten the worktree, it gives that name to another."""
+    with suppress(OSError):
+        admin = (state / "git-dir").resolve()
+        if (
+            admin / os.fsdecode((admin / "gitdir").read_bytes().removesuffix(b"\n"))
+        ).parent.resolve() == path.resolve():
+            return admin
+    return None
+
+
 class Worktree:
     def __init__(self, place: Place, branch: Branch, path: Path, state: Path, lock: int) -> None:
         assert place.checkout
@@ -54,7 +70,7 @@ class Worktree:
 
     @property
     def exists(self) -> bool:
-        return self.path.is_dir() and self._link.is_dir()
+        return self.path.is_dir() and registration(self.path, self._state) is not None
 
     @property
     def git(self) -> Git:
@@ -75,10 +91,14 @@ class Worktree:
     async def checkout(self, commit: str) -> None:
         """Make the files exactly that commit's, apart from ignored ones."""
         git, admin = self.git, self._mend()
+        # Asking is much cheaper than resetting, in a large repository, and usually nothing has changed.
+        is_same, litter = await asyncio.gather(self._has_files_of(commit), git.maybe("clean", "-nffd"))
         for may_retry in (True, False):
             try:
-                await git("read-tree", "-u", "--reset", commit)
-                await git("clean", "-ffdq")
+                if not is_same:
+                    await git("read-tree", "-u", "--reset", commit)
+                if not is_same or litter != "":
+                    await git("clean", "-ffdq")
                 break
             except GitFailed:
                 if not may_retry:
@@ -87,6 +107,17 @@ class Worktree:
         await git("update-ref", "-m", "turnkeeper", "--no-deref", "HEAD", commit)
         shutil.copy2(self._index, admin / "index")
         await self._checkout_submodules(git, self._checkout)
+
+    async def _has_files_of(self, commit: str) -> bool:
+        taken, at = _just_taken.pop(self.path, ("", 0))
+        if taken == commit and time.monotonic() < at + _FRESH_SECONDS:
+            return True
+        compare = ("diff-index", "--quiet", "--ignore-submodules=dirty", commit, "--")
+        return self._index.exists() and await self.git.maybe(*compare) is not None
+
+    def left_alone(self, draft: Draft) -> None:
+        """Say that nothing has run here since that snapshot, or will before the next checkout."""
+        _just_taken[self.path] = draft.commit, time.monotonic()
 
     def _mend(self) -> Path:
         """Undo what a killed or careless agent leaves in git's own files."""
@@ -147,8 +178,9 @@ class Worktree:
         git = self.git
         self._mend()
         try:
-            await git("add", "--all")
-            await self._add_forced()
+            _, forced = await asyncio.gather(git("add", "--all"), self._forced())
+            if forced:
+                await git.on_paths(forced, "add", "--force")
         except GitFailed as failure:
             raise CannotLand(f"The workspace cannot be committed: {failure}") from None
         tracked = await self._put_back(base, plans)
@@ -170,12 +202,11 @@ class Worktree:
                 raise CannotLand(f"{path} is a repository of its own, so changes in it cannot land.")
         return Draft(commit=await git.commit(tree, base, message), base=base)
 
-    async def _add_forced(self) -> None:
-        """Take the ignored files that the agent added with `git add --force`."""
+    async def _forced(self) -> list[str]:
+        """The ignored files that the agent added with `git add --force`."""
         git = self.git
         listed = await Git(git.cwd, git.options).maybe("ls-files", "-zci", "--exclude-standard") or ""
-        if paths := [path for path in listed.split("\0") if (self.path / path).is_file()]:
-            await git.on_paths(paths, "add", "--force")
+        return [path for path in listed.split("\0") if (self.path / path).is_file()]
 
     async def ignore_untracked(self) -> None:
         """From now on, treat today's untracked files as ignored: they survive, and are never committed."""
