@@ -161,8 +161,8 @@ def run(root, goals, todos, seed, gap, tell=lambda line: None):
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--goals", type=int, default=100)
-    parser.add_argument("--todos", type=int, default=88, help="for each Goal")
+    parser.add_argument("--goals", type=int, default=40)
+    parser.add_argument("--todos", type=int, default=220, help="for each Goal")
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--gap", type=float, default=5, help="mean seconds between faults")
     folder = Path(tempfile.mkdtemp(prefix="turnkeeper-chaos-"))

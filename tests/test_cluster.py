@@ -3,6 +3,7 @@
 import json
 import shutil
 import signal
+import subprocess
 import urllib.error
 import urllib.request
 
@@ -230,3 +231,62 @@ def test_a_remote_needs_no_cluster_and_a_bad_one_is_refused_with_nothing_written
     project.run()
     assert project.landed(cwd=project.root / "remote.git") == [WORK]
     assert project.git("branch", "--list", "turnkeeper/*") == ""
+
+
+TLS_PROXY = """
+import asyncio, ssl, sys
+
+port, server_port, certificate, key = sys.argv[1:]
+tls = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH, cafile=certificate)
+tls.load_cert_chain(certificate, key)
+tls.verify_mode = ssl.CERT_REQUIRED
+tls.set_alpn_protocols(["h2"])
+
+async def copy(reader, writer):
+    while data := await reader.read(65536):
+        writer.write(data)
+    writer.close()
+
+async def relay(reader, writer):
+    server = await asyncio.open_connection("127.0.0.1", server_port)
+    await asyncio.gather(copy(reader, server[1]), copy(server[0], writer), return_exceptions=True)
+
+async def main():
+    server = await asyncio.start_server(relay, "127.0.0.1", port, ssl=tls)
+    print("listening", flush=True)
+    await server.serve_forever()
+
+asyncio.run(main())
+"""
+
+
+def test_a_profile_with_mutual_tls_and_an_api_key_reaches_the_server(cluster):
+    certificate, key, port = cluster.root / "certificate.pem", cluster.root / "key.pem", str(free_port())
+    made = "req -x509 -newkey rsa:2048 -nodes -subj /CN=localhost -addext subjectAltName=DNS:localhost"
+    command = ["openssl", *made.split(), "-addext", "basicConstraints=CA:FALSE", "-out", certificate, "-keyout", key]
+    subprocess.run(command, check=True, capture_output=True)
+    proxy = cluster.start_program(
+        "-c", TLS_PROXY, port, cluster.env.pop("TEMPORAL_ADDRESS").split(":")[1], certificate, key
+    )
+    until(proxy.output.read_text)
+    profiles = f"""
+        [profile.anonymous]
+        address = "127.0.0.1:{port}"
+        tls = {{ server_name = "localhost", server_ca_cert_path = "{certificate}" }}
+        [profile.team]
+        address = "127.0.0.1:{port}"
+        api_key = "made-up-key"
+        [profile.team.tls]
+        server_name = "localhost"
+        server_ca_cert_path = "{certificate}"
+        client_cert_path = "{certificate}"
+        client_key_path = "{key}"
+    """
+    cluster.write({".config/temporalio/temporal.toml": profiles}, cluster.root / "user")
+    assert "does not answer" in cluster.cli("worker", code=1, TEMPORAL_PROFILE="anonymous").stderr
+    assert "cannot be used" in cluster.cli("worker", code=2, TEMPORAL_PROFILE="absent").stderr
+    cluster.env["TEMPORAL_PROFILE"] = "team"
+    cluster.managed()
+    cluster.worker("worker")
+    cluster.run()
+    assert (cluster.landed(), (cluster.home / "temporal").exists()) == ([WORK], False)

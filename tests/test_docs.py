@@ -6,6 +6,9 @@ import sys
 
 import pytest
 from harness import PATIENCE, ROOT
+from real_agents import Offline, claim
+
+from turnkeeper.cli import _COMMANDS
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
@@ -29,14 +32,42 @@ def test_the_sdk_example(project):
     assert run(project, sys.executable, "-c", example("docs/sdk.md", "python")).split()[1] == "terminal_no_followup"
 
 
+def test_the_readmes_commands_and_program_run_with_the_real_codex(tmp_path):
+    """`test_install` has the block before them."""
+    commands = re.findall("```sh\n(.*?)```", (ROOT / "README.md").read_text(), re.DOTALL)[1]
+    with Offline(tmp_path, "codex") as project:
+        project.commit({"test_dates.py": "import os\ndef test_dates(): assert os.path.exists('dates.py')\n"})
+        project.script({"shell": "touch dates.py"}, claim("done"), claim("no_followup"))
+        printed = run(project, *project.prefix, "sh", "-ec", commands)
+        assert "1 done" in printed and "On failed Turns" in printed
+        assert (
+            run(project, *project.prefix, sys.executable, "-c", example("README.md", "python"))
+            == "terminal_no_followup\n"
+        )
+        [goal] = project.json("status")
+        logs = project.cli("logs", "-f").stdout
+        assert (project.files(goal["goal_id"]).count("dates.py"), "no_followup" in logs, '"type"' in logs) == (
+            1,
+            True,
+            False,
+        )
+
+
 def test_the_settings_example(project):
     project.write({"turnkeeper.toml": example("docs/cli.md", "toml")})
     assert project.json("goal", "create", "Do it", "--agent-command=true")["limits"]["cost_usd"] == 20
+
+
+def test_every_command_and_page_is_listed():
+    manual = "".join((ROOT / "docs" / name).read_text() for name in ("cli.md", "self-driven.md"))
+    assert [name for name in _COMMANDS if f"`{name}" not in manual] == []
+    assert [page.name for page in PAGES[1:] if f"docs/{page.name}" not in PAGES[0].read_text()] == []
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links(page):
     for path, anchor in re.findall(r"\]\((?!https:)([^)#]*)#?([^)]*)\)", page.read_text()):
         target = page.parent / path if path else page
-        headings = re.findall(r"^#+ (.*)", target.read_text(errors="replace"), re.MULTILINE)
+        assert target.exists()
+        headings = re.findall(r"^#+ (.*)", target.read_text() if anchor else "", re.MULTILINE)
         assert not anchor or anchor in [re.sub(r"[^\w -]", "", text).lower().replace(" ", "-") for text in headings]

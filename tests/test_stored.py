@@ -1,27 +1,31 @@
 """What users have stored keeps working. Each folder of `stored` is from one released format, and is never edited."""
 
 import json
+import shutil
 import sqlite3
 from contextlib import closing
 from pathlib import Path
 
+import psycopg
 import pytest
+from rules import Rules
 from temporalio.client import WorkflowHistory
 from temporalio.worker import Replayer
 from temporalio.workflow import NondeterminismError
 
 from turnkeeper.core import settlement
 from turnkeeper.core.refs import TurnRef
+from turnkeeper.core.report import report
 from turnkeeper.core.status import status
-from turnkeeper.workflows.goal import GoalWorkflow
-from turnkeeper.workflows.turn import TurnWorkflow
+from turnkeeper.ledger import transfer
+from turnkeeper.worker.host import WORKFLOWS
 
 STORED = Path(__file__).with_name("stored")
 
 
 async def replay(text):
     history = WorkflowHistory.from_json("stored", json.loads(text))
-    await Replayer(workflows=[GoalWorkflow, TurnWorkflow]).replay_workflow(history)
+    await Replayer(workflows=[workflow for each in WORKFLOWS.values() for workflow in each]).replay_workflow(history)
 
 
 @pytest.mark.parametrize("path", sorted(STORED.glob("*/*.json")), ids=lambda path: f"{path.parent.name}/{path.stem}")
@@ -42,5 +46,33 @@ async def test_a_ledger_of_format_0001_opens_whole_and_its_owed_turn_settles(rul
     assert [todo.status for todo in found.todos] == ["done", "done", "done", "open", "open"]
     assert (found.action, found.usage.launches, found.usage.tokens, found.usage.cost_usd) == ("settle", 5, 14, 1)
     assert [gate.paths for gate in found.gates] == [["judge.sh"]]
+    total = (await rules.ledger.read("g", report, lambda goal, slot: Path())).total
+    assert (total.launches, total.tokens, total.cost_usd) == (5, 14, 1)
+    assert total.agent_seconds == pytest.approx(found.usage.agent_seconds, abs=0.01)
     await rules.do(settlement.spend, TurnRef("g", "main", "turn-5"))
     assert (await rules.decision()).todo.todo_id == "todo-5"
+
+
+@pytest.mark.parametrize("name", ["ledger.sql", "postgresql.sql", "events.jsonl", "export.jsonl"])
+async def test_each_kind_of_ledger_of_format_0002_opens_whole_and_its_owed_turn_settles(tmp_path, new_ledger, name):
+    stored = STORED / "0002" / name
+    url = new_ledger({"postgresql.sql": "postgresql", "events.jsonl": "file"}.get(name, "sqlite"))
+    rules = Rules(tmp_path, url=url)
+    if name == "ledger.sql":
+        with closing(sqlite3.connect(rules.ledger.database.path)) as connection:
+            connection.executescript(stored.read_text())
+    elif name == "postgresql.sql":
+        with psycopg.connect(url) as connection:
+            connection.execute(stored.read_text())
+    elif name == "events.jsonl":
+        (folder := Path(url.removeprefix("file://"))).mkdir()
+        shutil.copy(stored, folder)
+    else:
+        with stored.open("rb") as file:
+            await transfer.take_in(rules.ledger, file, name)
+    found = await rules.ledger.read("g", report, lambda goal, slot: Path())
+    assert [todo.verdict for todo in found.todos] == ["done", "waiting", "done", "open", "waiting"]
+    assert (found.status.action, found.status.task_queue, found.failed.tokens) == ("settle", "turnkeeper", 7)
+    await rules.do(settlement.spend, TurnRef("g", "main", "turn-4"))
+    assert ((await rules.decision()).todo.todo_id, (await rules.audit()).problems) == ("todo-4", [])
+    await rules.ledger.close()

@@ -1,11 +1,10 @@
 """Keeping one Goal's workflows true to the ledger: wake what sleeps, and start again what is lost."""
 
-import math
 import socket
 import time
 from contextlib import suppress
 from dataclasses import dataclass
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, datetime
 
 import psutil
 from temporalio.api.enums.v1 import PendingActivityState
@@ -27,6 +26,7 @@ from turnkeeper.worker.stuck import diagnose, order_of, running
 from turnkeeper.workflows.labels import STUCK
 
 INSPECT_SECONDS = 3
+_LONGEST_GAP_SECONDS = 20
 _DEAF_SECONDS = 15
 
 
@@ -50,7 +50,7 @@ class Reconciler:
         self._news: object = None
         self._woken_at: float | None = None
         self._patience = _DEAF_SECONDS
-        self._inspected_at = -math.inf
+        self._inspections: dict[object, tuple[float, float]] = {}
 
     async def wake(self, look: Look) -> None:
         """Once, and only for what is still there at a second look: between two Turns the workflow needs no telling."""
@@ -78,15 +78,21 @@ class Reconciler:
     def is_about_to_wake(self) -> bool:
         return self._news is not None and self._woken_at is None
 
-    async def inspect(self, look: Look) -> None:
-        """Every few seconds, see that each Turn has a workflow, and that the UI knows whether it is stuck."""
-        if not look.loose or time.monotonic() < self._inspected_at + INSPECT_SECONDS:
-            return
-        young = datetime.now(UTC) - timedelta(seconds=INSPECT_SECONDS)
+    async def inspect(self, look: Look) -> float | None:
+        """See that each Turn has a workflow, and that the UI knows whether it is stuck. Says when to again.
+
+        Most Turns that last are healthy, so each is asked about less and less often.
+        """
+        now, known = time.monotonic(), self._inspections
+        self._inspections = {}
         for turn in look.loose:
-            if not turn.admitted_at or turn.admitted_at < young:
-                self._inspected_at = time.monotonic()
+            age = (datetime.now(UTC) - (turn.admitted_at or turn.metered_at)).total_seconds()
+            key = turn.effect_id, turn.delay
+            due, gap = self._inspections[key] = known.get(key, (now + INSPECT_SECONDS - max(age, 0), INSPECT_SECONDS))
+            if due <= now:
                 await self._inspect(look.goal, turn)
+                self._inspections[key] = now + gap, min(2 * gap, _LONGEST_GAP_SECONDS)
+        return min((due - now for due, _ in self._inspections.values()), default=None)
 
     async def _inspect(self, goal: Goal, turn: Turn) -> None:
         site, order = self._site, order_of(goal, turn)

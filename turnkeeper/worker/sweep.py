@@ -81,7 +81,8 @@ class Sweep:
         try:
             seconds = await self._look_after(goal_id, watch)
         except (Refusal, Delay, RPCError, OSError) as error:
-            log.warning("cannot serve this Goal just now", goal=goal_id, reason=str(error))
+            if not isinstance(error, LedgerFault | RPCError):  # The worker's pulse reports those, once.
+                log.warning("cannot serve this Goal just now", goal=goal_id, reason=str(error))
             seconds = min(watch.gap, _LONGEST_GAP_SECONDS if isinstance(error, Refusal) else INSPECT_SECONDS)
         except Exception:
             log.exception("cannot serve this Goal", goal=goal_id)  # The others must not suffer for it.
@@ -118,7 +119,7 @@ class Sweep:
         """For a Goal of the cluster's queue."""
         goal, todo, client = look.goal, look.agenda, self._runtime.client
         async with self._looking:
-            await watch.reconciler.inspect(look)
+            next_inspection = await watch.reconciler.inspect(look)
             # A Goal that was at rest already has no workflow to tell.
             if goal.started and (watch.was_active or not todo.last):
                 await watch.reconciler.wake(look)
@@ -130,9 +131,8 @@ class Sweep:
             watch.was_active = True
             return 0
         watch.was_active = not todo.last
-        return (
-            INSPECT_SECONDS if look.loose or (goal.started and not todo.last and (todo.start or todo.judge)) else None
-        )
+        is_awaited = goal.started and not todo.last and (todo.start or todo.judge)
+        return INSPECT_SECONDS if is_awaited else next_inspection
 
     async def _host(self, look: Look, watch: _Watch, *, waits: bool, notices: bool) -> float | None:
         """For a Goal of this machine, whose workers are here only while it has something to run."""

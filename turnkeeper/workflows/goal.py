@@ -17,22 +17,22 @@ _LOOK_AGAIN_SECONDS = 1
 @workflow.defn
 class GoalWorkflow:
     def __init__(self) -> None:
-        self._woken = False
+        self._woken, self._wakes = False, 0
         self._running: dict[TurnRef, asyncio.Task[None]] = {}
 
     @workflow.signal
     def wake(self) -> None:
         """It carries nothing, so one that is lost or doubled does no harm."""
-        self._woken = True
+        self._woken, self._wakes = True, self._wakes + 1
 
     @workflow.run
     async def run(self, goal: GoalRef) -> str:
         while not self._history_is_full():
-            self._woken = False
+            self._woken, wakes = False, self._wakes
             agenda = await self._survey(goal)
             workflow.set_current_details(f"Last Decision: **{agenda.action}**. See `turnkeeper status {goal.goal_id}`")
             for turn in agenda.start:
-                self._running[turn] = asyncio.create_task(self._turn(TurnOrder(goal, turn), agenda.searchable))
+                self._running[turn] = asyncio.create_task(self._turn(TurnOrder(goal, turn), agenda.searchable, wakes))
             if agenda.last:
                 await workflow.wait_condition(lambda: not self._running)
                 return agenda.action
@@ -48,7 +48,7 @@ class GoalWorkflow:
         """Starting anew means waiting for every lane, so that is put off while any is busy."""
         return workflow.info().get_current_history_length() >= MAX_HISTORY_EVENTS * (8 if self._running else 1)
 
-    async def _turn(self, order: TurnOrder, searchable: bool) -> None:
+    async def _turn(self, order: TurnOrder, searchable: bool, wakes: int) -> None:
         try:
             await workflow.execute_child_workflow(
                 TurnWorkflow.run,
@@ -60,9 +60,13 @@ class GoalWorkflow:
                 search_attributes=of_goal(order.turn.goal_id, searchable),
                 parent_close_policy=workflow.ParentClosePolicy.ABANDON,
             )
-        except (ChildWorkflowError, WorkflowAlreadyStartedError):
-            # It was terminated, or a client is running it. The ledger will say what is left to do.
+        except ChildWorkflowError:  # It was terminated. The ledger will say what is left to do.
             await workflow.sleep(_LOOK_AGAIN_SECONDS)
+        except WorkflowAlreadyStartedError:  # A client or the reconciler started it, and its end brings a wake-up.
+            if workflow.patched("await-wake"):
+                await workflow.wait_condition(lambda: self._wakes > wakes)
+            else:
+                await workflow.sleep(_LOOK_AGAIN_SECONDS)
         del self._running[order.turn]
         self._woken = True
 

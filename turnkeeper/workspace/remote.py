@@ -2,6 +2,7 @@
 
 import hashlib
 import re
+from collections import deque
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -17,6 +18,8 @@ from turnkeeper.workspace.locks import locked
 _ASK_SECONDS, _TRANSFER_SECONDS = 60, 1800
 _PUSH = ("push", "--quiet", "--no-signed", "--no-follow-tags", "--recurse-submodules=no")
 _FETCH = ("fetch", "--quiet", "--no-tags", "--no-write-fetch-head", "--no-recurse-submodules")
+# The latest commits that a cache was seen to have. It never loses one.
+_whole: deque[tuple[int, str]] = deque(maxlen=1000)
 
 
 class RemoteFailed(GitFailed):
@@ -100,7 +103,11 @@ class RemoteBranch(Branch):
 
     async def _has(self, commit: str) -> bool:
         """With all of its files, which a fetch that was killed may not have brought."""
-        return await self._git.maybe("rev-list", "--quiet", "--objects", commit, "--not", "--glob=seen") is not None
+        key, walk = (self.git_dir.stat().st_ino, commit), ("rev-list", "--quiet", "--objects")
+        if key not in _whole and await self._git.maybe(*walk, commit, "--not", "--glob=seen") is None:
+            return False
+        _whole.append(key)
+        return True
 
     async def _make_cache(self) -> None:
         if self.git_dir.exists():
@@ -108,6 +115,7 @@ class RemoteBranch(Branch):
         folder = self._settings.private("repositories")
         async with locked(folder / "init.lock"):
             if not self.git_dir.exists():
+                _whole.clear()
                 hashes = "sha1" if len(self._goal.head or "") == 40 else "sha256"
                 git = Git(folder)
                 await git("init", "--quiet", "--bare", "--template=", f"--object-format={hashes}", f"new-{hashes}")
