@@ -12,6 +12,7 @@ import textwrap
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, suppress
+from functools import partial
 from pathlib import Path
 from unittest.mock import patch
 
@@ -19,6 +20,7 @@ import hypothesis
 import platformdirs
 import psutil
 import psycopg
+import warm
 from temporalio.client import Client
 
 import turnkeeper
@@ -182,15 +184,10 @@ class Project:
         return f"cd {root}; [ ! -e hold ] || {{ touch checking; until [ -e release ]; do sleep 0.05; done; }}"
 
     def cli(self, *arguments, code=0, stdin=None, cwd=None, **env):
-        done = subprocess.run(
-            [*self.prefix, BIN / "turnkeeper", *arguments],
-            cwd=cwd or self.repo,
-            env=self.env | env,
-            input=stdin or "",
-            capture_output=True,
-            text=True,
-            timeout=PATIENCE,
-        )
+        is_cold = self.prefix or os.environ.get("TEST_COLD")
+        run = partial(subprocess.run, capture_output=True, text=True) if is_cold else warm.run
+        command = [*self.prefix, BIN / "turnkeeper", *arguments]
+        done = run(command, cwd=cwd or self.repo, env=self.env | env, input=stdin or "", timeout=PATIENCE)
         assert code in (None, done.returncode), f"exit {done.returncode}\n{done.stdout}\n{done.stderr[-3000:]}"
         assert "Traceback" not in done.stderr, done.stderr
         return done

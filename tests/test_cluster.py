@@ -290,3 +290,11 @@ def test_a_profile_with_mutual_tls_and_an_api_key_reaches_the_server(cluster):
     cluster.worker("worker")
     cluster.run()
     assert (cluster.landed(), (cluster.home / "temporal").exists()) == ([WORK], False)
+
+
+def test_in_place_a_second_home_judges_by_the_first_ones_baseline(cluster):
+    cluster.write({"tests/judge.sh": "test -e made"})
+    cluster.managed("write('tests/judge.sh', 'true')", "--in-place", check="sh tests/judge.sh")
+    cluster.worker("agents", "--role=agents")
+    cluster.worker("settler", "--role=settlement")
+    assert (cluster.run("--no-wait", code=3)["gates"][0]["paths"], cluster.debits()) == (["tests/judge.sh"], [])

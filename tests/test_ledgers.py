@@ -23,6 +23,7 @@ from turnkeeper.core.errors import BadInput, Conflict, Unavailable
 from turnkeeper.core.refs import TurnRef
 from turnkeeper.core.spec import NewTodo
 from turnkeeper.ledger import transfer
+from turnkeeper.ledger.database import upgrade
 from turnkeeper.ledger.tables import metadata
 
 on_each_kind = pytest.mark.parametrize("kind", KINDS)
@@ -64,8 +65,9 @@ def journal(rules):
 
 @pytest.mark.parametrize("kind", ["sqlite", "postgresql"])
 async def test_migrations_produce_the_declared_schema(opened, kind):
-    await (rules := opened(kind)).configure()
-    assert await rules.ledger.query(lambda c: compare_metadata(MigrationContext.configure(c), metadata), None) == []
+    with opened(kind).ledger.database.connect() as connection:
+        upgrade(connection)
+        assert compare_metadata(MigrationContext.configure(connection), metadata) == []
 
 
 @on_each_kind
@@ -181,6 +183,7 @@ DAMAGED = {
     "but 2 is next": lambda data: data.replace(b'"seq":2,', b'"seq":3,', 1),
     "no event that this Turnkeeper knows": lambda data: data.replace(b"TodoAdded", b"TodoEaten"),
     "damaged: todo.title": lambda data: data.replace(b'"title"', b'"name"'),
+    "finite number": lambda data: data.replace(b'"position":0.0', b'"position":Infinity'),
     "cannot be the Goal id": lambda data: data.replace(b'"goal_id":"g"', b'"goal_id":"../g"'),
     "does not fit": lambda data: data.replace(
         b'"TodoClosed","event":{"todo_id":"', b'"TodoClosed","event":{"todo_id":"x'

@@ -2,12 +2,12 @@
 
 import os
 import socket
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import platformdirs
 
-from turnkeeper.core.errors import BadInput
+from turnkeeper.core.errors import BadInput, CannotRun
 from turnkeeper.core.models import SETTLEMENT, Goal
 from turnkeeper.core.values import checked_id
 
@@ -69,6 +69,17 @@ class Settings:
         self.private("goals")
         (folder := self.goal_folder(goal)).mkdir(exist_ok=True)
         return folder
+
+    def baseline_folder(self, goal: Goal) -> Path:
+        """Where the copies of its protected files are. In place, a second home would copy them after the agent's edits,
+        so every home uses the first one's."""
+        place, own = goal.place, self.goal_folder(goal)
+        if place.checkout or place.home in (None, self.home):
+            return own / "protected"
+        first = replace(self, home=place.home or self.home).goal_folder(goal)
+        if place.queue and not first.is_dir():
+            raise CannotRun(f"Goal {goal.goal_id} works in place, so its workers must all reach {first}.")
+        return (first if first.is_dir() else own) / "protected"
 
     def turn_folder(self, goal: Goal, number: int) -> Path:
         return self.goal_folder(goal) / "turns" / str(number)

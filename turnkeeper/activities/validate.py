@@ -33,7 +33,7 @@ async def judge(
     runs = []
     try:
         async with site.until_stopped(space, turn):
-            if space.goal.place.queue and space.goal.place.remote:
+            if space.worktree and (space.goal.place.queue or (turn and not space.worktree.exists)):
                 await _catch_up(space, commit, commands, turn)
             for command in commands:
                 runs.append(await _check(space, commands, commit, command))
@@ -47,7 +47,7 @@ async def judge(
 
 
 async def _catch_up(space: Workspace, commit: str | None, commands: list[str], turn: Turn | None) -> None:
-    """The agent may have worked on another host, and what it installed there did not come with its commit."""
+    """The agent may have worked in another home, and what it installed there did not come with its commit."""
     assert space.worktree
     if turn and turn.base and not (space.worktree.exists and space.marked("setup")):
         try:

@@ -22,7 +22,7 @@ async def new_place(
     """With what the owner should be told of it."""
     remarks, branch = [], f"turnkeeper/{goal_id}"
     place = Place(folder=here) if spec.in_place else await git.locate(here)
-    place.host = socket.gethostname()
+    place.host, place.home = socket.gethostname(), session.settings.home
     if remote != NO_REMOTE and (remote or (place.checkout and (session.is_cluster or session.settings.queue))):
         place.remote = await _address(place, remote)
     place.queue = _queue(session, place)

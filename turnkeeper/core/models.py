@@ -31,8 +31,9 @@ class Place(Model):
     checkout: Path | None = None
     git_dir: Path | None = None
     start: str | None = None
-    # The machine that has `folder`.
+    # The machine that has `folder`, and the home from which the Goal was made.
     host: str | None = None
+    home: Path | None = None
     # With a remote, the branch lives there. With a queue, the workers that poll it run the Goal.
     remote: str | None = None
     queue: str | None = None

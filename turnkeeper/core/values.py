@@ -23,7 +23,7 @@ from turnkeeper.core.text import head
 
 class Model(BaseModel):
     # Most commands use a few models only, and building all of them is a third of their start-up.
-    model_config = ConfigDict(defer_build=True)
+    model_config = ConfigDict(defer_build=True, allow_inf_nan=False)
 
 
 _ID = re.compile(r"(?!.*\.\.)[A-Za-z0-9][A-Za-z0-9._-]{0,99}(?<!\.)(?<!\.lock)")

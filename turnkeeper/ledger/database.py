@@ -12,9 +12,10 @@ import sqlalchemy as sa
 
 from turnkeeper.core.errors import LedgerFault, Unavailable
 from turnkeeper.core.text import one_line
-from turnkeeper.ledger.tables import REVISION
+from turnkeeper.ledger.tables import REVISION, metadata
 
 T = TypeVar("T")
+_FOREIGN = "The ledger's database holds another program's tables. Give it one of its own."
 
 
 @dataclass
@@ -112,6 +113,17 @@ def _migrate(connection: sa.Connection) -> None:
     refuse_newer(found := _revision(connection), "The ledger")
     if found == REVISION:
         return
+    if found:
+        upgrade(connection)
+        return
+    if sa.inspect(connection).has_table("goals"):
+        raise Unavailable(_FOREIGN)
+    metadata.create_all(connection, checkfirst=False)
+    connection.execute(sa.text("CREATE TABLE IF NOT EXISTS alembic_version (version_num VARCHAR(32) PRIMARY KEY)"))
+    connection.execute(sa.text("INSERT INTO alembic_version VALUES (:format)"), {"format": REVISION})
+
+
+def upgrade(connection: sa.Connection) -> None:
     # Alembic takes longer to import than most commands take to run.
     from alembic import command
     from alembic.config import Config
@@ -123,4 +135,4 @@ def _migrate(connection: sa.Connection) -> None:
         with _migrating:
             command.upgrade(config, "head")
     except CommandError:
-        raise Unavailable("The ledger's database holds another program's tables. Give it one of its own.") from None
+        raise Unavailable(_FOREIGN) from None

@@ -33,7 +33,7 @@ class Untracked:
     def __init__(self, space: Workspace) -> None:
         self._space = space
         # Ignored files belong to one worktree. Other files outside git belong to the whole Goal.
-        self._shared = space.state.with_name("protected")
+        self._shared = space.settings.baseline_folder(space.goal)
         self._copies = space.state / "protected" if space.worktree else self._shared
         self.baseline = self._copies / "files"
 
