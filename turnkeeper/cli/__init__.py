@@ -98,7 +98,11 @@ def main() -> None:
     gc.set_threshold(200_000)
     atexit.register(gc.freeze)
     try:
-        sys.exit(typer.main.get_command(_app(*sys.argv[1:2])).main(prog_name="turnkeeper", standalone_mode=False))
+        sys.exit(
+            typer.main.get_command(_app(*sys.argv[1:2])).main(
+                prog_name="turnkeeper", max_content_width=120, standalone_mode=False
+            )
+        )
     except typer.TyperException as error:
         message = error.format_message()
         if message.startswith("Usage:"):  # A group was called with no command.

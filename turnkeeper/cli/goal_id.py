@@ -36,6 +36,11 @@ class GoalCommand(TyperCommand):
             args = [*missing, call(lambda keeper: keeper.goal_here()).goal_id, *args]
         return super().parse_args(ctx, args)
 
+    def get_help(self, ctx: "Context") -> str:
+        for param in self.params:
+            param.required = param.required and param.name not in ("goal", "goal_id")
+        return super().get_help(ctx)
+
     def _left_out(self, ctx: "Context", args: list[str]) -> list[str] | None:
         """If the Goal is not given, the words that go before it."""
         given = self.make_parser(ctx).parse_args(list(args))[0]

@@ -43,7 +43,9 @@ def settings_for(goal: Goal | None, given: Options, filed: Options) -> GoalSpec:
     spec = (goal.spec if goal else GoalSpec()).updated(filed.without(*unchanged)).updated(given)
     spec = spec.model_copy(update={name: getattr(GoalSpec(), name) for name in given.unset})
     if spec.final_check is None:
-        raise BadInput("A Goal needs a command that judges its work: give --check or --done-when.")
+        raise BadInput(
+            "A Goal needs a command that judges its work: give --check or --done-when, or run: turnkeeper init"
+        )
     kinds = {agent.kind for agent in spec.all_agents}
     if spec.max_cost and not spec.price and "codex" in kinds:
         raise BadInput("codex reports no cost, so --max-cost needs --price IN/OUT, in dollars for a million tokens.")
