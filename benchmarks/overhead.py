@@ -7,7 +7,7 @@ import bare
 from measuring import command, folder, gaps, new_goal, repository, samples, target, temporal, timing, turn_times
 from peers import LoopX, dbos_turns
 
-ROUNDS, TURNS = 12, 20
+ROUNDS, TURNS = 10, 20
 
 
 async def self_driven(keeper, plain) -> int:
@@ -44,11 +44,10 @@ async def run(keeper, root):
                 keeper, repo, TURNS, agent_command="echo >> file"
             )
             loopx.round()
+            samples["Five steps on DBOS"] += dbos_turns(root)
             envelope_bytes = await self_driven(keeper, plain)
             for name, values in samples.items():
                 rounds[name] += [statistics.median(new)] if (new := values[before.get(name, 0) :]) else []
-    for _ in range(3):
-        samples["Five steps on DBOS"] += dbos_turns(root)
 
     def ratio(one, other):
         return statistics.median(a / b for a, b in zip(rounds[one], rounds[other], strict=True))

@@ -3,29 +3,28 @@
 import json
 import shutil
 import subprocess
-import sys
+from contextlib import nullcontext
 from pathlib import Path
 
 import tools
-from measuring import folder, name, repository, samples, timing
+from measuring import folder, name, repository, timing
 
-# What LoopX wants from a host that has done nothing. It forces a replan after every sixth Turn.
-ADAPTER = """
-import json, sys
-
-request = json.load(sys.stdin)
-key = request["turn_key"]
-with open(sys.argv[1], "w") as size:
-    print(len(json.dumps(request["turn_envelope"], separators=(",", ":"), ensure_ascii=False).encode()), file=size)
-prose = ["classification", "summary", "recommended_action", "next_action", "vision_unchanged_reason"]
-json.dump(dict.fromkeys(prose, "Idle") | {
+# What LoopX wants from a host that has done nothing. Like Turnkeeper's agent, it is one shell and no other program.
+IDLE = dict.fromkeys(
+    ["classification", "summary", "recommended_action", "next_action", "vision_unchanged_reason"], "Idle"
+)
+RESULT = IDLE | {
     "schema_version": "loopx_turn_result_v0",
     "result_kind": "validated_completion",
-    "turn_key": key,
+    "turn_key": "sha256:%s",
     "completed_phases": ["host_execute", "typed_result"],
     "delivery_outcome": "outcome_progress",
     "delivery_batch_scale": "implementation",
-}, sys.stdout)
+}
+ADAPTER = f"""
+read -r request; printf %s "$request" > "$0"
+key=${{request#*\\"turn_key\\"}}; key=${{key#*sha256:}}
+printf '{json.dumps(RESULT).replace("%s", "%.64s")}' "$key"
 """
 DBOS_STEPS = """
 import json, subprocess, sys, time
@@ -45,7 +44,7 @@ def turn():
 
 DBOS.launch()
 times = []
-for _ in range(45):
+for _ in range(25):
     began = time.perf_counter()
     assert len(turn()) == 5
     times.append(time.perf_counter() - began)
@@ -61,9 +60,12 @@ def dbos_turns(root: Path) -> list[float]:
 
 
 class LoopX:
-    """Each round is a new goal that ends before LoopX would force a replan, so only work Turns are timed."""
+    """Each round is a new goal that ends before LoopX would force a replan, so only work Turns are timed.
 
-    TURNS = 2
+    As for Turnkeeper, a goal's first Turn is left out.
+    """
+
+    TURNS = 3
 
     def __init__(self, root: Path):
         self.root, self.bin = folder(root), tools.virtualenv(tools.LOOPX)
@@ -85,7 +87,7 @@ class LoopX:
         subprocess.run([self.bin / "python", "-c", stop], env=self.env, capture_output=True)
 
     def round(self):
-        repo, goal, size = repository(self.root), f"--goal-id=g{name()}", self.root / "size"
+        repo, goal, request = repository(self.root), f"--goal-id=g{name()}", self.root / "request"
         (repo / ".git/info/exclude").write_text(".loopx\n")
 
         def loopx(words, *more):
@@ -105,15 +107,15 @@ class LoopX:
             assert (decision["should_run"], decision["quota"]["spent_slots"]) == (True, number)
             if number == self.TURNS:
                 break
-            with timing("LoopX `turn run-once`"):
+            with timing("LoopX `turn run-once`") if number else nullcontext():
                 turn = loopx(
                     "turn run-once --agent-id=a --host=generic-cli --execution-mode=isolated-headless --execute",
                     "--no-global-sync",
                     f"--project={repo}",
                     f"--turn-instance-id=t{number}",
-                    f"--host-command-json={json.dumps([sys.executable, '-IS', '-c', ADAPTER, str(size)])}",
+                    f"--host-command-json={json.dumps(['/bin/sh', '-c', ADAPTER, str(request)])}",
                     f"--validation-command-json={json.dumps([shutil.which('true')])}",
                 )
             assert (turn["status"], turn["validation"]["status"]) == ("committed", "passed")
-        self.envelope_bytes = int(size.read_text())
-        return samples["LoopX `turn run-once`"][-self.TURNS :]
+        envelope = json.loads(request.read_text())["turn_envelope"]
+        self.envelope_bytes = len(json.dumps(envelope, separators=(",", ":"), ensure_ascii=False).encode())

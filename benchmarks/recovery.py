@@ -9,6 +9,7 @@ import time
 from measuring import COMMAND, QUIET, command, median, name, samples, server, target, timing
 
 IN_PLACE = ["--check=true", "--in-place", "--no-replan"]
+AGENT, SETTLEMENT = "an agent", "a settlement step"
 
 
 def wait_until(condition):
@@ -30,10 +31,28 @@ def first_launch(root):
     samples["`run` to first launch, server down"].append(stamp.stat().st_mtime - began)
 
 
-def run_again(point):
-    arguments = ["run", name(), "--agent-command=true", *IN_PLACE]
-    command(*arguments, check=False, TURNKEEPER_CRASH_AT=point)
-    with timing(f"`run` again after SIGKILL {point}"):
+def killed(root, moment, arguments, **env):
+    """Run a command until it dies at that moment. Only an agent's first launch lingers."""
+    if moment == AGENT:
+        process = subprocess.Popen([COMMAND, *arguments], env=os.environ | env, **QUIET)
+        wait_until((root / "launched").exists)
+        process.kill()
+    else:
+        process = subprocess.Popen(
+            [COMMAND, *arguments], env=os.environ | env | {"TURNKEEPER_CRASH_AT": "after:writeback"}, **QUIET
+        )
+    assert process.wait() == -signal.SIGKILL
+
+
+def options_for(root, moment):
+    (mark := root / "launched").unlink(missing_ok=True)
+    lingers = f"[ -e {shlex.quote(str(mark))} ] || {{ touch {shlex.quote(str(mark))}; sleep 99; }}"
+    return [f"--agent-command={lingers if moment == AGENT else 'true'}", *IN_PLACE]
+
+
+def run_again(root, moment):
+    killed(root, moment, arguments := ["run", name(), *options_for(root, moment)])
+    with timing(f"`run` again after SIGKILL during {moment}"):
         command(*arguments)
 
 
@@ -61,12 +80,12 @@ def steered(root):
         run.wait()
 
 
-def taken_over(root, point):
+def taken_over(root, moment):
     """On a cluster nobody types anything, and the dead worker is noticed by its heartbeat."""
     queue = {"TURNKEEPER_TASK_QUEUE": name()}
-    command("run", goal := name(), "--goal", goal, "--agent-command=true", *IN_PLACE, "--detach", **queue)
-    command("worker", check=False, TURNKEEPER_CRASH_AT=point, **queue)
-    with timing(f"A cluster's worker killed {point}, to the Goal's end"):
+    command("run", goal := name(), "--goal", goal, *options_for(root, moment), "--detach", **queue)
+    killed(root, moment, ["worker"], **queue)
+    with timing(f"A cluster's worker killed during {moment}, to the Goal's end"):
         other = subprocess.Popen([COMMAND, "worker"], env=os.environ | queue, **QUIET)
         command("watch", goal)
     other.terminate()
@@ -78,9 +97,9 @@ async def run(keeper, root):
         first_launch(root)
         server_killed(root)
         steered(root)
-        for point in ("before:execute", "after:writeback"):
-            run_again(point)
-            taken_over(root, point)
-    for step, point, bound in [("an agent", "before:execute", 15), ("a settlement step", "after:writeback", 10)]:
-        slower = max(median(each) for each in samples if point in each)
-        target(f"Resuming {step} after SIGKILL, the slower way", slower, "s", at_most=bound)
+        for moment in (AGENT, SETTLEMENT):
+            run_again(root, moment)
+            taken_over(root, moment)
+    for moment, bound in {AGENT: 15, SETTLEMENT: 10}.items():
+        slower = max(median(each) for each in samples if f"during {moment}" in each)
+        target(f"Resuming {moment} after SIGKILL, the slower way", slower, "s", at_most=bound)

@@ -73,6 +73,5 @@ async def run(keeper, root):
                 samples[f"Between debits of 16 Goals, on {kind}"].append(1 / ours)
                 shares.append(100 * ours / floor)
             target(f"Turns a second with 16 Goals, on {kind}", statistics.median(shares), "% of bare", at_least=70)
-        if not os.environ.get("QUICK"):
-            await thousand(folder(root), postgres.database(), name())
-            await thousand(folder(root), kinds["SQLite"](), "")
+        await thousand(folder(root), postgres.database(), name())
+        await thousand(folder(root), kinds["SQLite"](), "")

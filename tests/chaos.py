@@ -7,6 +7,7 @@ agents' own record of their launches. The seed fixes the faults and their order,
 import argparse
 import json
 import random
+import re
 import signal
 import tempfile
 import time
@@ -39,12 +40,15 @@ STALL_SECONDS = 180
 class Chaos:
     def __init__(self, cluster, temporal, postgres, seed):
         self.cluster, self.temporal, self.postgres = cluster, temporal, postgres
-        self.random, self.faults, self.thaw_at, self.deck = random.Random(seed), Counter(), {}, []
+        self.random, self.faults, self.thaw_at = random.Random(seed), Counter(), {}
         self.workers = {f"worker-{number}": None for number in range(3)}
 
     def tend(self):
         for name, worker in self.workers.items():
             if worker is None or worker.poll() is not None:
+                said = worker.output.read_text() if worker else ""
+                could_not_start = re.search("^error: (Temporal at|The ledger)", said, re.M) and "step ended" not in said
+                assert not worker or worker.returncode == -signal.SIGKILL or could_not_start, said[-3000:]
                 self.workers[name] = self.cluster.worker(name, CHAOS_OF=str(self.cluster.root))
             elif time.monotonic() > self.thaw_at.get(name, float("inf")):
                 worker.send_signal(signal.SIGCONT)
@@ -126,7 +130,6 @@ def judge(cluster, goals, todos):
     counted = Counter(event["effect_id"] for event in events if event["kind"] == "AgentLaunched")
     assert not launched - counted, "an agent ran that the ledger did not count"
     assert set(debits) <= set(launched)
-    until(lambda: not strays(cluster.root))
     return {"turns": audit["turns"], "debits": len(debits), "commits": len(commits), "launches": launched.total()}
 
 
@@ -154,7 +157,10 @@ def run(root, goals, todos, seed, gap, tell=lambda line: None):
                 tell(f"{spent} debits, {ended} Goals ended, {chaos.faults.total()} faults")
             assert time.monotonic() < moved_at + STALL_SECONDS, cluster.cli("stuck").stdout
         for worker in chaos.workers.values():
-            worker.kill()
+            worker.send_signal(signal.SIGCONT)
+        # While the workers live, as their end would take any stray with it. The decoy shows that one would be seen.
+        decoy = cluster.launch(["sleep", "86400"], {"CHAOS_OF": str(root)})
+        until(lambda: strays(root) == [decoy.pid])
         seconds = round(time.monotonic() - began)
         return {**judge(cluster, goals, todos), "faults": dict(chaos.faults), "seconds": seconds, "seed": seed}
 

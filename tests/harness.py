@@ -33,6 +33,8 @@ SEEDED = hypothesis.settings(
     derandomize=True,
     database=None,
     deadline=None,
+    phases=[hypothesis.Phase.generate] + [hypothesis.Phase.shrink] * ("TEST_NO_SHRINK" not in os.environ),
+    report_multiple_bugs=False,
     max_examples=int(os.environ.get("TEST_EXAMPLES", 100)),
     suppress_health_check=list(hypothesis.HealthCheck),
 )

@@ -7,6 +7,8 @@ import shutil
 import subprocess
 import sys
 import tempfile
+from concurrent.futures import ThreadPoolExecutor
+from functools import cache
 from pathlib import Path
 
 ROOT = Path(__file__).parent.parent
@@ -65,6 +67,8 @@ GUARDS = {
         "core/settlement.py", "if passed and checked_by != checks_for(books, turn):", "if False:", "test_decision.py -k sqlite"),
     "9 each check gets the snapshot": (
         "activities/validate.py", "    await space.reset(commit)\n    guard", "    guard", contract("test_9_each_check")),
+    "9 a check must pass without changes to protected paths": (
+        "activities/validate.py", "    if strict.passed:", "    if True:", "test_cluster.py -k second_home"),
     "9 a moved branch means a rebase": ("activities/writeback.py", "if landing.base != tip.commit:", "if False:", contract("test_9_a_moved")),
     "9 a rebase is checked again": ("activities/writeback.py", "if runs and not runs[-1].passed:", "if False:", contract("test_9_a_moved")),
     "10 a retry looks for its commit": (
@@ -79,19 +83,31 @@ GUARDS = {
 }  # fmt: skip
 
 
-def goes_red(path, text, replacement, tests):
+def outcome(tests, path=None, text="", replacement=""):
     with tempfile.TemporaryDirectory() as copy:
-        file = shutil.copytree(ROOT / "turnkeeper", Path(copy, "turnkeeper")) / path
-        file.write_text(file.read_text().replace(text, replacement))
+        source = shutil.copytree(ROOT / "turnkeeper", Path(copy, "turnkeeper"))
+        if path:
+            (source / path).write_text((source / path).read_text().replace(text, replacement))
         name, _, chosen = tests.partition(" -k ")
-        env = os.environ | {"PYTHONPATH": copy, "TEST_PATIENCE": "30"}
-        command = [sys.executable, "-Pm", "pytest", "-qx", f"tests/{name}", "-k", chosen]
-        return subprocess.run(command, cwd=ROOT, env=env, capture_output=True).returncode == 1
+        env = os.environ | {"PYTHONPATH": copy, "TEST_PATIENCE": "20", "TEST_NO_SHRINK": "1"}
+        command = [sys.executable, "-Pm", "pytest", "-qx", f"--basetemp={copy}/tmp", f"tests/{name}", "-k", chosen]
+        return subprocess.run(command, cwd=ROOT, env=env, capture_output=True).returncode
+
+
+unchanged = cache(outcome)
+
+
+def verdict(guard):
+    *change, tests = GUARDS[guard]
+    if unchanged(tests) != 0:
+        return "RED ANYWAY"
+    return "caught" if outcome(tests, *change) == 1 else "MISSED"
 
 
 if __name__ == "__main__":
-    missed = 0
-    for guard in [guard for guard in GUARDS if any(word in guard for word in sys.argv[1:] or [""])]:
-        missed += not (caught := goes_red(*GUARDS[guard]))
-        print("caught" if caught else "MISSED", guard, flush=True)
-    sys.exit(bool(missed))
+    guards, verdicts = [guard for guard in GUARDS if any(word in guard for word in sys.argv[1:] or [""])], set()
+    with ThreadPoolExecutor(2) as threads:
+        for guard, found in zip(guards, threads.map(verdict, guards), strict=True):
+            verdicts.add(found)
+            print(found, guard, flush=True)
+    sys.exit(verdicts != {"caught"})

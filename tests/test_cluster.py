@@ -35,7 +35,7 @@ def metric(port, name):
 def test_twenty_goals_end_while_workers_are_killed_and_frozen_and_each_server_is_restarted(tmp_path):
     report = chaos.run(tmp_path, goals=20, todos=7, seed=1, gap=4)
     assert (report["commits"], set(report["faults"])) == (140, set(chaos.FAULTS))
-    assert report["turns"] >= 20 * 9
+    assert report["turns"] > report["debits"]
 
 
 def test_one_host_executes_and_another_settles_and_the_owners_machine_does_neither(cluster):
@@ -95,6 +95,7 @@ def test_a_self_driven_turn_is_settled_by_the_workers(cluster):
     alone = cluster.cli("turn", "submit", *turn.identity, "--result=-", stdin='{"outcome": "done"}', code=3)
     assert "No worker is polling" in alone.stderr
     cluster.worker("worker")
+    until(lambda: cluster.status()["no_worker"] is None)
     assert turn.submit()["action"] == "settled"
     assert cluster.landed() == ["g:a:todo-1:t"]
     assert "/worker/" in (cluster.root / "where").read_text().splitlines()[-1]
@@ -105,7 +106,7 @@ def test_sigterm_drains_and_health_readiness_and_logs_follow(cluster):
     worker = cluster.worker("first", "--listen", str(port := free_port()))
     cluster.run("--detach")
     until(lambda: "working on it" in cluster.cli("logs", "g").stdout)
-    assert (get(port, "/healthz")[0], get(port, "/readyz")[0]) == (200, 200)
+    until(lambda: (get(port, "/healthz")[0], get(port, "/readyz")[0]) == (200, 200))
     assert metric(port, 'turnkeeper_running_steps{step="execute"}') == 1
 
     worker.terminate()
@@ -140,12 +141,13 @@ def worker_logs(cluster):
 
 
 def test_work_that_cannot_be_pushed_is_kept_and_not_paid_for_twice(cluster):
-    cluster.managed()
+    cluster.managed(check="! grep -qs edited todo-1")
     cluster.reject_pushes("*")
     cluster.worker("worker")
     cluster.run("--detach")
     [turn] = until(lambda: [turn for turn in cluster.json("stuck") if turn["cause"] == "step_failing"])
     assert (turn["step"], "The branch is frozen" in turn["last_error"]) == ("execute", True)
+    cluster.write({"todo-1": "edited"}, cluster.launches()[0]["workspace"])  # The check must still get the snapshot.
     cluster.signal("mended")
     cluster.until_ended()
     assert (cluster.landed(), len(cluster.launches())) == ([WORK], 2)
@@ -154,7 +156,9 @@ def test_work_that_cannot_be_pushed_is_kept_and_not_paid_for_twice(cluster):
 def test_stop_gives_up_work_that_cannot_be_pushed_and_a_remote_that_refuses_one_file_fails_that_turn(cluster):
     cluster.managed("write('huge' if launch == 2 else f'launch-{launch}')", "--no-replan", todos=["one", "two"])
     refuses = f"[ -e {cluster.root}/mended ] && ! git cat-file -e $3:huge 2> /dev/null"
-    cluster.write({"hooks/update": f"#!/bin/sh\n{refuses} || {{ echo Too large >&2; exit 1; }}"}, cluster.remote)
+    cluster.write(
+        {"hooks/update": f"#!/bin/sh\n{refuses} || {{ echo Too large >&2; seq 300 >&2; exit 1; }}"}, cluster.remote
+    )
     cluster.worker("worker")
     cluster.run("--detach")
     until(lambda: cluster.events("TurnDelayed"))

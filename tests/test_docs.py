@@ -71,3 +71,9 @@ def test_links(page):
         assert target.exists()
         headings = re.findall(r"^#+ (.*)", target.read_text() if anchor else "", re.MULTILINE)
         assert not anchor or anchor in [re.sub(r"[^\w -]", "", text).lower().replace(" ", "-") for text in headings]
+
+
+def test_each_command_that_reads_starts_cold(project):
+    project.create()
+    for line in ("status", "report", "logs", "audit", "export", "stuck", "quota should-run", "todo list", "stop"):
+        run(project, "turnkeeper", *line.split())

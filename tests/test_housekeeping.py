@@ -112,6 +112,9 @@ def test_goal_remove_spares_another_goals_worktree_and_edits_that_are_nowhere_el
     until(lambda: not project.status("old")["unfinished"])
     project.cli("stop", "old")
     assert project.json("goal", "remove", "old")["left"] == [expired]
+    project.git("add", ".", cwd=expired)
+    project.git("commit", "-qm", "The host's own", cwd=expired)
+    assert project.json("goal", "remove", "old")["left"] == [expired]
 
     project.git("worktree", "remove", "--force", expired)  # Git gives its name to the next one.
     project.create()

@@ -123,11 +123,19 @@ class Ledgers(RuleBasedStateMachine):
         self.run(self.rules.configure(*todos, **options))
 
     def refusal(self, rule, *arguments):
-        """A refusal, and a change that is only a repeat, write nothing but the end of leases."""
+        """If the model says that it changes nothing, it must append nothing."""
+        self.run(self.rules.do(lambda books: None))  # The end of any lease is written first.
+        self.before = self.position(), repr(self.model.turns)
         try:
             self.run(self.rules.do(rule, *arguments))
         except Refusal as refusal:
             return refusal.code
+
+    def position(self):
+        return self.run(self.rules.ledger.position(self.rules.goal))
+
+    def wrote_only_if_the_model_changed(self):
+        assert (self.position() != self.before[0]) == (repr(self.model.turns) != self.before[1])
 
     def ref(self, turn):
         return TurnRef(self.rules.goal, turn.agent, turn.name)
@@ -156,7 +164,8 @@ class Ledgers(RuleBasedStateMachine):
     @precondition(has_turns)
     @rule(index=st.integers(0, 3))
     def ask_again(self, index):
-        self.run(self.rules.do(admission.admit, self.ref(turn := self.pick(index)), False))
+        ruling = self.run(self.rules.do(admission.admit, self.ref(turn := self.pick(index)), False))
+        assert (ruling.action, ruling.turn.todo_id) == (self.model.action(turn), turn.todo)
         turn.lease = self.model.now + LEASE
 
     @precondition(has_turns)
@@ -178,10 +187,12 @@ class Ledgers(RuleBasedStateMachine):
         if step == "submit":
             claim = "no_followup" if turn.todo is None else "done" if good else "progress"
             assert self.refusal(execution.submit, ref, TurnResult(outcome=claim), None) == model.submit(turn, claim)
+            self.wrote_only_if_the_model_changed()
             return
         runs = [CheckRun(command="judge", exit_code=int(not good))]
         call = {"validate": (settlement.validate, ref, runs), "writeback": (settlement.write_back, ref, None)}
         assert self.refusal(*call.get(step, (settlement.spend, ref))) == model.step(turn, step, good)
+        self.wrote_only_if_the_model_changed()
 
     @precondition(has_turns)
     @rule(index=st.integers(0, 5))
@@ -190,6 +201,7 @@ class Ledgers(RuleBasedStateMachine):
         code = self.refusal(lambda books: settlement.void(books, turn_of(books, self.ref(turn)).effect_id))
         assert code == (None if turn.done == len(STEPS) else "out_of_order")
         turn.charged_at = None
+        self.wrote_only_if_the_model_changed()
 
     @rule(seconds=st.sampled_from([1, LEASE - 1, LEASE, WINDOW]))
     def wait(self, seconds):

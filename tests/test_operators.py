@@ -16,8 +16,8 @@ from test_cluster import REPLAN, WORK, metric
 import turnkeeper
 from turnkeeper.worker.server import free_port
 from turnkeeper.worker.stuck import is_executing
-from turnkeeper.workflows.labels import STUCK_QUERY
 
+STUCK_QUERY = "TurnkeeperStuck = true AND ExecutionStatus = 'Running'"
 STEPS = ["execute", "validate", "writeback", "quota_spend"]
 
 
@@ -184,8 +184,7 @@ def test_a_paused_step_is_listed_and_retry_lets_it_go_on(cluster, operator):
 class TurnOfAnotherVersion:
     @workflow.run
     async def run(self, order):
-        await workflow.sleep(0.001)
-        await workflow.sleep(1)
+        await workflow.sleep(3600)
 
 
 async def test_a_workflow_that_cannot_be_replayed_shows_in_status_and_retry_replaces_it(cluster, monkeypatch):
@@ -200,6 +199,7 @@ async def test_a_workflow_that_cannot_be_replayed_shows_in_status_and_retry_repl
         async with Worker(client, task_queue=cluster.env["TURNKEEPER_TASK_QUEUE"], max_cached_workflows=0, **options):
             while (await handle.describe()).history_length < 5:
                 await asyncio.sleep(0.02)
+        await handle.signal("stuck", False)  # So that it has a workflow task to fail.
         cluster.worker("worker")
         until(lambda: "workflow task keeps failing" in str(cluster.status()["unfinished"]))
         await keeper.retry(stuck_by(cluster, "workflow_failing")["effect_id"])

@@ -40,6 +40,8 @@ def run(command, *, cwd, env, input, timeout):
         print(json.dumps([command, cwd, env, streams, timeout], default=str), file=server.stdin, flush=True)
         code = int(server.stdout.readline())
         idle.append(server)
+        if code == -signal.SIGALRM:
+            raise subprocess.TimeoutExpired(command, timeout)
         return subprocess.CompletedProcess(command, code, streams[1].read_text(), streams[2].read_text())
 
 

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import platformdirs
 
-from turnkeeper.core.errors import BadInput, CannotRun
+from turnkeeper.core.errors import BadInput
 from turnkeeper.core.models import SETTLEMENT, Goal
 from turnkeeper.core.values import checked_id
 
@@ -49,8 +49,11 @@ class Settings:
     def can_host(self, goal: Goal) -> bool:
         """Whether a Goal that has no task queue of workers is this machine's to run."""
         place = goal.place
-        is_ours = not self.has_postgres or place.host in (None, socket.gethostname())
-        return place.queue is None and is_ours and place.folder.is_dir()
+        return place.queue is None and self.made_here(goal) and place.folder.is_dir()
+
+    def made_here(self, goal: Goal) -> bool:
+        """A ledger that is a file is one machine's, whatever that machine is called today."""
+        return not self.has_postgres or goal.place.host in (None, socket.gethostname())
 
     def environment(self) -> dict[str, str]:
         """For another Turnkeeper process that is to use this home and ledger."""
@@ -71,15 +74,10 @@ class Settings:
         return folder
 
     def baseline_folder(self, goal: Goal) -> Path:
-        """Where the copies of its protected files are. In place, a second home would copy them after the agent's edits,
-        so every home uses the first one's."""
-        place, own = goal.place, self.goal_folder(goal)
-        if place.checkout or place.home in (None, self.home):
-            return own / "protected"
-        first = replace(self, home=place.home or self.home).goal_folder(goal)
-        if place.queue and not first.is_dir():
-            raise CannotRun(f"Goal {goal.goal_id} works in place, so its workers must all reach {first}.")
-        return (first if first.is_dir() else own) / "protected"
+        """For the copies of its protected files that no worktree holds. A second home would make them after the
+        agent's edits, so it uses the first one's if it can."""
+        first = replace(self, home=goal.place.home or self.home).goal_folder(goal)
+        return (first if os.access(first, os.W_OK) else self.goal_folder(goal)) / "protected"
 
     def turn_folder(self, goal: Goal, number: int) -> Path:
         return self.goal_folder(goal) / "turns" / str(number)

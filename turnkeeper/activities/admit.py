@@ -42,5 +42,7 @@ async def admit_self_driven(site: Site, ref: TurnRef) -> Decision:
         if space.folder == decision.workspace:
             return decision
     except CannotRun as error:
-        await site.ledger.change(ref.goal_id, execution.give_up, ref, execution.Failure("needs_owner", str(error)))
+        await site.ledger.change(
+            ref.goal_id, execution.give_up, ref, turn.launches, execution.Failure("needs_owner", str(error))
+        )
     return await site.ledger.read(ref.goal_id, describe)

@@ -52,10 +52,12 @@ async def execute(site: Site, ref: TurnRef) -> Turn:
                         await check_baseline_in(site, space)
                 await prepare(site, ref, space, turn, todo)
         except CannotRun as error:
-            return await site.ledger.change(ref.goal_id, execution.give_up, ref, Failure("needs_owner", str(error)))
+            return await site.ledger.change(
+                ref.goal_id, execution.give_up, ref, turn.launches, Failure("needs_owner", str(error))
+            )
         except Interrupted:
             stopped = Failure("interrupted", "The Goal was stopped during set-up.")
-            return await site.ledger.change(ref.goal_id, execution.give_up, ref, stopped)
+            return await site.ledger.change(ref.goal_id, execution.give_up, ref, turn.launches, stopped)
         return await _launch(site, ref, space, draft)
 
 

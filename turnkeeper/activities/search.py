@@ -1,4 +1,4 @@
-"""Whether the namespace has Turnkeeper's search attributes, and flagging a Turn as stuck if it does."""
+"""Turnkeeper's search attributes: adding them to a namespace, asking if it has them, and flagging a Turn."""
 
 import math
 import time
@@ -6,9 +6,12 @@ from contextlib import suppress
 from datetime import timedelta
 from weakref import WeakKeyDictionary
 
+from temporalio.api.enums.v1 import IndexedValueType
+from temporalio.api.operatorservice.v1 import AddSearchAttributesRequest, ListSearchAttributesRequest
 from temporalio.client import Client
 from temporalio.service import RPCError
 
+from turnkeeper.core.errors import Unavailable
 from turnkeeper.workflows.labels import GOAL, STEP, STUCK
 
 _TIMEOUT = timedelta(seconds=2)
@@ -32,3 +35,22 @@ async def flag(client: Client, workflow_id: str, *, stuck: bool) -> None:
     if await is_searchable(client):
         with suppress(RPCError):  # It has ended meanwhile.
             await client.get_workflow_handle(workflow_id).signal("stuck", stuck, rpc_timeout=_TIMEOUT)
+
+
+async def register(client: Client) -> list[str]:
+    """Add the search attributes that the namespace lacks, and name them."""
+    try:
+        listed = await client.operator_service.list_search_attributes(
+            ListSearchAttributesRequest(namespace=client.namespace)
+        )
+        keys = [key for key in (GOAL, STEP, STUCK) if key.name not in listed.custom_attributes]
+        if missing := {key.name: IndexedValueType.ValueType(key.indexed_value_type) for key in keys}:
+            await client.operator_service.add_search_attributes(
+                AddSearchAttributesRequest(namespace=client.namespace, search_attributes=missing)
+            )
+    except RPCError as error:
+        raise Unavailable(
+            f"Temporal refuses: {error.message.rstrip('.')}. Have an administrator add {GOAL.name} and {STEP.name} "
+            f"as Keyword, and {STUCK.name} as Bool."
+        ) from None
+    return list(missing)

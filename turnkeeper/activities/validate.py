@@ -60,8 +60,11 @@ async def _catch_up(space: Workspace, commit: str | None, commands: list[str], t
         try:
             await space.run_setup()
         except SetupFailed:  # It may be one that cannot be run twice.
+            recipe = space.marked("setup") or ""
+            space.mark("setup", "")  # If this fails too, the next Turn here begins from its base.
             await space.worktree.git("clean", "-ffdxq")
             await space.run_setup()
+            space.mark("setup", recipe)
 
 
 async def _check(space: Workspace, commands: list[str], commit: str | None, command: str) -> CheckRun:
@@ -72,7 +75,10 @@ async def _check(space: Workspace, commands: list[str], commit: str | None, comm
     run = await space.check(command)
     # It could be run before the first Turn, so if it cannot now, this shell is at fault and not the work.
     # On a cluster, the host that ran the agent may have what this one lacks.
-    was_runnable = space.goal.place.queue or (command == space.goal.spec.check and not space.goal.spec.setup)
+    spec = space.goal.spec
+    was_runnable = (
+        command in (spec.check, spec.done_when) if space.goal.place.queue else command == spec.check and not spec.setup
+    )
     if (
         run.exit_code == 127
         and was_runnable

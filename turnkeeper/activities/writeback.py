@@ -16,6 +16,7 @@ from turnkeeper.core.errors import CannotLand, Delay, Superseded
 from turnkeeper.core.models import Draft, Goal, Turn
 from turnkeeper.core.refs import TurnRef
 from turnkeeper.workspace.branch import Tip
+from turnkeeper.workspace.guard import Guard
 from turnkeeper.workspace.remote import branch_of
 from turnkeeper.workspace.worktree import MergeConflict
 
@@ -100,6 +101,7 @@ async def _rebase(site: Site, ref: TurnRef, goal: Goal, turn: Turn, tip: Tip) ->
     async with site.workspace(goal, turn) as space:
         assert space.worktree
         await space.reset(tip.commit)
+        await Guard.over(space, commands)  # In a new worktree, the baseline must not come from the Turn's files.
         try:
             if turn.draft:
                 await space.worktree.apply(turn.draft, plan_paths(goal))

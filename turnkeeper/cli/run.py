@@ -177,8 +177,8 @@ def watch(goal: GoalId, as_json: Json = False) -> None:
     async def work(keeper: "Keeper") -> int:
         handle, tell = keeper.goal(goal), teller(as_json, goal)
         now = await handle.status(todo_limit=0)
-        tell(f"Watching Goal {goal}" + f". {now.headline}" * (now.state == "ready" or not is_live(as_json)))
         async with following(handle, tell, as_json):
+            tell(f"Watching Goal {goal}" + f". {now.headline}" * (now.state == "ready" or not is_live(as_json)))
             await until_signalled(handle.wait, lambda: None)
         return await _sum_up(handle, as_json)
 

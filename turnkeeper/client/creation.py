@@ -72,7 +72,7 @@ async def create(session: Session, given: Options, folder: Path, *, to_run: bool
     filed_text = configuring.fingerprint(filed)
     created = GoalCreated(goal_id=goal_id, nonce=secrets.token_hex(3), spec=spec, place=place, filed=filed_text)
     changes = await session.ledger.create(created, configure)
-    if spec.in_place and not known:
+    if not known:
         session.settings.make_goal_folder(await session.ledger.goal(goal_id))  # See `Settings.baseline_folder`.
     if known and place != known.place:
         remarks.append(f"The Goal's branch now lives on {place.remote}.")

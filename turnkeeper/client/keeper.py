@@ -183,7 +183,7 @@ class Keeper:
 
     async def register(self) -> list[str]:
         """Add the search attributes that the Temporal namespace lacks, and name them."""
-        from turnkeeper.worker.stuck import register
+        from turnkeeper.activities.search import register
 
         refuse_inside_turn()
         return await register((await self._session.runtime()).client)

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from turnkeeper.client.session import Session
 from turnkeeper.core.errors import BadInput, Conflict
-from turnkeeper.core.models import Goal, Place
+from turnkeeper.core.models import Goal, Place, branch_name
 from turnkeeper.core.spec import GoalSpec
 from turnkeeper.settings import DEFAULT_QUEUE
 from turnkeeper.worker.seat import Seat
@@ -20,7 +20,7 @@ async def new_place(
     session: Session, goal_id: str, spec: GoalSpec, here: Path, remote: str | None
 ) -> tuple[Place, list[str]]:
     """With what the owner should be told of it."""
-    remarks, branch = [], f"turnkeeper/{goal_id}"
+    remarks, branch = [], branch_name(goal_id)
     place = Place(folder=here) if spec.in_place else await git.locate(here)
     place.host, place.home = socket.gethostname(), session.settings.home
     if remote != NO_REMOTE and (remote or (place.checkout and (session.is_cluster or session.settings.queue))):
@@ -63,7 +63,7 @@ async def known_place(session: Session, goal: Goal, remote: str | None) -> Place
     """Only `--remote` moves a Goal that exists."""
     place = goal.place
     if not place.queue and not place.folder.is_dir():
-        where = f" It was made on {place.host}." * (place.host not in (None, socket.gethostname()))
+        where = f" It was made on {place.host}." * (not session.settings.made_here(goal))
         raise BadInput(f"The folder of Goal {goal.goal_id}, {place.folder}, is gone. Put it back to carry on.{where}")
     if remote is None or (remote == NO_REMOTE and not place.remote) or (place.remote and not place.folder.is_dir()):
         return place

@@ -2,7 +2,6 @@
 
 import asyncio
 import os
-import socket
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from pathlib import Path
@@ -47,7 +46,7 @@ class Session:
             place = goal.place
             if folder.is_relative_to(settings.goal_folder(goal)):
                 return True
-            if settings.has_postgres and place.host not in (None, socket.gethostname()):
+            if not settings.made_here(goal):
                 return False
             return place.folder == folder or bool(top and (place.checkout or place.folder) == top)
 

@@ -153,10 +153,10 @@ def _await_provider(books: Books, agent: str, failure: Failure) -> None:
         open_gate(books, None, f"{failure.reason} Mend that, then answer to carry on.")
 
 
-def give_up(books: Books, ref: TurnRef, failure: Failure) -> Turn:
-    """Release a Turn whose workspace could not be made ready."""
+def give_up(books: Books, ref: TurnRef, launches: int, failure: Failure) -> Turn:
+    """Release a Turn whose workspace could not be made ready, unless another attempt has launched it since."""
     turn = turn_of(books, ref)
-    if turn.result is None and not turn.ending:
+    if turn.result is None and not turn.ending and turn.launches == launches:
         close(books, turn, "released", failure.reason)
         _await_provider(books, "", failure)
     return turn

@@ -24,6 +24,10 @@ MAX_TURNS = 10
 POOL_SILENCE = timedelta(minutes=1)
 
 
+def branch_name(goal_id: str) -> str:
+    return f"turnkeeper/{goal_id}"
+
+
 class Place(Model):
     """Where a Goal works. With no `checkout` it works in `folder` itself."""
 
@@ -328,7 +332,7 @@ class Goal(Model):
 
     @property
     def branch(self) -> str | None:
-        return f"turnkeeper/{self.goal_id}" if self.place.checkout else None
+        return branch_name(self.goal_id) if self.place.checkout else None
 
     @property
     def ref(self) -> GoalRef:

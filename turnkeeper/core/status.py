@@ -9,7 +9,7 @@ from typing import Literal
 from pydantic import computed_field
 
 from turnkeeper.core.books import Books
-from turnkeeper.core.decision import Action, decide, getting_nowhere, how_to_answer, is_terminal
+from turnkeeper.core.decision import Action, decide, getting_nowhere, how_to_answer
 from turnkeeper.core.envelope import Locate, Settlement, describe
 from turnkeeper.core.limits import QuotaBalance
 from turnkeeper.core.models import Gate, Todo, TodoState, TodoStatus, Totals
@@ -42,8 +42,8 @@ class TodoView(Model):
     unchecked: bool
 
     @classmethod
-    def of(cls, books: Books, todo: Todo, goal_passed: bool = False) -> "TodoView":
-        is_judged = todo.checked or goal_passed or todo.number <= books.goal.judged_todos
+    def of(cls, books: Books, todo: Todo) -> "TodoView":
+        is_judged = todo.checked or todo.number <= books.goal.judged_todos
         waiting = None
         if todo.status == "open":
             due = todo.due_at and todo.due_at > books.now and f"{todo.due_at.astimezone():%Y-%m-%d %H:%M %Z}"
@@ -225,7 +225,6 @@ def status(books: Books, locate: Locate, todo_limit: int | None = None) -> Statu
     else:
         states: tuple[TodoState, ...] = ("done", "skipped", "stalled", "blocked", "waiting", "ready")
         todos = sorted((t for s in states for t in books.todos(s, todo_limit)), key=lambda todo: todo.position)
-    passed = is_terminal(books)
     return Status(
         **dict(decision),
         folder=goal.place.folder,
@@ -250,12 +249,12 @@ def status(books: Books, locate: Locate, todo_limit: int | None = None) -> Statu
             "done": goal.done_todos,
             "skipped": goal.todos - goal.open_todos - goal.done_todos,
         },
-        todos=[TodoView.of(books, todo, passed) for todo in todos],
+        todos=[TodoView.of(books, todo) for todo in todos],
         gates=[GateView.of(gate) for gate in books.open_gates()],
         unfinished=[TurnView(**dict(TurnRecord.of(books, turn))) for turn in books.unfinished()],
     )
 
 
 def todo_page(books: Books, first: int, limit: int) -> list[TodoView]:
-    passed, numbers = is_terminal(books), range(max(first, 1), min(first + limit, books.goal.todos + 1))
-    return [TodoView.of(books, books.todo(f"todo-{number}"), passed) for number in numbers]
+    numbers = range(max(first, 1), min(first + limit, books.goal.todos + 1))
+    return [TodoView.of(books, books.todo(f"todo-{number}")) for number in numbers]

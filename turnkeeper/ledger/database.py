@@ -116,7 +116,7 @@ def _migrate(connection: sa.Connection) -> None:
     if found:
         upgrade(connection)
         return
-    if sa.inspect(connection).has_table("goals"):
+    if metadata.tables.keys() & sa.inspect(connection).get_table_names():
         raise Unavailable(_FOREIGN)
     metadata.create_all(connection, checkfirst=False)
     connection.execute(sa.text("CREATE TABLE IF NOT EXISTS alembic_version (version_num VARCHAR(32) PRIMARY KEY)"))

@@ -6,20 +6,17 @@ from datetime import datetime
 from typing import Literal
 
 from temporalio.api.common.v1 import WorkflowExecution
-from temporalio.api.enums.v1 import IndexedValueType, PendingActivityState
-from temporalio.api.operatorservice.v1 import AddSearchAttributesRequest, ListSearchAttributesRequest
+from temporalio.api.enums.v1 import PendingActivityState
 from temporalio.api.workflowservice.v1 import ResetActivityRequest
 from temporalio.client import Client, WorkflowExecutionDescription, WorkflowExecutionStatus
 from temporalio.service import RPCError, RPCStatusCode
 
 from turnkeeper.activities.registry import STUCK_ATTEMPT
 from turnkeeper.core.books import ref_of
-from turnkeeper.core.errors import Unavailable
 from turnkeeper.core.models import Goal, Turn
 from turnkeeper.core.refs import TurnOrder
 from turnkeeper.core.text import one_line
 from turnkeeper.worker.starting import start_turn
-from turnkeeper.workflows.labels import GOAL, STEP, STUCK
 
 Cause = Literal["no_worker", "no_workflow", "workflow_failing", "paused", "step_failing"]
 WORKFLOW_FAILING = "Its workflow task keeps failing or timing out. The Temporal UI has the error."
@@ -100,22 +97,3 @@ async def retry(client: Client, order: TurnOrder) -> None:
             await client.workflow_service.reset_activity(request)
     if workflow is None:
         await start_turn(client, order)
-
-
-async def register(client: Client) -> list[str]:
-    """Add the search attributes that the namespace lacks, and name them."""
-    try:
-        listed = await client.operator_service.list_search_attributes(
-            ListSearchAttributesRequest(namespace=client.namespace)
-        )
-        keys = [key for key in (GOAL, STEP, STUCK) if key.name not in listed.custom_attributes]
-        if missing := {key.name: IndexedValueType.ValueType(key.indexed_value_type) for key in keys}:
-            await client.operator_service.add_search_attributes(
-                AddSearchAttributesRequest(namespace=client.namespace, search_attributes=missing)
-            )
-    except RPCError as error:
-        raise Unavailable(
-            f"Temporal refuses: {error.message.rstrip('.')}. Have an administrator add {GOAL.name} and {STEP.name} "
-            f"as Keyword, and {STUCK.name} as Bool."
-        ) from None
-    return list(missing)

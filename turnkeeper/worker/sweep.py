@@ -145,13 +145,15 @@ class Sweep:
                 if not self._drain.is_set():
                     await run_goal(runtime, goal, wait=False, drain=self._drain, persist=True)
             return 0
+        if notices:
+            await send_notices(self._site, goal.goal_id)
         if turns := [turn for turn in look.loose if launch or turn.result]:
-            finishing = (finish_turn(runtime, goal, ref_of(goal, turn), launch=launch) for turn in turns)
+            finishing = (
+                finish_turn(runtime, goal, ref_of(goal, turn), launch=launch, drain=self._drain) for turn in turns
+            )
             await asyncio.gather(*finishing)
             await runtime.release(goal.ref, at_once=False)
             return 0
-        if notices:
-            await send_notices(self._site, goal.goal_id)
         if waits:
             await poll_once(self._site, goal.goal_id, patiently=True)
         return None

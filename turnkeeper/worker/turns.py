@@ -1,5 +1,6 @@
 """Seeing one Turn through. This process hosts its worker, unless the Goal has a cluster's."""
 
+import asyncio
 from dataclasses import replace
 
 from turnkeeper.core import admission
@@ -50,10 +51,13 @@ async def start_turn(runtime: Runtime, goal: Goal, ref: TurnRef, *, launch: bool
     return await starting.start_turn(runtime.client, TurnOrder(goal.ref, ref))
 
 
-async def finish_turn(runtime: Runtime, goal: Goal, ref: TurnRef, *, launch: bool) -> Decision:
+async def finish_turn(
+    runtime: Runtime, goal: Goal, ref: TurnRef, *, launch: bool, drain: asyncio.Event | None = None
+) -> Decision:
     """Run a Turn's workflow until the Turn has ended or is held.
 
-    Without `launch` no agent is hosted, and a Turn whose step keeps failing is left to a later worker.
+    Without `launch` no agent is hosted, and a Turn whose step keeps failing is left to a later worker, as it is
+    once `drain` is set.
     """
     site, patience, absent = runtime.site, Patience(), _Absence(runtime, goal)
 
@@ -70,7 +74,9 @@ async def finish_turn(runtime: Runtime, goal: Goal, ref: TurnRef, *, launch: boo
             for other in {ref_of(goal, turn) for turn in unfinished if turn.holds_branch} - {ref}:
                 await start_turn(runtime, goal, other)  # This Turn may be queueing behind one whose host has died.
         is_alone = await (absent.of("settlement", "agents") if launch else absent.of("settlement"))
-        return not launch and patience.is_out(is_alone or any(turn.delay for turn in unfinished))
+        return (not launch or bool(drain and drain.is_set())) and patience.is_out(
+            is_alone or any(turn.delay for turn in unfinished)
+        )
 
     async def attempt() -> Decision | None:
         turn = await site.ledger.read(ref.goal_id, lambda books: books.find_turn(ref.agent_id, ref.turn_id))

@@ -8,7 +8,6 @@ from turnkeeper.core.refs import TurnRef
 GOAL = SearchAttributeKey.for_keyword("TurnkeeperGoal")
 STEP = SearchAttributeKey.for_keyword("TurnkeeperStep")
 STUCK = SearchAttributeKey.for_bool("TurnkeeperStuck")
-STUCK_QUERY = f"{STUCK.name} = true AND ExecutionStatus = 'Running'"
 
 STEP_SUMMARIES = {
     "execute": "The agent works",

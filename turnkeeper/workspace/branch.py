@@ -8,7 +8,7 @@ from pathlib import Path
 from turnkeeper.core.errors import BadInput
 from turnkeeper.core.models import Draft, Goal
 from turnkeeper.settings import Settings
-from turnkeeper.workspace.git import Git, GitFailed
+from turnkeeper.workspace.git import Git, GitFailed, registration
 
 
 @dataclass(frozen=True)
@@ -98,8 +98,10 @@ class LocalBranch(Branch):
 
     async def _made_in_worktrees(self) -> set[str]:
         made = set()
-        for admin in self._folder.glob("*.state/git-dir"):
-            git = Git(self._folder, (f"--git-dir={admin.resolve()}",))
+        for admin in filter(
+            None, (registration(state.with_suffix(""), state) for state in self._folder.glob("*.state"))
+        ):
+            git = Git(self._folder, (f"--git-dir={admin}",))
             for entry in (await git.maybe("reflog", "show", "-1000", "--format=%H %gs", "HEAD") or "").splitlines():
                 commit, _, action = entry.partition(" ")
                 if not _ONLY_MOVES.match(action):

@@ -6,9 +6,9 @@ from pathlib import Path
 
 from turnkeeper.core.models import Goal
 from turnkeeper.settings import Settings
-from turnkeeper.workspace.git import Git
+from turnkeeper.workspace.files import make_writable
+from turnkeeper.workspace.git import Git, registration
 from turnkeeper.workspace.locks import locked
-from turnkeeper.workspace.worktree import make_writable, registration
 
 
 def _remove(path: Path) -> None:
@@ -17,6 +17,12 @@ def _remove(path: Path) -> None:
         shutil.rmtree(path)
     else:
         path.unlink(missing_ok=True)
+
+
+async def _has_unsaved_work(git: Git) -> bool:
+    """Edits, or commits that no branch has. If git cannot tell, it may."""
+    commits = ("rev-list", "-1", "HEAD", "--not", "--branches", "--glob=seen")
+    return await git.maybe("status", "--porcelain") != "" or await git.maybe(*commits) != ""
 
 
 async def clear(settings: Settings, goal: Goal) -> list[Path]:
@@ -30,7 +36,7 @@ async def clear(settings: Settings, goal: Goal) -> list[Path]:
         async with locked(state / "lock", patience=1) as ours:
             admin = registration(worktree, state)
             is_abandoned = admin and worktree.is_dir() and slot not in goal.free_slots and slot <= goal.slots
-            if ours is None or (is_abandoned and await Git(worktree).maybe("status", "--porcelain")):
+            if ours is None or (is_abandoned and await _has_unsaved_work(Git(worktree))):
                 left.append(worktree)
                 continue
             # Not `git worktree prune`, which would also forget the owner's worktrees on a drive that is away.

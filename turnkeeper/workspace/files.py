@@ -72,3 +72,11 @@ def replicate(source: Path, target: Path, but: Path, writable: Collection[str]) 
 
     shutil.rmtree(target, ignore_errors=True)
     fill(source, target)
+
+
+def make_writable(root: Path) -> None:
+    """A check or an agent can leave a folder that git is not allowed to empty."""
+    for parent, folders, _ in os.walk(root):
+        for folder in (Path(parent, name) for name in folders):
+            if not folder.is_symlink():
+                folder.chmod(folder.stat().st_mode | 0o700)

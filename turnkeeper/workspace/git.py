@@ -11,7 +11,7 @@ from pathlib import Path
 
 from turnkeeper.core.errors import BadInput, Delay
 from turnkeeper.core.models import Place
-from turnkeeper.core.text import one_line
+from turnkeeper.core.text import ends, one_line
 
 # These would point git, ours or an agent's, at the owner's repository.
 REPOSITORY_VARIABLES = frozenset(
@@ -78,7 +78,7 @@ class Git:
             raise GitFailed(f"git {arguments[0]} gave no answer in {self.timeout} s.") from None
         if process.returncode:
             cause = _CHATTER.sub("", errors.decode(errors="replace"))
-            raise GitFailed(f"git {arguments[0]} failed: {one_line(cause, 400)}")
+            raise GitFailed(f"git {arguments[0]} failed: {one_line(ends(cause, 500), 600)}")
         return os.fsdecode(output).removesuffix("\n")
 
     async def maybe(self, *arguments: str) -> str | None:
@@ -124,3 +124,14 @@ async def locate(folder: Path) -> Place:
 async def uncommitted(checkout: Path) -> list[str]:
     entries = await Git(checkout).paths("status", "--porcelain", "-z", "--no-renames")
     return [entry[3:] for entry in entries]
+
+
+def registration(path: Path, state: Path) -> Path | None:
+    """Git's own folder for a worktree. Once git has forgotten the worktree, it gives that name to another."""
+    with suppress(OSError):
+        admin = (state / "git-dir").resolve()
+        if (
+            admin / os.fsdecode((admin / "gitdir").read_bytes().removesuffix(b"\n"))
+        ).parent.resolve() == path.resolve():
+            return admin
+    return None

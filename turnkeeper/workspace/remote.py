@@ -8,7 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from turnkeeper.core.errors import BadInput, CannotLand
-from turnkeeper.core.models import Draft, Goal
+from turnkeeper.core.models import Draft, Goal, branch_name
 from turnkeeper.settings import Settings
 from turnkeeper.workspace.branch import Branch, LocalBranch, Tip
 from turnkeeper.workspace.git import Git, GitFailed
@@ -58,7 +58,7 @@ async def address_of(git: Git, name: str) -> str | None:
 
 async def publish(git: Git, url: str, goal_id: str, head: str) -> None:
     """Put a Goal's branch, and the work that it keeps, on the remote."""
-    ref, kept = f"refs/heads/turnkeeper/{goal_id}", f"refs/turnkeeper/{goal_id}/*"
+    ref, kept = f"refs/heads/{branch_name(goal_id)}", f"refs/turnkeeper/{goal_id}/*"
     try:
         await push(git, url, f"{head}:{ref}", f"{kept}:{kept}")
     except GitFailed as failure:

@@ -11,6 +11,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
+from turnkeeper.core.errors import CannotRun
 from turnkeeper.core.protection import Protection
 from turnkeeper.workspace.files import copy, copy_into, is_script, walk
 from turnkeeper.workspace.workspace import Workspace
@@ -67,6 +68,9 @@ class Untracked:
                 copy(self.file(name), self.copy_of(name))
         record = self._copies / "rules.json"
         known = json.loads(record.read_text()) if record.exists() else None
+        goal = self._space.goal
+        if known is None and goal.place.queue and goal.launches and not self._space.worktree:
+            raise CannotRun(f"Goal {goal.goal_id} works in place, so its workers must all reach {goal.place.home}.")
         current = [sorted({*rules.scripts, *(known[0] if known else [])}), list(rules.protect), list(rules.unprotect)]
         if known != current:
             earlier = known and Protection(frozenset(known[0]), tuple(known[1]), tuple(known[2]), rules.folder)

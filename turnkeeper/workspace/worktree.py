@@ -5,12 +5,13 @@ Turnkeeper keeps its own index of it, so nothing that an agent does to git's hid
 
 import asyncio
 import glob
+import math
 import os
 import re
 import shutil
+import sys
 import time
 from collections.abc import Callable
-from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -18,7 +19,8 @@ from turnkeeper.core.errors import CannotLand
 from turnkeeper.core.models import Draft, Place
 from turnkeeper.core.protection import FOREIGN_FOLDERS
 from turnkeeper.workspace.branch import Branch
-from turnkeeper.workspace.git import Git, GitFailed, literally
+from turnkeeper.workspace.files import make_writable
+from turnkeeper.workspace.git import Git, GitFailed, literally, registration
 
 _LEFTOVERS = ("index.lock", "HEAD.lock", "MERGE_HEAD", "MERGE_MSG", "CHERRY_PICK_HEAD", "REVERT_HEAD")
 _OPERATIONS = ("rebase-merge", "rebase-apply", "sequencer")
@@ -41,32 +43,13 @@ class Tick:
     even_alone: bool
 
 
-def make_writable(root: Path) -> None:
-    """A check or an agent can leave a folder that git is not allowed to empty."""
-    for parent, folders, _ in os.walk(root):
-        for folder in (Path(parent, name) for name in folders):
-            if not folder.is_symlink():
-                folder.chmod(folder.stat().st_mode | 0o700)
-
-
-def registration(path: Path, state: Path) -> Path | None:
-    """Git's own folder for a worktree. Once git has forgotten the worktree, it gives that name to another."""
-    with suppress(OSError):
-        admin = (state / "git-dir").resolve()
-        if (
-            admin / os.fsdecode((admin / "gitdir").read_bytes().removesuffix(b"\n"))
-        ).parent.resolve() == path.resolve():
-            return admin
-    return None
-
-
 class Worktree:
     def __init__(self, place: Place, branch: Branch, path: Path, state: Path, lock: int) -> None:
         assert place.checkout
         self.path, self._branch, self._remote = path, branch, place.remote
         self._checkout, self._git_dir, self._lock = place.checkout, branch.git_dir, lock
         self._link, self._index, self._excludes = state / "git-dir", state / "index", state / "excludes"
-        self._state = state
+        self._state, self._read_at = state, -math.inf
 
     @property
     def exists(self) -> bool:
@@ -117,7 +100,8 @@ class Worktree:
 
     def left_alone(self, draft: Draft) -> None:
         """Say that nothing has run here since that snapshot, or will before the next checkout."""
-        _just_taken[self.path] = draft.commit, time.monotonic()
+        if sys.platform == "linux":  # Elsewhere a process can outlive its command.
+            _just_taken[self.path] = draft.commit, self._read_at
 
     def _mend(self) -> Path:
         """Undo what a killed or careless agent leaves in git's own files."""
@@ -183,6 +167,7 @@ class Worktree:
                 await git.on_paths(forced, "add", "--force")
         except GitFailed as failure:
             raise CannotLand(f"The workspace cannot be committed: {failure}") from None
+        self._read_at = time.monotonic()
         tracked = await self._put_back(base, plans)
         tree = await git("write-tree")
         changes = await git.paths("diff-tree", "-r", "-z", "--no-renames", base, tree)

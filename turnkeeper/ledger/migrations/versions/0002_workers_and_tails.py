@@ -1,4 +1,4 @@
-"""Workers' signs of life, the tails of logs, when each pool was sized, and what each Turn used."""
+"""Workers' signs of life, tails of logs, when pools were sized, what each Turn used, and which Todos are judged."""
 
 import json
 from collections import defaultdict
@@ -34,6 +34,25 @@ def upgrade() -> None:
     connection = op.get_bind()
     for goal_id in connection.scalars(sa.text("SELECT goal_id FROM goals")).all():
         _count_usage(connection, goal_id)
+        _count_judged(connection, goal_id)
+
+
+def _count_judged(connection: sa.Connection, goal_id: str) -> None:
+    history = sa.text("SELECT kind, body FROM events WHERE goal_id = :goal ORDER BY seq")
+    todos, judged, endings = 0, 0, set()
+    for kind, body in connection.execute(history, {"goal": goal_id}).all():
+        event, todos = json.loads(body), todos + (kind == "TodoAdded")
+        if kind == "ResultStored" and event["result"]["outcome"] == "no_followup":
+            endings.add(event["effect_id"])
+        elif (kind == "WrittenBack" and event["effect_id"] in endings) or (
+            kind == "VerdictRecorded" and event["verdict"]["run"]["exit_code"] == 0
+        ):
+            judged = todos
+    goal = json.loads(
+        connection.execute(sa.text("SELECT body FROM goals WHERE goal_id = :goal"), {"goal": goal_id}).scalar_one()
+    )
+    values = {"goal": goal_id, "body": json.dumps(goal | {"judged_todos": judged})}
+    connection.execute(sa.text("UPDATE goals SET body = :body WHERE goal_id = :goal"), values)
 
 
 def _count_usage(connection: sa.Connection, goal_id: str) -> None:
