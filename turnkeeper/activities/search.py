@@ -9,12 +9,13 @@ from weakref import WeakKeyDictionary
 from temporalio.api.enums.v1 import IndexedValueType
 from temporalio.api.operatorservice.v1 import AddSearchAttributesRequest, ListSearchAttributesRequest
 from temporalio.client import Client
-from temporalio.service import RPCError
+from temporalio.service import RPCError, RPCStatusCode
 
 from turnkeeper.core.errors import Unavailable
 from turnkeeper.workflows.labels import GOAL, STEP, STUCK
 
 _TIMEOUT = timedelta(seconds=2)
+_PROBE = f"{GOAL.name} = '-' AND {STEP.name} = '-' AND {STUCK.name} = true"
 _TRUST_SECONDS = {True: 300, False: 10}
 _known: WeakKeyDictionary[Client, tuple[bool, float]] = WeakKeyDictionary()
 
@@ -23,10 +24,12 @@ async def is_searchable(client: Client) -> bool:
     """It asks by a query, because Temporal Cloud does not let a worker list the attributes."""
     found, until = _known.get(client, (False, -math.inf))
     if time.monotonic() > until:
-        found, query = False, f"{GOAL.name} = '-' AND {STEP.name} = '-' AND {STUCK.name} = true"
-        with suppress(RPCError):
-            await client.count_workflows(query, rpc_timeout=_TIMEOUT)
+        _known[client] = found, time.monotonic() + _TRUST_SECONDS[False]  # Meanwhile others take the last answer.
+        try:
+            await client.count_workflows(_PROBE, rpc_timeout=_TIMEOUT)
             found = True
+        except RPCError as error:  # A server that is only slow has not lost them.
+            found = found and error.status != RPCStatusCode.INVALID_ARGUMENT
         _known[client] = found, time.monotonic() + _TRUST_SECONDS[found]
     return found
 

@@ -53,7 +53,7 @@ class Host:
             max_concurrent_activities=self._slots.get(role),
             # A waiting Goal is cheap to replay, and dear to keep in memory.
             max_cached_workflows=200,
-            sticky_queue_schedule_to_start_timeout=timedelta(seconds=1),
+            sticky_queue_schedule_to_start_timeout=timedelta(seconds=2 if self._slots else 1),
             max_heartbeat_throttle_interval=timedelta(seconds=1),
             graceful_shutdown_timeout=NO_DEADLINE,
         )

@@ -4,7 +4,8 @@ import socket
 import time
 from contextlib import suppress
 from dataclasses import dataclass
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
+from typing import Literal
 
 import psutil
 from temporalio.api.enums.v1 import PendingActivityState
@@ -12,6 +13,7 @@ from temporalio.client import Client, WorkflowExecutionDescription
 from temporalio.exceptions import ApplicationError
 from temporalio.service import RPCError
 
+from turnkeeper.activities.registry import STUCK_ATTEMPT
 from turnkeeper.activities.search import flag
 from turnkeeper.activities.site import Site
 from turnkeeper.core import settlement
@@ -27,7 +29,7 @@ from turnkeeper.workflows.labels import STUCK
 
 INSPECT_SECONDS = 3
 _LONGEST_GAP_SECONDS = 20
-_DEAF_SECONDS = 15
+_BEHIND_SECONDS, _DEAF_SECONDS = 1, 15
 
 
 @dataclass(frozen=True)
@@ -49,34 +51,47 @@ class Reconciler:
         self._site, self._client = site, client
         self._news: object = None
         self._woken_at: float | None = None
-        self._patience = _DEAF_SECONDS
+        self._due, self._patience = 0.0, _DEAF_SECONDS
         self._inspections: dict[object, tuple[float, float]] = {}
 
     async def wake(self, look: Look) -> None:
         """Once, and only for what is still there at a second look: between two Turns the workflow needs no telling."""
-        goal, todo = look.goal, look.agenda
-        handle = self._client.get_workflow_handle(goal.ref.workflow_id)
+        goal, todo, now = look.goal, look.agenda, time.monotonic()
         has_news = todo.start or todo.judge or todo.last
         news = (todo.start, todo.last, goal.turns, goal.frontier_version) if has_news else None
         if news is None or news != self._news:
-            self._news, self._woken_at, self._patience = news, None, _DEAF_SECONDS
-        elif self._woken_at is None:
-            if todo.last:
-                with suppress(RPCError):  # It has ended already.
-                    await handle.signal("wake")
-            else:
+            self._news, self._woken_at, self._due, self._patience = news, None, now, _DEAF_SECONDS
+            return
+        if now < self._due:
+            return
+        workflow = await running(self._client, goal.ref.workflow_id)
+        if workflow is None:
+            if not todo.last:
                 await wake_goal(self._client, goal.ref)
-            self._woken_at = time.monotonic()
-        elif time.monotonic() > self._woken_at + self._patience:
-            # It is gone, cannot be replayed, or waits for a child that was reset. It holds no facts, so it is replaced.
-            if not (todo.judge or (todo.last and look.loose)):
-                with suppress(RPCError):
-                    await handle.terminate(reason="It did not act on the ledger, so it is started anew.")
+        elif workflow.task_queue == goal.ref.queue("goal") and _is_behind(workflow):
+            self._due = now + _BEHIND_SECONDS  # Signals would only add to what overloaded workers have to do.
+            return
+        elif self._woken_at is None or datetime.now(UTC) < workflow.start_time + timedelta(seconds=_DEAF_SECONDS):
+            await self._tell(workflow, "wake")
+        elif not (todo.judge or (todo.last and look.loose)):
+            # It cannot be replayed, or waits for a child that was reset. It holds no facts, so it is replaced.
+            await self._tell(workflow, "terminate")
             self._woken_at, self._patience = None, self._patience * 2
+            return
+        self._woken_at, self._due = now, now + self._patience
+
+    async def _tell(self, workflow: WorkflowExecutionDescription, order: Literal["wake", "terminate"]) -> None:
+        handle = self._client.get_workflow_handle(workflow.id, run_id=workflow.run_id)
+        with suppress(RPCError):  # It has ended meanwhile.
+            if order == "wake":
+                await handle.signal("wake")
+            else:
+                await handle.terminate(reason="It did not act on the ledger, so it is started anew.")
 
     @property
-    def is_about_to_wake(self) -> bool:
-        return self._news is not None and self._woken_at is None
+    def seconds_to_wake(self) -> float | None:
+        """How soon to look again, if the workflow has yet to be told of something."""
+        return max(0, self._due - time.monotonic()) if self._news is not None and self._woken_at is None else None
 
     async def inspect(self, look: Look) -> float | None:
         """See that each Turn has a workflow, and that the UI knows whether it is stuck. Says when to again.
@@ -111,6 +126,12 @@ class Reconciler:
             await site.ledger.change(goal.goal_id, settlement.note_delay, order.turn, trouble.last_error)
         elif bool(trouble) != workflow.typed_search_attributes.get(STUCK):
             await flag(self._client, order.workflow_id, stuck=bool(trouble))
+
+
+def _is_behind(workflow: WorkflowExecutionDescription) -> bool:
+    """Whether it has a task that a worker is yet to finish, and may well."""
+    raw = workflow.raw_description
+    return raw.HasField("pending_workflow_task") and raw.pending_workflow_task.attempt < STUCK_ATTEMPT
 
 
 def _is_dead(identity: str) -> bool:

@@ -127,9 +127,9 @@ class Sweep:
                 await start_errand(client, goal.ref, Errand(goal.goal_id, "poll_waits"))
             if notices:
                 await start_errand(client, goal.ref, Errand(goal.goal_id, "send_notices"))
-        if watch.reconciler.is_about_to_wake:
+        if (seconds := watch.reconciler.seconds_to_wake) is not None:
             watch.was_active = True
-            return 0
+            return seconds
         watch.was_active = not todo.last
         is_awaited = goal.started and not todo.last and (todo.start or todo.judge)
         return INSPECT_SECONDS if is_awaited else next_inspection

@@ -11,6 +11,8 @@ from turnkeeper.workflows.labels import of_goal, turn_summary
 from turnkeeper.workflows.turn import HEARTBEAT_TIMEOUT, LEDGER_TIMEOUT, NO_DEADLINE, RETRY, TASK_TIMEOUT, TurnWorkflow
 
 MAX_HISTORY_EVENTS = 500
+# On a cluster a workflow moves between workers, and each move replays all of it.
+MAX_SHARED_HISTORY_EVENTS = 100
 _LOOK_AGAIN_SECONDS = 1
 
 
@@ -27,7 +29,7 @@ class GoalWorkflow:
 
     @workflow.run
     async def run(self, goal: GoalRef) -> str:
-        while not self._history_is_full():
+        while not self._history_is_full(goal):
             self._woken, wakes = False, self._wakes
             agenda = await self._survey(goal)
             workflow.set_current_details(f"Last Decision: **{agenda.action}**. See `turnkeeper status {goal.goal_id}`")
@@ -44,9 +46,10 @@ class GoalWorkflow:
         await workflow.wait_condition(lambda: not self._running)
         workflow.continue_as_new(goal)
 
-    def _history_is_full(self) -> bool:
+    def _history_is_full(self, goal: GoalRef) -> bool:
         """Starting anew means waiting for every lane, so that is put off while any is busy."""
-        return workflow.info().get_current_history_length() >= MAX_HISTORY_EVENTS * (8 if self._running else 1)
+        most = MAX_SHARED_HISTORY_EVENTS if goal.shared_queue else MAX_HISTORY_EVENTS
+        return workflow.info().get_current_history_length() >= most * (8 if self._running else 1)
 
     async def _turn(self, order: TurnOrder, searchable: bool, wakes: int) -> None:
         try:
