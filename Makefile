@@ -8,7 +8,7 @@ demo: .venv/installed
 	$(BIN)/turnkeeper demo
 
 test: .venv/installed-dev
-	$(BIN)/pytest -q -n 3 $(ARGS)
+	$(BIN)/pytest -q -n 3 --dist worksteal $(ARGS)
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .

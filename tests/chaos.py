@@ -31,7 +31,7 @@ todo=${effect%:*}; todo=${todo##*:}
 case $todo in replan-*) exit;; esac
 echo "$effect" > "$todo"
 rm -f broken
-if [ $((${todo#todo-} % 7)) = 0 ] && mkdir "${0%/*}/tried/${effect%%:*}-$todo" 2> /dev/null; then touch broken; fi
+if [ $((${todo#todo-} % 7)) = 2 ] && mkdir "${0%/*}/tried/${effect%%:*}-$todo" 2> /dev/null; then touch broken; fi
 """
 FAULTS = {"kill worker": 8, "freeze worker": 5, "restart Temporal": 2, "restart PostgreSQL": 2, "wipe Temporal": 1}
 STALL_SECONDS = 180

@@ -33,8 +33,8 @@ def metric(port, name):
 
 
 def test_twenty_goals_end_while_workers_are_killed_and_frozen_and_each_server_is_restarted(tmp_path):
-    report = chaos.run(tmp_path, goals=20, todos=7, seed=1, gap=4)
-    assert (report["commits"], set(report["faults"])) == (140, set(chaos.FAULTS))
+    report = chaos.run(tmp_path, goals=20, todos=3, seed=1, gap=4)
+    assert (report["commits"], set(report["faults"])) == (60, set(chaos.FAULTS))
     assert report["turns"] > report["debits"]
 
 

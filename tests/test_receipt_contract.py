@@ -401,7 +401,17 @@ def test_9_each_check_gets_the_snapshot_and_not_what_an_earlier_check_wrote(proj
 @pytest.mark.parametrize("where", [".git", "../remote.git"])
 def test_10_a_commit_at_the_last_moment_is_not_overwritten(project, where):
     project.git("clone", "-q", "--bare", ".", "../remote.git")
-    project.create("--remote", "none" if where == ".git" else where)
+    # With no address it is no cluster's Goal, whatever the ledger.
+    project.cli(
+        "goal",
+        "create",
+        "one",
+        "--goal=g",
+        "--check=true",
+        "--remote",
+        "none" if where == ".git" else where,
+        TEMPORAL_ADDRESS="",
+    )
     turn, git = project.turn("t"), f"{(project.root / 'bin/git').resolve()}"
     turn.work({"a": "1"})
     owner = f"{git} --git-dir={project.repo / where} -c user.name=Owner -c user.email=owner@example.invalid"

@@ -4,6 +4,7 @@ It is the real `main` in a process of its own. What a test starts in the backgro
 TEST_COLD=1 everything does.
 """
 
+import gc
 import json
 import os
 import signal
@@ -48,6 +49,11 @@ def run(command, *, cwd, env, input, timeout):
 def serve():
     for module in PRELOADED:
         import_module(module)
+    models = [import_module("turnkeeper.core.values").Model]
+    for model in models:
+        models += model.__subclasses__()
+        model.model_rebuild()
+    gc.freeze()
     while request := sys.stdin.buffer.readline():
         if child := os.fork():
             print(os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]), flush=True)
@@ -60,7 +66,12 @@ def serve():
         os.environ.update(env)
         time.tzset()
         signal.alarm(timeout)
-        import_module("turnkeeper.cli").main()
+        try:
+            import_module("turnkeeper.cli").main()
+        except SystemExit as ending:  # Taking the modules apart again would cost as much as the command.
+            sys.stdout.flush()
+            sys.stderr.flush()
+            os._exit(ending.code or 0)
 
 
 if __name__ == "__main__":

@@ -35,7 +35,7 @@ def call(work: Callable[["Keeper"], Awaitable[T]], *, logs: bool = False) -> T:
 
 def say(text: str) -> None:
     """Print text that may be a user's or an agent's, so that the terminal only shows it."""
-    encoding = sys.stdout.encoding
+    encoding = sys.stdout.encoding or "utf-8"  # The live view's stand-in has none.
     print(printable(text).encode(encoding, "backslashreplace").decode(encoding), flush=True)
 
 
