@@ -48,6 +48,8 @@ def test_a_rejected_push_is_found_by_stuck_and_in_the_temporal_ui_and_settles_on
     cluster.run("--detach")
     workflow_id = cluster.workflow_id("main", "turn-1")
     until(lambda: workflow_id in flagged(cluster))
+    until(lambda: cluster.described(workflow_id).search_attributes.get("TurnkeeperStep") == ["writeback"])
+    assert cluster.described(workflow_id).search_attributes["TurnkeeperGoal"] == ["g"]
     turn = stuck_by(cluster, "step_failing")
     assert (turn["effect_id"], turn["step"], turn["attempts"] > 1) == (WORK, "writeback", True)
     assert "The branch is frozen" in turn["last_error"] and turn["link"] in cluster.cli("stuck").stdout

@@ -1,10 +1,13 @@
 """What operators ask of Temporal: which Turns are stuck, and to try one again."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 from temporalio.service import RPCError
 
 from turnkeeper.client.session import Session
 from turnkeeper.core.agenda import awaiting_work, roles_needed
-from turnkeeper.core.books import Books, ref_of
+from turnkeeper.core.books import Books, order_of, ref_of
 from turnkeeper.core.errors import BadInput, Unavailable
 from turnkeeper.core.models import Goal, Turn
 from turnkeeper.core.refs import Role
@@ -12,6 +15,14 @@ from turnkeeper.worker import stuck
 from turnkeeper.worker.address import workflow_link, workflows_page
 from turnkeeper.worker.attendance import absence
 from turnkeeper.worker.stuck import StuckTurn
+
+
+@contextmanager
+def _asking_temporal() -> Iterator[None]:
+    try:
+        yield
+    except RPCError as error:
+        raise Unavailable(f"Temporal does not answer: {error.message}") from None
 
 
 def _owed(books: Books) -> tuple[Goal, list[Turn], set[Role]]:
@@ -22,11 +33,9 @@ async def stuck_turns(session: Session, goal_id: str) -> list[StuckTurn]:
     goal, turns, roles = await session.ledger.read(goal_id, _owed)
     found = []
     for turn in turns:
-        workflow_id = stuck.order_of(goal, turn).workflow_id
-        try:
+        workflow_id = order_of(goal, turn).workflow_id
+        with _asking_temporal():
             workflow = await stuck.running((await session.runtime()).client, workflow_id)
-        except RPCError as error:
-            raise Unavailable(f"Temporal does not answer: {error.message}") from None
         turn = (await session.site.state(ref_of(goal, turn)))[1]  # Afterwards, because it may have ended meanwhile.
         no_worker = await absence(session.site, goal, {"settlement"} if turn.result else {"settlement", "agents"})
         if turn.step and (trouble := stuck.diagnose(goal, turn, workflow, no_worker)):
@@ -44,7 +53,5 @@ async def retry(session: Session, effect_id: str) -> None:
     turn = next((turn for turn in turns if turn.effect_id == effect_id), None)
     if turn is None:
         raise BadInput(f"Goal {goal.goal_id} has no Turn {effect_id} that is being run. See: turnkeeper stuck")
-    try:
-        await stuck.retry((await session.runtime()).client, stuck.order_of(goal, turn))
-    except RPCError as error:
-        raise Unavailable(f"Temporal does not answer: {error.message}") from None
+    with _asking_temporal():
+        await stuck.retry((await session.runtime()).client, order_of(goal, turn))

@@ -7,7 +7,7 @@ from typing import Protocol
 from turnkeeper.core.errors import UnknownTurn
 from turnkeeper.core.events import Event
 from turnkeeper.core.models import Attempts, Gate, Goal, Todo, TodoState, Turn
-from turnkeeper.core.refs import TurnRef
+from turnkeeper.core.refs import TurnOrder, TurnRef
 from turnkeeper.core.spec import Quota
 
 
@@ -86,6 +86,10 @@ class Books(Debits, Protocol):
 
 def ref_of(goal: Goal, turn: Turn) -> TurnRef:
     return TurnRef(goal.goal_id, turn.agent_id, turn.turn_id)
+
+
+def order_of(goal: Goal, turn: Turn) -> TurnOrder:
+    return TurnOrder(goal.ref, ref_of(goal, turn))
 
 
 def turn_of(books: Books, ref: TurnRef) -> Turn:

@@ -2,7 +2,7 @@
 
 from datetime import datetime
 
-from turnkeeper.core.books import Books
+from turnkeeper.core.books import Books, order_of
 from turnkeeper.core.envelope import Outcome
 from turnkeeper.core.errors import UnknownTurn
 from turnkeeper.core.models import Receipt, Totals, Turn
@@ -35,7 +35,7 @@ class TurnRecord(Model):
         return cls(
             **dict(turn),
             turn_instance_id=turn.turn_id,
-            workflow_id=f"{books.goal.ref.workflow_id}:{turn.agent_id}:{turn.turn_id}",
+            workflow_id=order_of(books.goal, turn).workflow_id,
             title=books.todo(turn.todo_id).title if turn.todo_id else "Replan",
             step=turn.step,
             outcome=None if turn.remaining else Outcome.of(turn),

@@ -18,13 +18,13 @@ from turnkeeper.activities.search import flag
 from turnkeeper.activities.site import Site
 from turnkeeper.core import settlement
 from turnkeeper.core.agenda import agenda, awaiting_work
-from turnkeeper.core.books import Books, ref_of
+from turnkeeper.core.books import Books, order_of, ref_of
 from turnkeeper.core.models import Goal, Turn
 from turnkeeper.core.refs import Agenda
 from turnkeeper.logs import log
 from turnkeeper.worker.attendance import absence
 from turnkeeper.worker.starting import start_turn, wake_goal
-from turnkeeper.worker.stuck import diagnose, order_of, running
+from turnkeeper.worker.stuck import diagnose, running
 from turnkeeper.workflows.labels import STUCK
 
 INSPECT_SECONDS = 3

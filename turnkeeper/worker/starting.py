@@ -9,8 +9,8 @@ from turnkeeper.activities.search import is_searchable
 from turnkeeper.core.refs import Errand, GoalRef, TurnOrder
 from turnkeeper.workflows.errand import ErrandWorkflow
 from turnkeeper.workflows.goal import GoalWorkflow
-from turnkeeper.workflows.labels import of_goal, turn_summary
-from turnkeeper.workflows.turn import TASK_TIMEOUT, TurnWorkflow
+from turnkeeper.workflows.labels import of_goal
+from turnkeeper.workflows.turn import TASK_TIMEOUT, TurnWorkflow, start_options
 
 Handle = WorkflowHandle[Any, Any]
 
@@ -32,11 +32,7 @@ async def start_turn(client: Client, order: TurnOrder) -> Handle:
     return await client.start_workflow(
         TurnWorkflow.run,
         order,
-        id=order.workflow_id,
-        task_queue=order.goal.queue("settlement"),
-        task_timeout=TASK_TIMEOUT,
-        static_summary=turn_summary(order.turn),
-        search_attributes=of_goal(order.turn.goal_id, await is_searchable(client)),
+        **start_options(order, await is_searchable(client)),
         id_conflict_policy=WorkflowIDConflictPolicy.USE_EXISTING,
     )
 

@@ -12,7 +12,6 @@ from temporalio.client import Client, WorkflowExecutionDescription, WorkflowExec
 from temporalio.service import RPCError, RPCStatusCode
 
 from turnkeeper.activities.registry import STUCK_ATTEMPT
-from turnkeeper.core.books import ref_of
 from turnkeeper.core.models import Goal, Turn
 from turnkeeper.core.refs import TurnOrder
 from turnkeeper.core.text import one_line
@@ -42,10 +41,6 @@ class StuckTurn:
     since: datetime | None
     workflow_id: str
     link: str | None
-
-
-def order_of(goal: Goal, turn: Turn) -> TurnOrder:
-    return TurnOrder(goal.ref, ref_of(goal, turn))
 
 
 async def running(client: Client, workflow_id: str) -> WorkflowExecutionDescription | None:

@@ -4,7 +4,7 @@ import asyncio
 from dataclasses import replace
 
 from turnkeeper.core import admission
-from turnkeeper.core.books import ref_of
+from turnkeeper.core.books import order_of, ref_of
 from turnkeeper.core.envelope import Decision
 from turnkeeper.core.models import Goal, Turn
 from turnkeeper.core.refs import Errand, Role, TurnOrder, TurnRef
@@ -15,7 +15,7 @@ from turnkeeper.worker.following import Patience, despite_restarts, follow
 from turnkeeper.worker.reconciler import hasten
 from turnkeeper.worker.runtime import Runtime
 from turnkeeper.worker.seat import Seat
-from turnkeeper.worker.stuck import order_of, running
+from turnkeeper.worker.stuck import running
 
 
 def _serve(runtime: Runtime, goal: Goal, *, launch: bool) -> None:

@@ -7,8 +7,7 @@ from temporalio import workflow
 from temporalio.exceptions import ChildWorkflowError, WorkflowAlreadyStartedError
 
 from turnkeeper.core.refs import Agenda, GoalRef, Survey, TurnOrder, TurnRef
-from turnkeeper.workflows.labels import of_goal, turn_summary
-from turnkeeper.workflows.turn import HEARTBEAT_TIMEOUT, LEDGER_TIMEOUT, NO_DEADLINE, RETRY, TASK_TIMEOUT, TurnWorkflow
+from turnkeeper.workflows.turn import HEARTBEAT_TIMEOUT, LEDGER_TIMEOUT, NO_DEADLINE, RETRY, TurnWorkflow, start_options
 
 MAX_HISTORY_EVENTS = 500
 # On a cluster a workflow moves between workers, and each move replays all of it.
@@ -56,11 +55,7 @@ class GoalWorkflow:
             await workflow.execute_child_workflow(
                 TurnWorkflow.run,
                 order,
-                id=order.workflow_id,
-                task_queue=order.goal.queue("settlement"),
-                task_timeout=TASK_TIMEOUT,
-                static_summary=turn_summary(order.turn),
-                search_attributes=of_goal(order.turn.goal_id, searchable),
+                **start_options(order, searchable),
                 parent_close_policy=workflow.ParentClosePolicy.ABANDON,
             )
         except ChildWorkflowError:  # It was terminated. The ledger will say what is left to do.

@@ -1,12 +1,13 @@
 """One Turn: admit, execute, validate, writeback, quota_spend."""
 
 from datetime import timedelta
+from typing import TypedDict
 
 from temporalio import workflow
-from temporalio.common import RetryPolicy
+from temporalio.common import RetryPolicy, TypedSearchAttributes
 
 from turnkeeper.core.refs import Admission, StepOrder, TurnOrder
-from turnkeeper.workflows.labels import STEP_SUMMARIES, Labels
+from turnkeeper.workflows.labels import STEP_SUMMARIES, Labels, of_goal, turn_summary
 
 RETRY = RetryPolicy(initial_interval=timedelta(milliseconds=200), maximum_interval=timedelta(seconds=5))
 # A dead worker's workflow task is handed to another after this long.
@@ -56,3 +57,22 @@ class TurnWorkflow:
     def stuck(self, stuck: bool) -> None:
         """From whoever has seen a step keep failing. The next step clears it."""
         self._labels.flag(stuck=stuck)
+
+
+class StartOptions(TypedDict):
+    id: str
+    task_queue: str
+    task_timeout: timedelta
+    static_summary: str
+    search_attributes: TypedSearchAttributes
+
+
+def start_options(order: TurnOrder, searchable: bool) -> StartOptions:
+    """The same whether its Goal starts it or a client does."""
+    return StartOptions(
+        id=order.workflow_id,
+        task_queue=order.goal.queue("settlement"),
+        task_timeout=TASK_TIMEOUT,
+        static_summary=turn_summary(order.turn),
+        search_attributes=of_goal(order.turn.goal_id, searchable),
+    )
