@@ -1,4 +1,4 @@
-"""Kill anything: workers, wardens and the server."""
+"""Kill anything: workers, supervisors and the server."""
 
 import os
 import shutil
@@ -94,14 +94,14 @@ def test_agent_that_wrote_its_result_is_not_run_again(project):
     assert_ended_once(project)
 
 
-def test_agent_whose_warden_is_killed_too_is_gone_before_the_retry(project):
+def test_agent_whose_supervisor_is_killed_too_is_gone_before_the_retry(project):
     script = FIRST_LAUNCH_WAITS + "    if launch == 2: write('beside', str(Path('/proc', first, 'cwd').exists()))"
     first = "    first = str(json.loads((scratch / 'launches.jsonl').read_text().splitlines()[0])['pid'])"
     run, agent = begin(project, f"\n{first}{script}")
-    [warden] = psutil.Process(run.pid).children()
-    warden.suspend()
+    [supervisor] = psutil.Process(run.pid).children()
+    supervisor.suspend()
     run.kill()
-    warden.kill()
+    supervisor.kill()
     assert is_alive(agent)
     project.run()
     assert project.git("show", "turnkeeper/g:beside") == "False"

@@ -23,8 +23,8 @@ from turnkeeper.core.execution import Failure
 from turnkeeper.core.plan import origins
 from turnkeeper.core.result import TurnResult, parse_result
 from turnkeeper.plans import read_plan, tick
-from turnkeeper.workspace.output import Log
-from turnkeeper.workspace.processes import Shell
+from turnkeeper.runner.output import Log
+from turnkeeper.runner.processes import Shell
 
 titles = st.text(st.characters(categories=["Ll", "Lo", "Nd"]), min_size=1, max_size=12).map("Do {}".format)
 tasks = st.lists(st.tuples(titles, st.booleans()), min_size=1, max_size=8)

@@ -9,7 +9,7 @@ import pytest
 from harness import Project, until
 
 import turnkeeper
-from turnkeeper.workspace.output import MAX_LOG_BYTES
+from turnkeeper.runner.output import MAX_LOG_BYTES
 
 
 def test_false_completion_closes_nothing_and_the_next_prompt_has_the_checks_output(project):

@@ -9,7 +9,7 @@ from contextlib import suppress
 
 def _needs_teardown() -> bool:
     """Temporal's core has threads of its own, and a user's function may have left files to close."""
-    functions = sys.modules.get("turnkeeper.workspace.functions")
+    functions = sys.modules.get("turnkeeper.runner.functions")
     return "temporalio" in sys.modules or bool(functions and functions.imported)
 
 

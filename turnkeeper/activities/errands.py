@@ -16,11 +16,11 @@ from turnkeeper.core.books import Books
 from turnkeeper.core.errors import BadInput, Superseded
 from turnkeeper.core.events import NoticeQueued
 from turnkeeper.core.models import Goal, Todo
-from turnkeeper.workspace import functions
-from turnkeeper.workspace.environment import environment
+from turnkeeper.runner import functions
+from turnkeeper.runner.environment import environment
+from turnkeeper.runner.output import Log
+from turnkeeper.runner.processes import Shell
 from turnkeeper.workspace.locks import locked
-from turnkeeper.workspace.output import Log
-from turnkeeper.workspace.processes import Shell
 
 _POLL_TIMEOUT = timedelta(minutes=5)
 # For a caller that is waiting for the answer.

@@ -23,7 +23,7 @@ from turnkeeper.core.execution import Failure, Reading
 from turnkeeper.core.models import Draft, Goal, Turn
 from turnkeeper.core.refs import TurnRef
 from turnkeeper.core.result import TurnResult, Usage
-from turnkeeper.workspace.output import Log
+from turnkeeper.runner.output import Log
 from turnkeeper.workspace.remote import RemoteFailed
 from turnkeeper.workspace.workspace import Interrupted, Workspace, missing_program
 

@@ -8,7 +8,7 @@ from pathlib import Path
 from turnkeeper.core.errors import LedgerFault
 from turnkeeper.ledger import board
 from turnkeeper.ledger.door import Ledger
-from turnkeeper.workspace.output import log_files, read_tail
+from turnkeeper.runner.output import log_files, read_tail
 
 _SECONDS = 2
 

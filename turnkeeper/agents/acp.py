@@ -25,7 +25,7 @@ _AUTHENTICATION, _QUOTA, _OVERLOADED, _GEMINI_RATE_LIMIT = -32000, -32003, -3200
 
 
 class _Wire:
-    """The SDK's transport, over the streams of a command that a warden runs."""
+    """The SDK's transport, over the streams of a command that a supervisor runs."""
 
     def __init__(self, writer: asyncio.StreamWriter) -> None:
         self._writer = writer

@@ -15,7 +15,7 @@ from turnkeeper.agents.launch import Launch, read_result
 from turnkeeper.core.execution import Failure
 from turnkeeper.core.result import TurnResult, Usage
 from turnkeeper.core.values import Count, Model, Money
-from turnkeeper.workspace.functions import is_function
+from turnkeeper.runner.functions import is_function
 
 _OPTIONS = (
     *("-p", "--output-format", "stream-json", "--verbose", "--strict-mcp-config", "--disable-slash-commands"),

@@ -15,8 +15,8 @@ from turnkeeper.core.execution import Failure
 from turnkeeper.core.models import Goal, Session
 from turnkeeper.core.result import MAX_RESULT_BYTES, TurnResult, Usage, parse_result
 from turnkeeper.core.values import format_duration
-from turnkeeper.workspace.output import Log
-from turnkeeper.workspace.processes import Exit, Shell
+from turnkeeper.runner.output import Log
+from turnkeeper.runner.processes import Exit, Shell
 
 
 def result_path(folder: Path, launch: int) -> Path:

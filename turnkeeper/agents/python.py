@@ -5,7 +5,7 @@ from turnkeeper.core.errors import CannotRun, MalformedResult
 from turnkeeper.core.execution import Failure
 from turnkeeper.core.result import TurnResult
 from turnkeeper.core.values import parse
-from turnkeeper.workspace import functions
+from turnkeeper.runner import functions
 
 
 async def run(launch: Launch) -> TurnResult | Failure:

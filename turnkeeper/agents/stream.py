@@ -6,7 +6,7 @@ from typing import TypeVar
 from pydantic import BaseModel, ValidationError
 
 from turnkeeper.core.result import REPLAN_CLAIMS, WORK_CLAIMS
-from turnkeeper.workspace.processes import Sink
+from turnkeeper.runner.processes import Sink
 
 MAX_LINE_BYTES = 8 << 20
 E = TypeVar("E", bound=BaseModel)

@@ -17,10 +17,10 @@ from turnkeeper.core.choice import BUILT_IN
 from turnkeeper.core.errors import Delay, Refusal
 from turnkeeper.core.text import one_line
 from turnkeeper.ledger import board
+from turnkeeper.runner.environment import environment
+from turnkeeper.runner.processes import Shell
 from turnkeeper.settings import DEFAULT_QUEUE
 from turnkeeper.workspace import git
-from turnkeeper.workspace.environment import environment
-from turnkeeper.workspace.processes import Shell
 from turnkeeper.workspace.workspace import missing_program
 
 # The first whose commits can be made durable by `core.fsync`.

@@ -26,7 +26,8 @@ from turnkeeper.core.spec import NewTodo, Options, Remark
 from turnkeeper.core.status import GateView, TodoView
 from turnkeeper.core.values import checked_id, parse
 from turnkeeper.ledger import board
-from turnkeeper.workspace import functions, git
+from turnkeeper.runner import functions
+from turnkeeper.workspace import git
 from turnkeeper.workspace.clearing import clear
 
 # The agent id of a Turn that a program starts without naming one.

@@ -15,8 +15,8 @@ from turnkeeper.core.refs import Role
 from turnkeeper.core.spec import Options
 from turnkeeper.core.status import State, Status
 from turnkeeper.core.values import checked_id, parse
+from turnkeeper.runner import functions
 from turnkeeper.settings import DEFAULT_QUEUE, Settings
-from turnkeeper.workspace import functions
 
 if TYPE_CHECKING:
     from temporalio.client import Client

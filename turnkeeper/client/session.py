@@ -13,9 +13,9 @@ from turnkeeper.core.decision import awaits_verdict
 from turnkeeper.core.errors import BadInput, InsideTurn, LedgerFault
 from turnkeeper.core.models import Goal
 from turnkeeper.ledger.door import Ledger
+from turnkeeper.runner.processes import is_under_a_supervisor
 from turnkeeper.settings import INSIDE_TURN, Settings
 from turnkeeper.workspace.git import repository_top
-from turnkeeper.workspace.processes import is_under_a_warden
 
 if TYPE_CHECKING:
     from temporalio.client import Client
@@ -26,7 +26,7 @@ T = TypeVar("T")
 
 
 def refuse_inside_turn() -> None:
-    if INSIDE_TURN in os.environ or is_under_a_warden():
+    if INSIDE_TURN in os.environ or is_under_a_supervisor():
         raise InsideTurn("Only the owner can do this, and this command is running inside a Turn.")
 
 

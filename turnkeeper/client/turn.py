@@ -14,7 +14,7 @@ from turnkeeper.core.models import Goal
 from turnkeeper.core.refs import TurnRef
 from turnkeeper.core.result import TurnResult
 from turnkeeper.core.values import parse
-from turnkeeper.workspace.processes import warm_up
+from turnkeeper.runner.processes import warm_up
 
 
 class TurnHandle:

@@ -17,9 +17,9 @@ from turnkeeper.core.refs import Role
 from turnkeeper.core.status import Status, TodoView, status, todo_page
 from turnkeeper.core.timeline import TurnRecord
 from turnkeeper.ledger import board
+from turnkeeper.runner.output import LEFT_OUT, LOG_NAMES, Tail, log_files, read_tail
 from turnkeeper.worker.attendance import absence
 from turnkeeper.workspace.diffs import diff_of
-from turnkeeper.workspace.output import LEFT_OUT, LOG_NAMES, Tail, log_files, read_tail
 from turnkeeper.workspace.remote import branch_of
 
 if TYPE_CHECKING:

@@ -11,7 +11,7 @@ import sqlalchemy as sa
 from turnkeeper.core.refs import Role
 from turnkeeper.ledger.door import Ledger
 from turnkeeper.ledger.tables import tails, workers
-from turnkeeper.workspace.output import Tail
+from turnkeeper.runner.output import Tail
 
 PULSE = timedelta(seconds=2)
 SILENCE = 4 * PULSE

@@ -12,12 +12,8 @@ from pathlib import Path
 from turnkeeper.core.errors import BadInput, Delay
 from turnkeeper.core.models import Place
 from turnkeeper.core.text import ends, one_line
+from turnkeeper.runner.environment import REPOSITORY_VARIABLES
 
-# These would point git, ours or an agent's, at the owner's repository.
-REPOSITORY_VARIABLES = frozenset(
-    f"GIT_{name}"
-    for name in ("DIR", "WORK_TREE", "INDEX_FILE", "COMMON_DIR", "OBJECT_DIRECTORY", "PREFIX", "NAMESPACE")
-)
 _CONFIG = (
     "core.hooksPath=/dev/null",
     "core.fsmonitor=false",

@@ -10,8 +10,8 @@ from turnkeeper.core.models import CheckRun, Weakening
 from turnkeeper.core.protection import FOREIGN_FOLDERS, Protection
 from turnkeeper.core.scripts import uses_of, uses_within
 from turnkeeper.core.text import head, printable
+from turnkeeper.runner.environment import environment
 from turnkeeper.workspace import files
-from turnkeeper.workspace.environment import environment
 from turnkeeper.workspace.git import literally
 from turnkeeper.workspace.untracked import Untracked
 from turnkeeper.workspace.workspace import Workspace

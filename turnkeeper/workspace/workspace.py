@@ -13,13 +13,13 @@ from pathlib import Path
 from turnkeeper.core.errors import CannotRun
 from turnkeeper.core.models import Approval, CheckRun, Goal
 from turnkeeper.core.text import one_line, tail
+from turnkeeper.runner import functions
+from turnkeeper.runner.environment import environment, imports_from, overlay_virtualenv, owners_virtualenv
+from turnkeeper.runner.output import Log
+from turnkeeper.runner.processes import Exit, Shell, is_running
 from turnkeeper.settings import Settings
-from turnkeeper.workspace import functions
 from turnkeeper.workspace.branch import Branch
-from turnkeeper.workspace.environment import environment, imports_from, overlay_virtualenv, owners_virtualenv
 from turnkeeper.workspace.locks import locked
-from turnkeeper.workspace.output import Log
-from turnkeeper.workspace.processes import Exit, Shell, is_running
 from turnkeeper.workspace.remote import branch_of
 from turnkeeper.workspace.worktree import Worktree
 

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 from turnkeeper.core.errors import CannotRun
-from turnkeeper.workspace.processes import Shell
+from turnkeeper.runner.processes import Shell
 
 _PREFIX = "python:"
 # Functions that cannot be imported by name are known only to the process that gave them.

@@ -1,6 +1,6 @@
 """A helper process that runs one command at a time and lets nothing that it starts outlive it.
 
-The worker cannot do this for itself, because the worker may get SIGKILL. The warden sees its socket
+The worker cannot do this for itself, because the worker may get SIGKILL. The supervisor sees its socket
 close, and ends the command. As a subreaper it inherits every orphan, so `setsid` is no escape.
 
 It is run as a script, with the standard library alone.
@@ -29,7 +29,7 @@ class Job(TypedDict):
     env: dict[str, str]
     timeout: float
     lock: str
-    # The `NAME=value` by which a dead warden's orphans are recognised.
+    # The `NAME=value` by which a dead supervisor's orphans are recognised.
     mark: str
 
 

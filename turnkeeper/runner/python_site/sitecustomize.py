@@ -56,7 +56,7 @@ def redirect() -> None:
 
 
 def _load_shadowed() -> None:
-    others = [entry for entry in sys.path if not entry.endswith("/turnkeeper/workspace/python_site")]
+    others = [entry for entry in sys.path if not entry.endswith("/turnkeeper/runner/python_site")]
     shadowed = importlib.machinery.PathFinder.find_spec("sitecustomize", others)
     if shadowed and shadowed.loader:
         shadowed.loader.exec_module(importlib.util.module_from_spec(shadowed))

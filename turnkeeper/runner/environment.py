@@ -9,8 +9,12 @@ from pathlib import Path
 
 from turnkeeper.core.errors import CannotRun
 from turnkeeper.settings import Settings
-from turnkeeper.workspace.git import REPOSITORY_VARIABLES
 
+# These would point git, ours or an agent's, at the owner's repository.
+REPOSITORY_VARIABLES = frozenset(
+    f"GIT_{name}"
+    for name in ("DIR", "WORK_TREE", "INDEX_FILE", "COMMON_DIR", "OBJECT_DIRECTORY", "PREFIX", "NAMESPACE")
+)
 _SEARCH_PATHS = ("PATH", "PYTHONPATH", "NODE_PATH")
 _SITE = Path(__file__).with_name("python_site")
 _PRIVATE = ("TEMPORAL_", "TURNKEEPER_LEDGER", "TURNKEEPER_CRASH_AT", "TURNKEEPER_TASK_QUEUE")

@@ -1,4 +1,4 @@
-"""Running a command under a warden, with a deadline."""
+"""Running a command under a supervisor, with a deadline."""
 
 import asyncio
 import json
@@ -20,15 +20,15 @@ from turnkeeper.settings import INSIDE_TURN
 Exit = int | Literal["deadline", "interrupted"]
 Sink = Callable[[bytes], None]
 _LINGER_SECONDS = 10
-_WARDEN = Path(__file__).with_name("warden.py")
+_SUPERVISOR = Path(__file__).with_name("supervisor.py")
 
 
-class _Warden:
+class _Supervisor:
     def __init__(self) -> None:
         self.socket, theirs = socket.socketpair()
         with theirs:
             self.process = subprocess.Popen(
-                [sys.executable, "-IS", str(_WARDEN)],
+                [sys.executable, "-IS", str(_SUPERVISOR)],
                 stdin=theirs.fileno(),
                 stdout=subprocess.DEVNULL,
                 stderr=subprocess.DEVNULL,
@@ -71,20 +71,20 @@ class _Warden:
         await asyncio.to_thread(self.process.wait)
 
 
-# Starting a warden costs more than the rest of a Turn, so they are kept. They exit with this process.
-_idle: list[_Warden] = []
+# Starting a supervisor costs more than the rest of a Turn, so they are kept. They exit with this process.
+_idle: list[_Supervisor] = []
 
 
 def warm_up() -> None:
-    """Start a warden now, on another core, for a command that will soon be run."""
-    _idle.append(_warden())
+    """Start a supervisor now, on another core, for a command that will soon be run."""
+    _idle.append(_supervisor())
 
 
-def _warden() -> _Warden:
+def _supervisor() -> _Supervisor:
     while _idle:
-        if (warden := _idle.pop()).process.poll() is None:
-            return warden
-    return _Warden()
+        if (supervisor := _idle.pop()).process.poll() is None:
+            return supervisor
+    return _Supervisor()
 
 
 @contextmanager
@@ -113,12 +113,12 @@ def _pipe_to(sink: Sink) -> Iterator[int]:
 
 
 @cache
-def is_under_a_warden() -> bool:
+def is_under_a_supervisor() -> bool:
     """Whether this process belongs to a Turn, even if it has cleared its environment. Only Linux can tell."""
     pid = os.getppid()
     with suppress(OSError):
         while pid > 1:
-            if Path(f"/proc/{pid}/cmdline").read_bytes().endswith(b"/turnkeeper/workspace/warden.py\0"):
+            if Path(f"/proc/{pid}/cmdline").read_bytes().endswith(b"/turnkeeper/runner/supervisor.py\0"):
                 return True
             pid = int(Path(f"/proc/{pid}/stat").read_bytes().rpartition(b")")[2].split()[1])
     return False
@@ -170,7 +170,7 @@ class Shell:
                 stdin = stack.enter_context(Path(os.devnull).open("rb")).fileno()
             errors = stack.enter_context(_pipe_to(output))
             streams = [stdin, stack.enter_context(_pipe_to(stdout)) if stdout else errors, errors]
-            ending = await _warden().run(job, streams, [self.interrupt.wait(), overstayed()])
+            ending = await _supervisor().run(job, streams, [self.interrupt.wait(), overstayed()])
         if isinstance(ending, int) or ending in ("deadline", "interrupted"):
             return ending  # type: ignore[return-value]
         if ending is None:
