@@ -50,6 +50,12 @@ def run(
     setup: Annotated[str | None, _option("CMD", "Prepares each new workspace.")] = None,
     protect: Annotated[list[str] | None, _option("GLOB", "Guard these paths as tests are. Repeatable.")] = None,
     unprotect: Annotated[list[str] | None, _option("GLOB", "Let the agent change these freely. Repeatable.")] = None,
+    copy: Annotated[list[str] | None, _option("GLOB", "Bring these ignored files along. Repeatable.")] = None,
+    allow_file: Annotated[list[str] | None, _option("GLOB", "Let these files land unscreened. Repeatable.")] = None,
+    allow_write: Annotated[list[str] | None, _option("PATH", "Let commands write here too. Repeatable.")] = None,
+    allow_read: Annotated[list[str] | None, _option("PATH", "Let commands read this hidden path. Repeatable.")] = None,
+    hide: Annotated[list[str] | None, _option("PATH", "Keep commands from reading this too. Repeatable.")] = None,
+    no_sandbox: Annotated[bool | None, typer.Option("--no-sandbox", help="Run commands unconfined.")] = None,
     in_place: Annotated[bool | None, typer.Option("--in-place", help="Work in this folder, with no git.")] = None,
     remote: Annotated[
         str | None, _option("NAME|URL", "Keep the branch on this git remote. [default: origin on a cluster, else none]")

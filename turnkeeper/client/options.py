@@ -36,6 +36,12 @@ class GoalOptions(TypedDict, total=False):
     setup: str | None
     protect: Sequence[str] | None
     unprotect: Sequence[str] | None
+    copy: Sequence[str] | None
+    allow_file: Sequence[str] | None
+    allow_write: Sequence[str] | None
+    allow_read: Sequence[str] | None
+    hide: Sequence[str] | None
+    no_sandbox: bool | None
     in_place: bool | None
     no_replan: bool | None
     quota: str | None

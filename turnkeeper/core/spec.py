@@ -1,6 +1,7 @@
 """What the owner asks of a Goal."""
 
 import re
+import warnings
 from dataclasses import replace
 from datetime import timedelta
 from typing import Annotated, Self
@@ -25,6 +26,9 @@ from turnkeeper.core.values import (
 DEFAULT_PRIORITY = 2
 MAX_TODOS = 50_000
 MAX_PARALLEL = 64
+
+# The option `--copy` has the name of a deprecated method of pydantic's, which nothing here calls.
+warnings.filterwarnings("ignore", 'Field name "copy" in "(GoalSpec|Options)"')
 
 
 class Quota(Model):
@@ -96,6 +100,12 @@ class GoalSpec(Model):
     setup: Text | None = None
     protect: list[Text] = Field(default_factory=list)
     unprotect: list[Text] = Field(default_factory=list)
+    copy: list[Text] = Field(default_factory=list)  # type: ignore[assignment]
+    allow_file: list[Text] = Field(default_factory=list)
+    allow_write: list[Text] = Field(default_factory=list)
+    allow_read: list[Text] = Field(default_factory=list)
+    hide: list[Text] = Field(default_factory=list)
+    no_sandbox: bool = False
     in_place: bool = False
     no_replan: bool = False
     quota: Quota = Field(default_factory=lambda: Quota(allowed=200, window=timedelta(hours=24)))
