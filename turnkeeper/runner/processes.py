@@ -12,9 +12,11 @@ from dataclasses import dataclass, field
 from datetime import timedelta
 from functools import cache
 from pathlib import Path
-from typing import Literal
+from typing import Literal, cast
 
-from turnkeeper.core.errors import Superseded
+from turnkeeper.core.errors import CannotRun, Superseded
+from turnkeeper.core.text import one_line, tail
+from turnkeeper.runner.sandbox import Policy
 from turnkeeper.settings import INSIDE_TURN
 
 Exit = int | Literal["deadline", "interrupted"]
@@ -26,22 +28,32 @@ _SUPERVISOR = Path(__file__).with_name("supervisor.py")
 class _Supervisor:
     def __init__(self) -> None:
         self.socket, theirs = socket.socketpair()
-        with theirs:
+        try:
             self.process = subprocess.Popen(
                 [sys.executable, "-IS", str(_SUPERVISOR)],
                 stdin=theirs.fileno(),
                 stdout=subprocess.DEVNULL,
-                stderr=subprocess.DEVNULL,
+                stderr=subprocess.PIPE,
                 env={name: value for name, value in os.environ.items() if name.startswith(("LC_", "LANG", "LD_"))},
                 cwd="/",
                 start_new_session=True,
             )
+        except OSError as error:
+            self.socket.close()
+            raise _supervisor_failed(str(error)) from None
+        finally:
+            theirs.close()
+        self._stderr = b""
         self.socket.setblocking(False)
 
     async def run(
         self, job: dict[str, object], streams: list[int], reasons_to_end: list[Awaitable[object]]
     ) -> int | str | None:
-        """Return once the command and all that it started are gone, even when cancelled."""
+        """Return once the command and all that it started are gone, even when cancelled.
+
+        None means that a signal killed the supervisor. One that fails by itself raises `CannotRun`, because
+        another would fail in the same way.
+        """
         loop = asyncio.get_running_loop()
 
         async def converse() -> bytes:
@@ -61,14 +73,23 @@ class _Supervisor:
                 _idle.append(self)
             else:
                 await self._dismiss(reply)
-        return json.loads(reply.result()) if reply.result() else None
+        if reply.result():
+            return cast(int | str, json.loads(reply.result()))
+        if self.process.returncode >= 0:
+            raise _supervisor_failed(self._stderr.decode(errors="replace") or f"exit code {self.process.returncode}")
+        return None
 
     async def _dismiss(self, reply: asyncio.Future[bytes]) -> None:
         with suppress(OSError):
             self.socket.shutdown(socket.SHUT_WR)
         await asyncio.shield(reply)
         self.socket.close()
-        await asyncio.to_thread(self.process.wait)
+        self._stderr = (await asyncio.to_thread(self.process.communicate))[1]
+
+
+def _supervisor_failed(reason: str) -> CannotRun:
+    said = one_line(tail(reason.strip(), 400), 500)
+    return CannotRun(f"No command can be run, because Turnkeeper's supervisor fails under {sys.executable}: {said}")
 
 
 # Starting a supervisor costs more than the rest of a Turn, so they are kept. They exit with this process.
@@ -77,7 +98,8 @@ _idle: list[_Supervisor] = []
 
 def warm_up() -> None:
     """Start a supervisor now, on another core, for a command that will soon be run."""
-    _idle.append(_supervisor())
+    with suppress(CannotRun):  # The command itself will report it.
+        _idle.append(_supervisor())
 
 
 def _supervisor() -> _Supervisor:
@@ -138,6 +160,8 @@ class Shell:
     lock: Path
     timeout: timedelta
     interrupt: asyncio.Event = field(default_factory=asyncio.Event)
+    # None runs commands unconfined.
+    sandbox: Policy | None = field(default=None, kw_only=True)
 
     async def run(
         self,
@@ -152,7 +176,21 @@ class Shell:
 
         Once `finished` is set, the command has a few seconds left in which to exit by itself.
         """
+        ending = await self._run(command, output, stdin, stdout, finished)
+        if isinstance(ending, int) or ending in ("deadline", "interrupted"):
+            return cast(Exit, ending)
+        if ending is None:
+            await self.clear()
+        raise Superseded("The command was ended from outside, or by another attempt.")
 
+    async def _run(
+        self,
+        command: str | list[str],
+        output: Sink,
+        stdin: int | None = None,
+        stdout: Sink | None = None,
+        finished: asyncio.Event | None = None,
+    ) -> int | str | None:
         async def overstayed() -> None:
             await (finished or asyncio.Event()).wait()
             await asyncio.sleep(_LINGER_SECONDS)
@@ -170,14 +208,10 @@ class Shell:
                 stdin = stack.enter_context(Path(os.devnull).open("rb")).fileno()
             errors = stack.enter_context(_pipe_to(output))
             streams = [stdin, stack.enter_context(_pipe_to(stdout)) if stdout else errors, errors]
-            ending = await _supervisor().run(job, streams, [self.interrupt.wait(), overstayed()])
-        if isinstance(ending, int) or ending in ("deadline", "interrupted"):
-            return ending  # type: ignore[return-value]
-        if ending is None:
-            await self.clear()
-        raise Superseded("The command was ended from outside, or by another attempt.")
+            return await _supervisor().run(job, streams, [self.interrupt.wait(), overstayed()])
 
     async def clear(self) -> None:
         """End whatever an earlier attempt left running here."""
-        if is_running(self.lock):
-            await Shell(Path("/"), {}, self.lock, timedelta(minutes=1)).run(":", lambda _: None)
+        bare = Shell(Path("/"), {}, self.lock, timedelta(minutes=1))
+        if is_running(self.lock) and await bare._run(":", lambda _: None) in (None, "replaced"):
+            raise Superseded("Clearing the workspace was ended from outside, or by another attempt.")

@@ -100,20 +100,26 @@ def _take_over(lock: int, token: bytes, mark: bytes) -> bool:
     return True
 
 
-def _spawn(job: Job, streams: list[int]) -> int | None:
+def _spawn(job: Job, streams: list[int]) -> int:
+    """Start the command in a session of its own. If it cannot start, it says why and exits with 127, as a shell does.
+
+    `posix_spawn` would do, but some builds of Python lack its `setsid`.
+    """
+    if child := os.fork():
+        return child
     try:
+        signal.set_wakeup_fd(-1)
+        for number in (signal.SIGTERM, signal.SIGPIPE, signal.SIGXFSZ):
+            signal.signal(number, signal.SIG_DFL)
+        os.setsid()
+        for target, stream in enumerate(streams):
+            os.dup2(stream, target)
         os.chdir(job["cwd"])
-        return os.posix_spawn(
-            job["argv"][0],
-            job["argv"],
-            job["env"],
-            file_actions=[(os.POSIX_SPAWN_DUP2, stream, number) for number, stream in enumerate(streams)],
-            setsid=True,
-            setsigdef=[signal.SIGPIPE, signal.SIGXFSZ],
-        )
-    except OSError as error:
+        os.execve(job["argv"][0], job["argv"], job["env"])
+    except Exception as error:
         os.write(streams[2], os.fsencode(f"{error}\n"))
-        return None
+    finally:
+        os._exit(127)
 
 
 def _supervise(job: Job, streams: list[int], lock: int, worker: socket.socket, signals: int) -> int | str:
@@ -124,7 +130,7 @@ def _supervise(job: Job, streams: list[int], lock: int, worker: socket.socket, s
     leader = _spawn(job, streams)
     deadline = time.monotonic() + job["timeout"]
     statuses: dict[int, int] = {}
-    ending: int | str | None = None if leader else 127
+    ending: int | str | None = None
     while ending is None:
         ready = select.select([worker.fileno(), signals], [], [], min(0.1, max(0, deadline - time.monotonic())))[0]
         terminated = signals in ready and signal.SIGTERM in os.read(signals, 4096)
@@ -137,8 +143,7 @@ def _supervise(job: Job, streams: list[int], lock: int, worker: socket.socket, s
             ending = "replaced"
         elif time.monotonic() >= deadline:
             ending = "deadline"
-    if leader:
-        _end_family(leader, statuses)
+    _end_family(leader, statuses)
     if os.pread(lock, len(token), 0) == token:
         os.ftruncate(lock, 0)
     return ending
@@ -156,7 +161,10 @@ def main() -> None:
     with suppress(ConnectionError):
         while streams := socket.recv_fds(worker, 1, 3)[1]:
             with worker.makefile("rb") as lines:
-                job: Job = json.loads(lines.readline())
+                line = lines.readline()
+            if not line.endswith(b"\n"):  # The worker gave up while it was sending the job.
+                return
+            job: Job = json.loads(line)
             for stream in streams:
                 os.set_inheritable(stream, False)
             lock = os.open(job["lock"], os.O_RDWR | os.O_CREAT, 0o600)

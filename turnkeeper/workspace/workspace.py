@@ -17,6 +17,7 @@ from turnkeeper.runner import functions
 from turnkeeper.runner.environment import environment, imports_from, overlay_virtualenv, owners_virtualenv
 from turnkeeper.runner.output import Log
 from turnkeeper.runner.processes import Exit, Shell, is_running
+from turnkeeper.runner.sandbox import sandbox_for
 from turnkeeper.settings import Settings
 from turnkeeper.workspace.branch import Branch
 from turnkeeper.workspace.locks import locked
@@ -74,7 +75,10 @@ class Workspace:
     @property
     def shell(self) -> Shell:
         env = environment(self.settings, self.goal.place.checkout, self.root, self.state / "venv")
-        return Shell(self.folder, env, self.state / "running", self.goal.spec.turn_timeout, self.interrupt)
+        read = [self._logs, self.settings.home / "repositories"]
+        sandbox = sandbox_for(self.settings, self.goal, write=[self.root, self.state / "venv"], read=read)
+        timeout = self.goal.spec.turn_timeout
+        return Shell(self.folder, env, self.state / "running", timeout, self.interrupt, sandbox=sandbox)
 
     def marked(self, name: str) -> str | None:
         """A note that this host keeps about the folder. It goes when the folder does."""
