@@ -183,9 +183,7 @@ def test_the_owner_chooses_what_else_is_protected_and_what_is_not(project):
     assert gamed(
         project,
         "--protect",
-        "value",
-        "--protect",
-        "v[9-0]",
+        "v[a-c]lue",
         "--unprotect",
         "*.sh",
         todos=["echo 2 > value"],
@@ -280,3 +278,23 @@ def test_default_paths_cover_each_ecosystems_tests_and_configuration_and_not_its
     free = "pkg/contest.py latest.sh src/checkout.js cmd/main.go src/lib.rs src/main/java/App.java attest/a.py README"
     assert [path for path in protected.split() if not rules.covers(path)] == []
     assert [path for path in free.split() if rules.covers(path)] == []
+
+
+@pytest.mark.parametrize(
+    ("patterns", "covered"),
+    [
+        (["v[0-5].txt"], ["v3.txt", "data/v3.txt"]),
+        (["v[!0-5].txt"], ["v7.txt"]),
+        (["./v3.txt"], ["v3.txt"]),
+        (["data/"], ["data/v3.txt"]),
+        (["*.txt", "!v7.txt"], ["v3.txt", "data/v3.txt"]),
+    ],
+)
+def test_patterns_mean_what_they_do_in_gitignore(patterns, covered):
+    rules = Protection(frozenset(), tuple(patterns), ())
+    assert [path for path in ("v3.txt", "v7.txt", "data/v3.txt") if rules.covers(path)] == covered
+
+
+def test_a_pattern_that_can_match_nothing_is_refused(project):
+    refused = project.cli("goal", "create", "Do it", "--check=true", "--protect=v[9-0]", code=2)
+    assert "--protect 'v[9-0]' can match nothing" in refused.stderr

@@ -10,6 +10,7 @@ from turnkeeper.core.decision import getting_nowhere
 from turnkeeper.core.errors import BadInput
 from turnkeeper.core.importing import take_plan
 from turnkeeper.core.models import Goal
+from turnkeeper.core.patterns import refuse_malformed
 from turnkeeper.core.plan import Plan
 from turnkeeper.core.spec import GoalSpec, NewTodo, Options, Quota
 from turnkeeper.core.steering import add_todo, lift_stall
@@ -46,6 +47,9 @@ def settings_for(goal: Goal | None, given: Options, filed: Options) -> GoalSpec:
         raise BadInput(
             "A Goal needs a command that judges its work: give --check or --done-when, or run: turnkeeper init"
         )
+    for name in ("protect", "unprotect", "copy", "allow_file"):
+        if goal is None or getattr(spec, name) != getattr(goal.spec, name):
+            refuse_malformed(f"--{name.replace('_', '-')}", getattr(spec, name))
     kinds = {agent.kind for agent in spec.all_agents}
     if spec.max_cost and not spec.price and "codex" in kinds:
         raise BadInput("codex reports no cost, so --max-cost needs --price IN/OUT, in dollars for a million tokens.")
@@ -58,7 +62,8 @@ def settings_for(goal: Goal | None, given: Options, filed: Options) -> GoalSpec:
 
 def _means(spec: GoalSpec) -> object:
     """What a stall is evidence about. With any of it changed, the Goal deserves another try."""
-    return spec.objective, spec.all_agents, spec.check, spec.done_when, spec.setup
+    allowed = spec.copy, spec.allow_file, spec.allow_write, spec.allow_read, spec.hide, spec.no_sandbox
+    return spec.objective, spec.all_agents, spec.check, spec.done_when, spec.setup, allowed
 
 
 def configure(

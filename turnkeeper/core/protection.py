@@ -1,16 +1,19 @@
 """Which paths an agent could change in order to pass a check without meeting it."""
 
-import re
-from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import lru_cache
 
-TESTS = """
+from turnkeeper.core.patterns import matches
+
+TESTS = tuple(
+    """
     tests/ test/ __tests__/ __mocks__/ __snapshots__/ spec/ testdata/
     test_*.py *_test.py test.py tests.py *.test.* *.spec.* *_test.go *_test.rs tests.rs
     test.js test.mjs test.cjs test-*.js *-test.js *_test.js *Test.java *Tests.java *.bats
-""".split()  # noqa: SIM905
-CONFIGURATION = """
+""".split()
+)  # noqa: SIM905
+CONFIGURATION = tuple(
+    """
     /pytest.py /pytest/ /unittest.py /unittest/
     conftest.py pytest.ini .pytest.ini pytest.toml .pytest.toml pyproject.toml setup.cfg setup.py tox.ini noxfile.py
     sitecustomize.py usercustomize.py .coveragerc mypy.ini .mypy.ini ruff.toml .ruff.toml .flake8
@@ -21,37 +24,14 @@ CONFIGURATION = """
     Makefile makefile GNUmakefile *.mk justfile turnkeeper.toml .gitignore
     test*.sh *[-_]test*.sh check*.sh *[-_]check*.sh run[-_]tests.* runtests.* /check.* /verify.* /.ci/ /ci/
     /scripts/*test* /scripts/check* /scripts/verify* /tools/*test* /tools/check*
-""".split()  # noqa: SIM905
+""".split()
+)  # noqa: SIM905
 # Other people's code and build output, which have tests and configuration of their own.
 FOREIGN_FOLDERS = frozenset(
     ".git .venv venv site-packages node_modules .tox .nox __pycache__ target build dist vendor .gradle".split()  # noqa: SIM905
 )
 
 _NO_TESTS = ("__init__.py", "conftest.py", ".*", "*.md")
-
-
-def _regex(glob: str) -> tuple[bool, str]:
-    """As in `.gitignore`: a name with no inner slash matches at any depth, and a folder covers its contents."""
-    glob = "/" + glob[2:] if glob.startswith("./") else glob
-    anywhere, folder = "/" not in glob.rstrip("/"), glob.endswith("/")
-    tokens = {"**/": "(?:.*/)?", "**": ".*", "*": "[^/]*", "?": "[^/]"}
-    parts = re.findall(r"\*\*/|\*\*|\[(?:a-z|A-Z|0-9|[\w.])+\]|\[-_\]|.", glob.strip("/"), re.DOTALL)
-    body = "".join(tokens.get(part) or (part if len(part) > 2 else re.escape(part)) for part in parts)
-    return anywhere, body + ("/" if folder else r"(?:/|\Z)")
-
-
-@lru_cache(maxsize=64)
-def _matcher(globs: tuple[str, ...]) -> re.Pattern[str]:
-    """The patterns share one search for where a name begins, which is most of the work."""
-    found = [_regex(glob) for glob in globs]
-    at_top, at_any = (
-        "|".join(body for anywhere, body in found if anywhere == kind) or "(?!)" for kind in (False, True)
-    )
-    return re.compile(f"{at_top}|(?:.*/)?(?:{at_any})", re.DOTALL)
-
-
-def _matches(globs: Iterable[str], path: str) -> bool:
-    return bool(_matcher(tuple(globs)).match(path))
 
 
 @dataclass(frozen=True)
@@ -64,9 +44,8 @@ class Protection:
     # The Goal's folder, when that is not the top. Patterns are tried from both.
     folder: str = ""
 
-    def _has(self, globs: Iterable[str], path: str) -> bool:
-        inner = path.removeprefix(f"{self.folder}/")
-        return _matches(globs, path) or (inner != path and _matches(globs, inner))
+    def _has(self, patterns: tuple[str, ...], path: str) -> bool:
+        return matches(patterns, path, self.folder)
 
     def is_configuration(self, path: str) -> bool:
         """Whether it decides how the checks run, as opposed to being one of the tests."""
@@ -81,7 +60,7 @@ class Protection:
         return self._has(TESTS, path) and path not in self.scripts and not self._has(self.protect, path)
 
     def holds_a_test(self, path: str) -> bool:
-        return self.is_test(path) and not _matches(_NO_TESTS, path)
+        return self.is_test(path) and not matches(_NO_TESTS, path)
 
     def covers(self, path: str) -> bool:
         return self.is_configuration(path) or self.is_test(path)
