@@ -73,11 +73,14 @@ class Settings:
         (folder := self.goal_folder(goal)).mkdir(exist_ok=True)
         return folder
 
-    def baseline_folder(self, goal: Goal) -> Path:
-        """For the copies of its protected files that no worktree holds. A second home would make them after the
-        agent's edits, so it uses the first one's if it can."""
+    def shared_folder(self, goal: Goal) -> Path:
+        """For what a Goal needs just one of, whichever home runs it: its folder in the first home, if in reach."""
         first = replace(self, home=goal.place.home or self.home).goal_folder(goal)
-        return (first if os.access(first, os.W_OK) else self.goal_folder(goal)) / "protected"
+        return first if os.access(first, os.W_OK) else self.goal_folder(goal)
+
+    def baseline_folder(self, goal: Goal) -> Path:
+        """For the copies of the Goal's protected files that git does not hold."""
+        return self.shared_folder(goal) / "protected"
 
     def turn_folder(self, goal: Goal, number: int) -> Path:
         return self.goal_folder(goal) / "turns" / str(number)
@@ -85,8 +88,19 @@ class Settings:
     def worktree(self, goal: Goal, slot: int) -> Path:
         return self.goal_folder(goal) / f"work-{slot}"
 
+    def check_tree(self, goal: Goal, slot: int) -> Path:
+        return self.goal_folder(goal) / f"check-{slot}"
+
+    def ignored_folder(self, goal: Goal, todo_id: str) -> Path:
+        """For the ignored files of a Todo's latest attempt."""
+        return self.goal_folder(goal) / "ignored" / todo_id
+
+    def left_out_folder(self, goal: Goal) -> Path:
+        """For the files that screening has kept out of snapshots, by Todo."""
+        return self.goal_folder(goal) / "left-out"
+
     def workspace(self, goal: Goal, slot: int) -> Path:
-        """The folder in which a Turn's agent and checks run."""
+        """The folder in which a Turn's agent runs."""
         place = goal.place
         if place.checkout is None:
             return place.folder

@@ -32,7 +32,12 @@ def _totals(found: "Report") -> list[tuple[str, str]]:
     rows = [("In all", _spent(found.total))]
     rows.append(("On failed Turns", _spent(found.failed) if found.failed.attempts else "nothing"))
     rows += [(label, _spent(spent)) for label, spent in parts.items() if spent.attempts]
-    lists = {"Skipped": found.skipped, "Done, but unchecked": found.unchecked}
+    lists = {
+        "Skipped": found.skipped,
+        "Done, but unchecked": found.unchecked,
+        "Left out of commits": list(dict.fromkeys(path for todo in found.todos for path in todo.left_out)),
+        "Changed in your checkout during Turns": found.changed_in_checkout,
+    }
     return rows + [(label, listed(names)) for label, names in lists.items() if names]
 
 

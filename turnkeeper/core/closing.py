@@ -5,6 +5,7 @@ from datetime import datetime, timedelta
 from turnkeeper.core import events as ev
 from turnkeeper.core.books import Books, attempts_of
 from turnkeeper.core.models import CheckRun, Closure, Draft, HeldWork, Turn, Weakening
+from turnkeeper.core.screening import advice
 from turnkeeper.core.text import one_line
 
 FIRST_WAIT = timedelta(minutes=1)
@@ -36,7 +37,8 @@ def close(
 
 
 def fail(books: Books, turn: Turn, reason: str, output: str = "", draft: Draft | None = None) -> None:
-    close(books, turn, "failed", reason, feedback=f"{one_line(reason, 600)}\n{output}".strip(), draft=draft)
+    feedback = "\n".join(filter(None, [one_line(reason, 600), output.strip(), advice(turn.screening)]))
+    close(books, turn, "failed", reason, feedback=feedback, draft=draft)
 
 
 def postpone(books: Books, turn: Turn, asked: datetime | None) -> None:

@@ -11,6 +11,7 @@ from turnkeeper.core.models import (
     Draft,
     HeldWork,
     Place,
+    Screening,
     Session,
     Step,
     TodoStatus,
@@ -56,6 +57,12 @@ class GoalConfigured(Event):
 
 
 class GoalMoved(Event):
+    place: Place
+
+
+class RepositoryMoved(Event):
+    """The owner has renamed or moved the Goal's repository, with the plans that are in it."""
+
     place: Place
 
 
@@ -217,6 +224,14 @@ class UsageRecorded(TurnEvent):
 class ResultStored(TurnEvent):
     result: TurnResult
     draft: Draft | None
+
+
+class SnapshotScreened(TurnEvent):
+    screening: Screening
+
+
+class CheckoutChanged(TurnEvent):
+    paths: list[str]
 
 
 class TurnDelayed(TurnEvent):

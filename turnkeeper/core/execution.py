@@ -6,12 +6,12 @@ from decimal import Decimal
 from typing import Literal
 
 from turnkeeper.core import events as ev
-from turnkeeper.core import limits
+from turnkeeper.core import limits, screening
 from turnkeeper.core.books import Books, turn_of
 from turnkeeper.core.choice import AgentChoice
 from turnkeeper.core.closing import backoff, close, fail, open_gate
 from turnkeeper.core.errors import Conflict, LateResult, Superseded
-from turnkeeper.core.models import Draft, Session, Turn
+from turnkeeper.core.models import Draft, Screening, Session, Turn
 from turnkeeper.core.refs import TurnRef
 from turnkeeper.core.result import TurnResult, Usage
 from turnkeeper.core.values import MAX_MONEY
@@ -121,11 +121,13 @@ def finish_launch(
     report: TurnResult | Failure,
     reading: Reading,
     draft: Draft | None,
+    found: Screening | None = None,
 ) -> Turn:
     turn = turn_of(books, ref)
     if turn.launches != launch or turn.result or turn.ending:
         raise Superseded(f"Launch {launch} of Turn {ref.turn_id} was replaced, so its result is refused.")
     meter(books, ref, reading)
+    screening.record(books, turn, found)
     if isinstance(report, Failure):
         _estimate_cost(books, ref)
     if isinstance(report, TurnResult):
@@ -176,8 +178,9 @@ def takes_result(books: Books, ref: TurnRef, result: TurnResult) -> bool:
     return True
 
 
-def submit(books: Books, ref: TurnRef, result: TurnResult, draft: Draft | None) -> None:
+def submit(books: Books, ref: TurnRef, result: TurnResult, draft: Draft | None, found: Screening | None = None) -> None:
     if takes_result(books, ref, result):
         turn = turn_of(books, ref)
         meter(books, ref, Reading(result.usage or Usage(), books.now - turn.metered_at))
+        screening.record(books, turn, found)
         books.record(ev.ResultStored(effect_id=turn.effect_id, result=result, draft=draft))

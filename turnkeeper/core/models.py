@@ -35,6 +35,10 @@ class Place(Model):
     checkout: Path | None = None
     git_dir: Path | None = None
     start: str | None = None
+    # The owner's branch that `start` was taken from, into which the Goal's work is likely to be merged.
+    base_branch: str | None = None
+    # Where the checkout was when the Goal was made, if it has moved since. A default Goal id is derived from that.
+    first_checkout: Path | None = None
     # The machine that has `folder`, and the home from which the Goal was made.
     host: str | None = None
     home: Path | None = None
@@ -83,6 +87,17 @@ class Draft(Model):
 
     commit: str
     base: str
+
+
+class Screening(Model):
+    """What was found in a workspace when its snapshot was taken. Long lists are cut short."""
+
+    # Each path with the reason, as in `.env (it may hold secrets)`.
+    left_out: list[str] = Field(default_factory=list)
+    # Files that git ignores, and that neither set-up nor an install has made.
+    ignored: list[str] = Field(default_factory=list)
+    # Why the snapshot cannot land, whatever the checks would say.
+    flaw: str | None = None
 
 
 class Session(Model):
@@ -226,6 +241,9 @@ class Turn(Model):
     session: Session | None = None
     result: TurnResult | None = None
     draft: Draft | None = None
+    screening: Screening = Field(default_factory=Screening)
+    # The owner's files that changed while this Turn's commands ran with no sandbox.
+    changed_in_checkout: list[str] = Field(default_factory=list)
     rebasing: bool = False
     landing: Draft | None = None
     commit: str | None = None
@@ -288,6 +306,8 @@ class Goal(Model):
     cleared: bool = False
     stop_reason: str | None = None
     notes: list[str] = Field(default_factory=list)
+    # What was left out of the latest Turn that was written back, for the next Turn to be told.
+    left_out: list[str] = Field(default_factory=list)
 
     turns: int = 0
     gates: int = 0

@@ -14,6 +14,11 @@ if TYPE_CHECKING:
 _ANY_DEPTH = "^(?:.+/)?"
 
 
+def words(text: str) -> tuple[str, ...]:
+    """A list of patterns, written with spaces between them."""
+    return tuple(text.split())
+
+
 def anchored(pattern: str) -> str:
     """Git would never match a leading `./`. People mean the top of the project by it."""
     return pattern[1:] if pattern.startswith("./") else pattern

@@ -2,7 +2,7 @@
 
 from turnkeeper.core import events as ev
 from turnkeeper.core.books import Books, attempts_of
-from turnkeeper.core.models import Approval, Attempts, Ending, Gate, Goal, Receipt, Todo, Totals, Turn
+from turnkeeper.core.models import Approval, Attempts, Ending, Gate, Goal, Place, Receipt, Todo, Totals, Turn
 
 
 def apply(books: Books, event: ev.Event) -> None:
@@ -27,6 +27,8 @@ def apply(books: Books, event: ev.Event) -> None:
                 books.put(books.todo(event.todo_id))
             else:
                 books.goal.parked = {}
+        case ev.RepositoryMoved():
+            _follow_repository(books, event.place)
         case ev.GoalCreated():
             books.goal = Goal(**dict(event), head=event.place.start)
         case _:
@@ -77,6 +79,17 @@ def _apply_to_goal(goal: Goal, event: ev.Event) -> None:
         case ev.AgentParked():
             goal.parked[event.agent] = event.until
             goal.overloads += event.overloaded
+
+
+def _follow_repository(books: Books, place: Place) -> None:
+    """Plans are known by their full paths, so those inside the repository get new ones."""
+    goal, old, new = books.goal, f"{books.goal.place.checkout}/", f"{place.checkout}/"
+    moved = {source: new + source.removeprefix(old) for source in goal.plans if source.startswith(old)}
+    goal.place, goal.plans = place, {moved.get(source, source): digest for source, digest in goal.plans.items()}
+    for todo in books.todos() if moved else []:
+        if todo.origin and todo.origin.source in moved:
+            todo.origin = todo.origin.model_copy(update={"source": moved[todo.origin.source]})
+            books.put(todo)
 
 
 def _add_todo(books: Books, event: ev.TodoAdded) -> None:
@@ -214,6 +227,10 @@ def _apply_to_turn(books: Books, turn: Turn, event: ev.TurnEvent) -> None:
             goal.overloads = 0
             goal.results += 1
             turn.result, turn.draft, turn.lease_expires_at = event.result, event.draft, None
+        case ev.SnapshotScreened():
+            turn.screening = event.screening
+        case ev.CheckoutChanged():
+            turn.changed_in_checkout += event.paths
         case ev.TurnDelayed():
             turn.delay = event.reason
         case ev.RebaseBegan():
@@ -227,6 +244,7 @@ def _apply_to_turn(books: Books, turn: Turn, event: ev.TurnEvent) -> None:
             turn.receipts.append(Receipt(step=event.step, at=books.now))
             turn.commit, goal.head = event.commit, event.commit or goal.head
             goal.approvals += [Approval(commit=event.commit, paths=own.paths) for own in turn.approvals if event.commit]
+            goal.left_out = turn.screening.left_out
             _written_back(books, turn)
         case ev.QuotaSpent():
             turn.receipts.append(Receipt(step=event.step, at=books.now))

@@ -3,17 +3,14 @@
 from dataclasses import dataclass
 from functools import lru_cache
 
-from turnkeeper.core.patterns import matches
+from turnkeeper.core.patterns import matches, words
 
-TESTS = tuple(
-    """
+TESTS = words("""
     tests/ test/ __tests__/ __mocks__/ __snapshots__/ spec/ testdata/
     test_*.py *_test.py test.py tests.py *.test.* *.spec.* *_test.go *_test.rs tests.rs
     test.js test.mjs test.cjs test-*.js *-test.js *_test.js *Test.java *Tests.java *.bats
-""".split()
-)  # noqa: SIM905
-CONFIGURATION = tuple(
-    """
+""")
+CONFIGURATION = words("""
     /pytest.py /pytest/ /unittest.py /unittest/
     conftest.py pytest.ini .pytest.ini pytest.toml .pytest.toml pyproject.toml setup.cfg setup.py tox.ini noxfile.py
     sitecustomize.py usercustomize.py .coveragerc mypy.ini .mypy.ini ruff.toml .ruff.toml .flake8
@@ -24,8 +21,7 @@ CONFIGURATION = tuple(
     Makefile makefile GNUmakefile *.mk justfile turnkeeper.toml .gitignore
     test*.sh *[-_]test*.sh check*.sh *[-_]check*.sh run[-_]tests.* runtests.* /check.* /verify.* /.ci/ /ci/
     /scripts/*test* /scripts/check* /scripts/verify* /tools/*test* /tools/check*
-""".split()
-)  # noqa: SIM905
+""")
 # Other people's code and build output, which have tests and configuration of their own.
 FOREIGN_FOLDERS = frozenset(
     ".git .venv venv site-packages node_modules .tox .nox __pycache__ target build dist vendor .gradle".split()  # noqa: SIM905

@@ -31,6 +31,8 @@ class TodoReport(Spending):
     verdict: Verdict
     commits: list[str]
     reason: str
+    # What screening kept out of its Turns' commits, each with the reason.
+    left_out: list[str]
 
 
 class Report(Model):
@@ -44,6 +46,8 @@ class Report(Model):
     # Turns that failed, and those that ended uncharged for another reason, such as a stop or a question.
     failed: Spending
     released: Spending
+    # The owner's files that changed while commands ran with no sandbox.
+    changed_in_checkout: list[str]
 
 
 def _todo_report(todo: TodoView, turns: list[Turn]) -> TodoReport:
@@ -57,8 +61,17 @@ def _todo_report(todo: TodoView, turns: list[Turn]) -> TodoReport:
         verdict = "failing" if ending and ending.closure == "failed" else "open"
         reason = ending.reason if ending else next((t.result.summary for t in turns[-1:] if t.result), "")
     commits = [turn.commit for turn in turns if turn.commit]
+    left_out = list(dict.fromkeys(path for turn in turns for path in turn.screening.left_out))
     facts = dict(Spending.on(turns))
-    return TodoReport(todo_id=todo.todo_id, title=todo.title, verdict=verdict, commits=commits, reason=reason, **facts)
+    return TodoReport(
+        todo_id=todo.todo_id,
+        title=todo.title,
+        verdict=verdict,
+        commits=commits,
+        reason=reason,
+        left_out=left_out,
+        **facts,
+    )
 
 
 def report(books: Books, locate: Locate) -> Report:
@@ -76,4 +89,5 @@ def report(books: Books, locate: Locate) -> Report:
         replans=Spending.on(by_todo[None]),
         failed=Spending.on([turn for turn in turns if turn.ending and turn.ending.closure == "failed"]),
         released=Spending.on([turn for turn in turns if turn.ending and turn.ending.closure != "failed"]),
+        changed_in_checkout=list(dict.fromkeys(path for turn in turns for path in turn.changed_in_checkout)),
     )

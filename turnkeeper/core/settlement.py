@@ -29,6 +29,8 @@ def _flaw(books: Books, turn: Turn) -> str | None:
     claim, allowed = turn.result.outcome, WORK_CLAIMS if turn.todo_id else REPLAN_CLAIMS
     if claim not in allowed:
         return f"The outcome of this Turn must be one of {', '.join(allowed)}, not {claim}."
+    if turn.result.lands_files and turn.screening.flaw:
+        return turn.screening.flaw
     if turn.todo_id and turn.result.lands_files and books.goal.branch and turn.draft is None:
         vouched_for = claim == "done" and books.todo(turn.todo_id).check
         return None if vouched_for else f"The agent claimed {claim}, but changed no file."

@@ -27,6 +27,12 @@ def move(books: Books, place: Place) -> None:
     books.record(ev.GoalMoved(place=place))
 
 
+def follow_repository(books: Books, place: Place) -> Goal:
+    if books.goal.place != place:
+        books.record(ev.RepositoryMoved(place=place))
+    return books.goal
+
+
 def clear(books: Books) -> Goal:
     goal = books.goal
     if turns := books.unfinished():

@@ -1,0 +1,51 @@
+"""Recording and wording what was found in a workspace beside its commit."""
+
+from dataclasses import dataclass, field
+
+from turnkeeper.core import events as ev
+from turnkeeper.core.books import Books, turn_of
+from turnkeeper.core.models import Draft, Screening, Turn
+from turnkeeper.core.refs import TurnRef
+from turnkeeper.core.text import head, printable
+
+MAX_NAMED = 30
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    # None if no file differs from the Turn's base.
+    draft: Draft | None = None
+    screening: Screening = field(default_factory=Screening)
+
+
+def named(paths: list[str], limit: int = MAX_NAMED) -> list[str]:
+    """The first few paths, fit to store and to show, and then a count of the rest."""
+    rest = [f"and {len(paths) - limit:,} more"] if len(paths) > limit else []
+    return [head(printable(path).replace("\n", " "), 200) for path in paths[:limit]] + rest
+
+
+def record(books: Books, turn: Turn, screening: Screening | None) -> None:
+    if screening and screening != turn.screening:
+        books.record(ev.SnapshotScreened(effect_id=turn.effect_id, screening=screening))
+
+
+def note_checkout_changed(books: Books, ref: TurnRef, paths: list[str]) -> None:
+    turn = turn_of(books, ref)
+    if turn.remaining and (new := [path for path in named(paths) if path not in turn.changed_in_checkout]):
+        books.record(ev.CheckoutChanged(effect_id=turn.effect_id, paths=new))
+
+
+def advice(screening: Screening) -> str:
+    """For an agent whose work has failed, since a missing file may be the cause."""
+    parts = []
+    if screening.left_out:
+        parts.append(
+            f"These were left out of the commit, so no check sees them: {', '.join(screening.left_out)}. "
+            "Only the owner can let one in, with --allow-file."
+        )
+    if screening.ignored:
+        parts.append(
+            f"Git ignores these files, so no check sees them: {', '.join(screening.ignored)}. "
+            "If one belongs in the commit, add it with `git add --force`."
+        )
+    return "\n".join(parts)
