@@ -49,6 +49,15 @@ def copy_into(root: Path, source: Path, name: str) -> None:
     copy(source, root / name)
 
 
+def clear_way(root: Path, name: str) -> None:
+    """Make `name` absent, and each folder above it a real one, so that a write there stays inside `root`."""
+    for parent in reversed(Path(name).parents[:-1]):
+        if (folder := root / parent).is_symlink() or folder.is_file():
+            folder.unlink()
+    remove(root / name)
+    (root / name).parent.mkdir(parents=True, exist_ok=True)
+
+
 def replicate(source: Path, target: Path, but: Path, writable: Collection[str]) -> None:
     """A stand-in for a folder. Large files and other people's code are linked, unless a `writable` path is in them."""
     needed = {source / parent for name in writable for parent in Path(name).parents}
@@ -80,3 +89,16 @@ def make_writable(root: Path) -> None:
         for folder in (Path(parent, name) for name in folders):
             if not folder.is_symlink():
                 folder.chmod(folder.stat().st_mode | 0o700)
+
+
+def remove(path: Path) -> None:
+    """Delete a file, a link or a whole folder, if it is there."""
+    if not path.is_dir() or path.is_symlink():
+        path.unlink(missing_ok=True)
+        return
+    try:
+        shutil.rmtree(path)
+    except PermissionError:
+        path.chmod(0o700)
+        make_writable(path)
+        shutil.rmtree(path)

@@ -1,0 +1,82 @@
+"""The `.git` that agents and checks see. It is written afresh for each use, so they may do anything to it.
+
+It borrows the store's objects, and has the project's branches and tags. Turnkeeper never runs git in it, because its
+settings and hooks are the agent's. What Turnkeeper wants to know of it, it reads from the files as plain data.
+"""
+
+import os
+import re
+import shutil
+from collections.abc import Iterable
+from pathlib import Path
+
+from turnkeeper.workspace.files import remove
+from turnkeeper.workspace.store import Store
+
+_SETTINGS = "[core]\nbare = false\nlogAllRefUpdates = true\n[commit]\ngpgSign = false\n[tag]\ngpgSign = false\n"
+_COMMIT_ID = re.compile("[0-9a-f]{40,64}")
+_MAX_READ_BYTES = 64 << 20
+
+
+def _read(path: Path) -> str:
+    return os.fsdecode(path.read_bytes()) if path.is_file() and path.stat().st_size < _MAX_READ_BYTES else ""
+
+
+def quoted(path: Path) -> str:
+    """A path as git reads it in a config file or in a list of folders."""
+    return '"{}"'.format(os.fspath(path).replace("\\", "\\\\").replace('"', '\\"'))
+
+
+def _global_configs() -> list[Path]:
+    if chosen := os.environ.get("GIT_CONFIG_GLOBAL"):
+        return [Path(chosen)]
+    return [
+        Path(os.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config", "git/config"),
+        Path.home() / ".gitconfig",
+    ]
+
+
+def write(git_dir: Path, store: Store, ref: str | None, commit: str, index: Path, excludes: Iterable[str]) -> None:
+    """With no `ref`, HEAD is detached. `excludes` are patterns for git to ignore, beside the project's own."""
+    remove(git_dir)
+    source = store.git_dir
+    files = {
+        "HEAD": f"ref: {ref}\n" if ref else f"{commit}\n",
+        **({ref: f"{commit}\n"} if ref else {}),
+        "config": _read(source / "config") + _read(store.settings_file) + _SETTINGS,
+        "objects/info/alternates": f"{source}/objects\n",
+        "packed-refs": _read(store.refs_file),
+        "global-config": "".join(f"[include]\npath = {quoted(path)}\n" for path in _global_configs()),
+        "shallow": _read(source / "shallow"),
+        "info/attributes": _read(source / "info/attributes"),
+        "info/exclude": "\n".join([_read(source / "info/exclude"), *excludes, ""]),
+    }
+    for folder in ("objects/info", "refs/heads/turnkeeper", "info", "hooks"):
+        (git_dir / folder).mkdir(parents=True)
+    for name, text in files.items():
+        if text:
+            (git_dir / name).write_bytes(os.fsencode(text))
+    shutil.copy2(index, git_dir / "index")
+    lend_keys(store, git_dir)
+
+
+def lend_keys(store: Store, git_dir: Path) -> None:
+    """The filter of git-crypt looks for its keys in the git folder of the tree that it converts."""
+    if (keys := store.git_dir / "git-crypt").is_dir() and not (git_dir / keys.name).exists():
+        (git_dir / keys.name).symlink_to(keys)
+
+
+def head(git_dir: Path) -> str | None:
+    """The commit that is checked out. None if the repository is gone, empty or broken."""
+    value = _read(git_dir / "HEAD").strip()
+    if value.startswith("ref: refs/"):
+        ref = value.removeprefix("ref: ")
+        packed = (line.partition(" ") for line in _read(git_dir / "packed-refs").splitlines())
+        value = _read(git_dir / ref).strip() or next((commit for commit, _, name in packed if name == ref), "")
+    return value if _COMMIT_ID.fullmatch(value) else None
+
+
+def has_only_committed(git_dir: Path) -> bool:
+    """Whether HEAD has moved by commits alone, amended ones included. Those leave the files as they are."""
+    moves = [line.partition("\t")[2] for line in _read(git_dir / "logs/HEAD").splitlines()]
+    return bool(moves) and all(move.startswith("commit") for move in moves)

@@ -1,0 +1,113 @@
+"""The store: Turnkeeper's own bare repository, which holds every snapshot, landed or not.
+
+Nothing is ever removed from a store, so a commit in it needs no ref. No agent writes to it.
+"""
+
+import os
+import shutil
+from collections import deque
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from turnkeeper.workspace.git import Git
+
+# The latest commits that a store was seen to have, with the store's inode.
+_whole: deque[tuple[int, str]] = deque(maxlen=1000)
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """Yields a temporary path that takes the place of `path` at the end, so that readers never see half a file."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    temporary = path.with_name(f"tmp_{os.urandom(6).hex()}")
+    yield temporary
+    temporary.replace(path)
+
+
+def link_or_copy(source: Path, target: Path) -> None:
+    """For a file that nothing edits in place. A hard link costs no disk, but works only within one file system."""
+    with replacing(target) as temporary:
+        try:
+            temporary.hardlink_to(source)
+        except OSError:
+            shutil.copy(source, temporary)
+
+
+def copy_objects(source: Path, target: Path) -> None:
+    """Give the repository `target` every object of `source`, as a local `git clone` does.
+
+    Unlike a fetch, this works the same for a shallow or partial clone, and for commits that no ref names.
+    """
+    # A pack counts once its index is there, so indexes go last.
+    for pattern in ("objects/??/*", "objects/pack/*.pack", "objects/pack/*.promisor", "objects/pack/*.idx"):
+        copy_new_files(source, target, pattern)
+    for name in ("shallow", "objects/info/alternates"):
+        mirror_file(source / name, target / name)
+
+
+def copy_new_files(source: Path, target: Path, pattern: str) -> None:
+    """For files that are named after their content, so that one which is there already is the same."""
+    for file in source.glob(pattern):
+        if not file.name.startswith(("tmp_", ".")) and not (copy := target / file.relative_to(source)).exists():
+            link_or_copy(file, copy)
+
+
+def mirror_file(source: Path, target: Path) -> None:
+    """Make `target` a copy of `source`, or absent if that is."""
+    if not source.is_file():
+        target.unlink(missing_ok=True)
+        return
+    with replacing(target) as temporary:
+        shutil.copyfile(source, temporary)
+
+
+class Store:
+    def __init__(self, git_dir: Path) -> None:
+        self.git_dir, self.git = git_dir, Git.of(git_dir)
+        # The project's branches and tags as last fetched, in the format of `packed-refs`.
+        self.refs_file = git_dir / "project-refs"
+        # Settings taken over from the owner's repository, such as their name and their filters.
+        self.settings_file = git_dir / "owners.config"
+
+    async def create(self, like: str) -> None:
+        """Make the repository unless it exists. `like` is any commit id of the project, which shows its hash."""
+        if self.git_dir.exists():
+            return
+        _whole.clear()
+        hashes = "sha1" if len(like) == 40 else "sha256"
+        try:
+            with replacing(self.git_dir) as new:
+                git = Git(new.parent, env={"GIT_DEFAULT_REF_FORMAT": "files"})
+                await git("init", "--quiet", "--bare", "--template=", f"--object-format={hashes}", new.name)
+                with (new / "config").open("a") as config:
+                    config.write(f"[gc]\nauto = 0\npruneExpire = never\n[include]\npath = {self.settings_file.name}\n")
+        except OSError:
+            if not self.git_dir.exists():  # Otherwise another process has just made it.
+                raise
+            shutil.rmtree(new)
+
+    async def has(self, commit: str) -> bool:
+        """Whether it has the commit with all of its files, which a fetch that was killed may not have brought."""
+        if not self.git_dir.exists():
+            return False
+        key = self.git_dir.stat().st_ino, commit
+        if key not in _whole:
+            walk = ("rev-list", "--quiet", "--objects", "--missing=allow-promisor")
+            if await self.git.maybe(*walk, f"{commit}^{{commit}}", "--not", "--glob=seen", "--branches") is None:
+                return False
+            _whole.append(key)
+        return True
+
+    async def commit(self, tree: str, parents: list[str], message: str) -> str:
+        commit = await self.git.commit(tree, parents, message)
+        _whole.append((self.git_dir.stat().st_ino, commit))
+        return commit
+
+    async def is_ancestor(self, commit: str, descendant: str) -> bool:
+        return commit == descendant or await self.git.maybe("merge-base", "--is-ancestor", commit, descendant) == ""
+
+    def refs(self) -> dict[str, str]:
+        """The commit of each of the project's branches and tags, by the ref's full name."""
+        lines = os.fsdecode(self.refs_file.read_bytes()).splitlines() if self.refs_file.exists() else []
+        return {ref: commit for commit, _, ref in (line.partition(" ") for line in lines)}

@@ -1,0 +1,74 @@
+"""Filling a tree's submodules. Each is a tree of its own, with a store of its own inside the project's."""
+
+import asyncio
+import hashlib
+import os
+import re
+from dataclasses import replace
+from pathlib import Path
+
+from turnkeeper.core.errors import CannotRun
+from turnkeeper.workspace.git import Git, GitFailed
+from turnkeeper.workspace.remote import TRANSFER_SECONDS
+from turnkeeper.workspace.store import Store, copy_objects
+from turnkeeper.workspace.tree import Tree
+
+_GITLINK = "160000"
+
+
+def _key(path: str) -> str:
+    return hashlib.sha256(os.fsencode(path)).hexdigest()[:16]
+
+
+def _resolve(url: str, parent: str) -> str:
+    """A submodule's address may be relative to that of the repository which holds it."""
+    if not url.startswith(("./", "../")):
+        return url
+    parent = parent.rstrip("/") + "/"
+    while url.startswith(("./", "../")):
+        step, _, url = url.partition("/")
+        parent = re.sub("[^/:]*/$", "", parent) if step == ".." else parent
+    return parent + url
+
+
+async def _address(tree: Tree, path: str, origin: str | None) -> str:
+    listed = await tree.git.paths("config", "--null", "--list", "--blob=HEAD:.gitmodules")
+    settings = {name: value for name, _, value in (entry.partition("\n") for entry in listed)}
+    names = (name.removesuffix(".path") for name, value in settings.items() if name.endswith(".path") and value == path)
+    url = settings.get(f"{next(names, '')}.url", "")
+    return url and _resolve(url, origin or await tree.git.maybe("config", "remote.origin.url") or "")
+
+
+async def _fetch(store: Store, commit: str, owners: Path, url: str) -> None:
+    """From the owner's checkout where it has the submodule, which needs no network or login."""
+    await store.create(like=commit)
+    if (owners / ".git").exists():
+        git_dir = owners / await Git(owners)("rev-parse", "--git-common-dir")
+        await asyncio.to_thread(copy_objects, git_dir, store.git_dir)
+    # As in `git submodule update`, an address from the repository may not use every protocol.
+    git = replace(store.git, env={"GIT_PROTOCOL_FROM_USER": "0"}, timeout=TRANSFER_SECONDS)
+    if not await store.has(commit) and await git.maybe("fetch", "--quiet", "--", url, commit) is None:
+        await git("fetch", "--quiet", "--", url, "+refs/heads/*:refs/heads/*")
+
+
+async def fill_submodules(tree: Tree, owners: Path, origin: str | None) -> None:
+    """`owners` is the same folder in the owner's checkout, and `origin` the project's address if it has no setting."""
+    if not (tree.path / ".gitmodules").exists():
+        return
+    for entry in await tree.git.paths("ls-files", "--stage", "-z"):
+        details, _, path = entry.partition("\t")
+        mode, commit, _ = details.split()
+        if mode != _GITLINK or not (url := await _address(tree, path, origin)):
+            continue
+        store = Store(tree.store.git_dir / "modules" / _key(path))
+        if not await store.has(commit):
+            try:
+                await _fetch(store, commit, owners / path, url)
+            except GitFailed as failure:
+                advice = "Run `git submodule update --init` in your checkout."
+                raise CannotRun(f"The submodule {path} cannot be fetched. {advice} {failure}") from None
+        module = Tree(store, tree.path / path, tree.git_dir / "modules" / _key(path), tree.git.lock)
+        module.attach()
+        await module.checkout(commit, keep_ignored=True)
+        module.renew_git(None, commit)
+        await fill_submodules(module, owners / path, url)

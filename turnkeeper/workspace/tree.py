@@ -1,0 +1,115 @@
+"""A folder that holds a commit's files, and Turnkeeper's own view of it.
+
+That view is a private git folder, with its own HEAD and index, on top of the store. So nothing that an agent does to
+the `.git` in the tree hides a change, or makes Turnkeeper run a hook.
+"""
+
+import asyncio
+import os
+import re
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from turnkeeper.core.errors import CannotRun
+from turnkeeper.workspace import disposable
+from turnkeeper.workspace.files import make_writable, remove
+from turnkeeper.workspace.git import Git, GitFailed, literally
+from turnkeeper.workspace.store import Store
+
+
+class MergeConflict(Exception):
+    pass
+
+
+@dataclass(frozen=True)
+class Change:
+    """One entry of `git status`. The path of a folder that git does not look into ends with a slash."""
+
+    code: str
+    path: str
+
+    @property
+    def is_ignored(self) -> bool:
+        return self.code == "!!"
+
+    @property
+    def is_untracked(self) -> bool:
+        return self.code in ("??", "!!")
+
+
+def pattern_for(path: str) -> str:
+    """The `.gitignore` pattern that matches exactly this path."""
+    return "/" + re.sub(r"([\\*?\[ ])", r"\\\1", path.rstrip("/")).replace("\n", "?")
+
+
+class Tree:
+    def __init__(self, store: Store, path: Path, git_dir: Path, lock: int | None, options: Sequence[str] = ()) -> None:
+        self.store, self.path, self.git_dir = store, path, git_dir
+        self.git = Git(path, (f"--git-dir={git_dir}", f"--work-tree={path}", *options), lock=lock)
+
+    @property
+    def exists(self) -> bool:
+        link = self.git_dir / "commondir"
+        return self.path.is_dir() and link.exists() and link.read_bytes() == os.fsencode(self.store.git_dir)
+
+    def remove(self) -> None:
+        remove(self.git_dir)
+        remove(self.path)
+
+    def attach(self) -> None:
+        """Make the folder a tree of the store, with an empty index. Files that it has are left."""
+        self.path.mkdir(parents=True, exist_ok=True)
+        self.git_dir.mkdir(parents=True, exist_ok=True)
+        disposable.lend_keys(self.store, self.git_dir)
+        (self.git_dir / "commondir").write_bytes(os.fsencode(self.store.git_dir))
+
+    def point_at(self, commit: str) -> None:
+        """Say what `status` and `apply` compare with, and clear what a killed git has left."""
+        for leftover in ("index.lock", "MERGE_MSG", "CHERRY_PICK_HEAD"):
+            (self.git_dir / leftover).unlink(missing_ok=True)
+        (self.git_dir / "HEAD").write_text(f"{commit}\n")
+
+    async def checkout(self, commit: str, keep: Iterable[str] = (), *, keep_ignored: bool = False) -> None:
+        """Make the files exactly that commit's, apart from those that match a pattern in `keep`."""
+        self.point_at(commit)
+        clean = ("clean", "-ffdq" if keep_ignored else "-ffdxq", *(f"--exclude={pattern}" for pattern in keep))
+        for may_retry in (True, False):
+            try:
+                await self.git("read-tree", "-u", "--reset", commit)
+                await self.git(*clean)
+                return
+            except GitFailed as failure:
+                if may_retry:
+                    await asyncio.to_thread(make_writable, self.path)
+                elif re.search("smudge filter .* failed", str(failure)):
+                    raise CannotRun(f"A filter in .gitattributes does not work in a clone: {failure}") from None
+                else:
+                    raise
+
+    def renew_git(self, ref: str | None, commit: str, excludes: Iterable[str] = ()) -> None:
+        """Give the tree a new disposable `.git`, in which the files are as they are in Turnkeeper's index."""
+        disposable.write(self.path / ".git", self.store, ref, commit, self.git_dir / "index", excludes)
+
+    async def status(self) -> list[Change]:
+        """Every file that differs from HEAD or is not in it. It never runs git inside a submodule."""
+        listing = ("--untracked-files=all", "--ignored=matching", "--ignore-submodules=dirty", "--no-renames")
+        entries = await self.git.paths("status", "--porcelain", "-z", *listing)
+        return [Change(entry[:2], entry[3:]) for entry in entries]
+
+    async def apply(self, snapshot: str, but: list[str]) -> None:
+        """Put a snapshot's changes on top of what is checked out, apart from those to the paths in `but`."""
+        try:
+            await self.git("cherry-pick", "--no-commit", snapshot)
+        except GitFailed:
+            if not (paths := await self.git.paths("diff", "--name-only", "--diff-filter=U", "-z")):
+                raise
+            if others := [path for path in paths if path not in but]:
+                raise MergeConflict(", ".join(others[:20])) from None
+        if tracked := await self.in_commit("HEAD", but):
+            await self.git.on_paths(tracked, "checkout", "HEAD")
+
+    async def in_commit(self, commit: str, paths: list[str]) -> list[str]:
+        """Those of a few files or folders that the commit has."""
+        listed = await self.git.paths("ls-tree", "-z", "--name-only", commit, "--", *literally(paths)) if paths else []
+        return [path for path in listed if path in paths]
