@@ -1,0 +1,57 @@
+"""Finding a Goal's work again after the owner has rebased, merged or squashed it."""
+
+import tempfile
+from dataclasses import replace
+
+from turnkeeper.workspace.git import literally
+from turnkeeper.workspace.store import Store
+
+EFFECT_TRAILER = "Turnkeeper-Effect"
+# How many commits are tried as the squash of a branch, and how many of a Goal's as the end of a squashed run.
+_MAX_TRIED = 50
+_MAX_PATHS = 200
+
+
+async def _effects_named(store: Store, revisions: list[str]) -> set[str]:
+    """The `effect_id`s in commit messages. A rebase keeps them, and so does the default message of a squash."""
+    search = ("rev-list", "--no-commit-header", "--format=%B", f"--grep={EFFECT_TRAILER}:", "--stdin")
+    lines = (line.split() for line in (await store.git(*search, stdin="\n".join(revisions) + "\n")).splitlines())
+    return {words[1] for words in lines if len(words) == 2 and words[0] == f"{EFFECT_TRAILER}:"}
+
+
+async def is_merged(store: Store, head: str, base: str) -> bool:
+    """Whether all that `head` changes has reached `base`, by a merge, a rebase or a squash."""
+    fork = await store.git.maybe("merge-base", head, base)
+    if fork is None or fork == head:
+        return fork == head
+    effects = await _effects_named(store, [head, f"^{fork}"])
+    if effects and effects <= await _effects_named(store, [base, f"^{fork}"]):
+        return True
+    paths = await store.git.paths("diff-tree", "-r", "-z", "--name-only", fork, head)
+    if not paths:
+        return True
+    patch = await store.git("diff-tree", "-p", "--binary", "--unified=0", fork, head) + "\n"
+    touching = await store.git("rev-list", "--reverse", base, f"^{fork}", "--", *literally(paths[:_MAX_PATHS]))
+    with tempfile.TemporaryDirectory() as folder:
+        git = replace(store.git, env={"GIT_INDEX_FILE": f"{folder}/index"})
+        for commit in touching.split()[:_MAX_TRIED]:  # A commit has the changes if they can be taken out of it.
+            await git("read-tree", commit)
+            if await git.maybe("apply", "--cached", "--check", "--reverse", "--unidiff-zero", stdin=patch) is not None:
+                return True
+    return False
+
+
+async def lost_work(store: Store, landed: dict[str, str], tips: list[str]) -> list[str]:
+    """The `effect_id`s of landed commits whose work is in none of the project's branches, nor under `tips`."""
+    branches = [commit for ref, commit in store.refs().items() if not ref.startswith("refs/tags/")]
+    named = await _effects_named(store, [*tips, *branches]) if tips or branches else set()
+    lost = [effect_id for effect_id in landed if effect_id not in named]
+    for effect_id in lost[::-1][:_MAX_TRIED]:  # A squash holds the newest commit of a run, and so all before it.
+        head = landed[effect_id]
+        if effect_id in lost and await store.has(head):
+            for tip in tips:
+                if await is_merged(store, head, tip):
+                    included = set((await store.git("rev-list", head, f"^{tip}")).split()) | {head}
+                    lost = [other for other in lost if landed[other] not in included]
+                    break
+    return lost

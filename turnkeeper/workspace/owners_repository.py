@@ -1,0 +1,114 @@
+"""The owner's repository as a remote. It gets the Goal's branch, and nothing else is ever written to it."""
+
+import asyncio
+import os
+import shlex
+from pathlib import Path
+
+from turnkeeper.core.errors import BadInput
+from turnkeeper.workspace.git import SAFE_OPTIONS, Git, GitFailed
+from turnkeeper.workspace.remote import LIST_REFS, Remote, Tip, push
+from turnkeeper.workspace.store import Store, copy_new_files, copy_objects, mirror_file, replacing
+
+# Who commits, how files are converted, and where a partial clone or Git LFS gets what it lacks.
+_INHERITED_SETTINGS = (
+    r"^(user\.(name|email)|(filter|credential|http|url)\..*|merge\..*\.driver|lfs\.url"
+    r"|remote\..*\.(url|promisor|partialclonefilter)"
+    r"|core\.(autocrlf|eol|excludesfile|attributesfile|sshcommand))$"
+)
+# The owner's hooks and clean-up are for the owner's own pushes.
+_RECEIVE_PACK = shlex.join(["git", *SAFE_OPTIONS, "-c", "receive.autogc=false", "receive-pack"])
+# Where git notes the branch that it will return to, and move, at the end of an operation.
+_OPERATIONS = {"rebase-merge/head-name": "rebase", "rebase-apply/head-name": "rebase", "BISECT_START": "bisect"}
+
+
+class OwnersRepository(Remote):
+    def __init__(self, git_dir: Path, ref: str, store: Store) -> None:
+        super().__init__(str(git_dir), ref, store)
+        self._git_dir = git_dir
+
+    @property
+    def _git(self) -> Git:
+        if not self._git_dir.is_dir():
+            raise GitFailed(f"The repository {self._git_dir} is gone. If it has moved, give the same command there.")
+        return Git.of(self._git_dir)
+
+    async def tip(self) -> Tip | None:
+        line = await self._git("for-each-ref", "--format=%(objectname) %(worktreepath)", self.ref)
+        commit, _, checkout = line.partition(" ")
+        if checkout:
+            return Tip(commit, f"is checked out in {checkout}. Switch to another branch there.")
+        return Tip(commit, self._operation_in_progress()) if commit else None
+
+    def _operation_in_progress(self) -> str:
+        """Git detaches HEAD during a rebase, and `git rebase --abort` would drop whatever had landed meanwhile."""
+        names = {os.fsencode(self.ref), os.fsencode(self.ref.removeprefix("refs/heads/"))}
+        for folder in (self._git_dir, *self._git_dir.glob("worktrees/*")):
+            for file, operation in _OPERATIONS.items():
+                if (folder / file).is_file() and (folder / file).read_bytes().strip() in names:
+                    return f"is in the middle of a {operation}. Finish or abort that."
+        return ""
+
+    async def fetch(self, commit: str) -> None:
+        await self.fetch_refs()
+
+    async def fetch_refs(self) -> None:
+        listing = await self._git(*LIST_REFS)  # First, so that no ref names an object which came too late.
+        try:
+            await asyncio.to_thread(self._copy_files)
+        except FileNotFoundError as error:
+            raise GitFailed(f"The repository changed while it was read, perhaps by git gc: {error}") from None
+        await self._inherit_settings()
+        self._save_refs(listing)
+        mirror_file(self.store.refs_file, self.store.git_dir / "packed-refs")
+
+    def _copy_files(self) -> None:
+        source, target = self._git_dir, self.store.git_dir
+        copy_objects(source, target)
+        copy_new_files(source, target, "lfs/objects/*/*/*")
+        copy_new_files(source, target, "git-crypt/keys/*")
+        for name in ("info/exclude", "info/attributes"):
+            mirror_file(source / name, target / name)
+
+    async def _inherit_settings(self) -> None:
+        listed = await self._git.maybe("config", "--null", "--get-regexp", _INHERITED_SETTINGS) or ""
+        settings = [entry.partition("\n") for entry in listed.split("\0") if entry]
+        # Workspaces get these settings too, and an agent's `git push` must not reach the owner's remotes.
+        settings += [
+            (f"{name.removesuffix('.url')}.pushurl", "\n", "/pushing-is-turned-off")
+            for name, _, _ in settings
+            if name.startswith("remote.") and name.endswith(".url")
+        ]
+        with replacing(self.store.settings_file) as file:
+            file.touch()
+            for name, has_value, value in settings:
+                await self.store.git("config", f"--file={file}", "--add", "--", name, value if has_value else "true")
+
+    async def move(self, old: str, new: str, snapshots: frozenset[str] = frozenset()) -> None:
+        if old and (self.store.git_dir / "lfs").is_dir():
+            await self._give_large_files(old, new)
+        options = (f"--receive-pack={_RECEIVE_PACK}", "--no-thin")
+        await push(self.store.git, self.url, f"{new}:{self.ref}", expecting=(self.ref, old), options=options)
+
+    async def _give_large_files(self, old: str, new: str) -> None:
+        """Git LFS keeps a file's content outside of git, so a push does not carry it."""
+        changes = await self.store.git("diff-tree", "-p", "-G^oid sha256:", old, new)
+        for line in changes.splitlines():
+            if line.startswith("+oid sha256:") and (oid := line.removeprefix("+oid sha256:")).isalnum():
+                copy_new_files(self.store.git_dir, self._git_dir, f"lfs/objects/{oid[:2]}/{oid[2:4]}/{oid}")
+
+    async def share(self, snapshot: str, base: str | None) -> None:
+        """There is no other host, so work that has not landed stays in the store."""
+
+    async def compact_refs(self) -> None:
+        """No snapshot is shared."""
+
+
+async def existing_tip(git: Git, branch: str) -> str | None:
+    """Where a new Goal's branch is, if it is there already. Git cannot have both `a` and `a/b` as branches."""
+    listed = await git("for-each-ref", "--format=%(refname:lstrip=2) %(objectname)", "refs/heads/turnkeeper")
+    tips = dict(line.split() for line in listed.splitlines())
+    for name in tips:
+        if branch.startswith(f"{name}/") or name.startswith(f"{branch}/"):
+            raise BadInput(f"The branch {name} is in the way of the Goal's branch {branch}. Rename it.")
+    return tips.get(branch)

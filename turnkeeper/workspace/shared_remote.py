@@ -1,0 +1,163 @@
+"""A git remote that several hosts share. It also carries snapshots, so that any host can go on with a Turn."""
+
+import re
+from collections.abc import AsyncIterator, Iterable
+from contextlib import asynccontextmanager, suppress
+from dataclasses import replace
+from pathlib import Path
+
+from turnkeeper.core.errors import BadInput, CannotLand
+from turnkeeper.core.models import branch_name
+from turnkeeper.workspace.git import Git, GitFailed, GitHung
+from turnkeeper.workspace.locks import locked
+from turnkeeper.workspace.remote import LIST_REFS, PUSH, TRANSFER_SECONDS, Remote, RemoteFailed, Tip, push
+from turnkeeper.workspace.store import Store
+
+_ASK_SECONDS = 60
+# Compacting can wait for the next retry, so it must not hold this one up.
+_GATHERED_AT_ONCE, _COMPACT_SECONDS = 100, 20
+_FETCH = ("fetch", "--quiet", "--no-tags", "--no-write-fetch-head", "--no-recurse-submodules")
+
+
+def kept_ref(goal_id: str, name: str) -> str:
+    return f"refs/turnkeeper/{goal_id}/{name}"
+
+
+def _snapshot_ref(goal_id: str, commit: str) -> str:
+    return kept_ref(goal_id, commit[:12])
+
+
+async def _listed(git: Git, *arguments: str) -> dict[str, str]:
+    lines = (await replace(git, timeout=git.timeout or _ASK_SECONDS)("ls-remote", *arguments)).splitlines()
+    return {ref: commit for commit, ref in (line.split("\t") for line in lines)}
+
+
+async def remote_tip(git: Git, url: str, branch_ref: str) -> str | None:
+    """Without `--heads` the remote would send all of its refs."""
+    return (await _listed(git, "--heads", "--", url, branch_ref)).get(branch_ref)
+
+
+async def address_of(git: Git, name: str) -> str | None:
+    """The address of a remote, given by name or as it is, in the form that another host can use."""
+    url = await git.maybe("remote", "get-url", "--push", "--", name)
+    if url is None and not re.search("[/:]", name):
+        return None
+    url = url or name
+    if not re.match("[^/]*:", url):
+        return str((git.cwd / Path(url).expanduser()).resolve())
+    # A token must not reach the ledger. Each host logs in with its own.
+    return re.sub(r"^(https?://)[^/]*@", r"\1", url)
+
+
+async def publish(git: Git, url: str, goal_id: str, head: str, snapshots: Iterable[str]) -> None:
+    """Put a Goal's branch, and its work that has not landed, on the remote."""
+    ref = f"refs/heads/{branch_name(goal_id)}"
+    try:
+        await push(git, url, f"{head}:{ref}", *(f"{commit}:{_snapshot_ref(goal_id, commit)}" for commit in snapshots))
+    except GitFailed as failure:
+        if await remote_tip(git, url, ref) != head:  # Otherwise another `run` of the same Goal has just done it.
+            raise BadInput(f"The Goal's branch cannot be pushed to {url}: {failure}") from None
+
+
+class SharedRemote(Remote):
+    def __init__(self, url: str, ref: str, store: Store, goal_id: str) -> None:
+        super().__init__(url, ref, store)
+        self._git, self._goal_id, self._rejected = store.git, goal_id, kept_ref(goal_id, "rejected")
+        # Where the store remembers those two refs, so that a fetch brings only what is new.
+        self._seen = {ref: f"refs/seen/{goal_id}", self._rejected: f"refs/seen/{goal_id}@rejected"}
+
+    async def tip(self) -> Tip | None:
+        commit = await remote_tip(self._git, self.url, self.ref)
+        return Tip(commit) if commit else None
+
+    async def fetch(self, commit: str) -> None:
+        async with self._fetching() as git:
+            # It fails if the branch has been deleted, and the commit may be there all the same.
+            await git.maybe(*self._fetch_of(self.ref, commit))
+            if not await self.store.has(commit):
+                for ref in self._seen:  # Some remotes give out only what a ref points at.
+                    await git.maybe(*self._fetch_of(ref))
+                await git(*self._fetch_of(commit))
+
+    def _fetch_of(self, *wanted: str) -> list[str]:
+        refspecs = (f"+{name}:{self._seen[name]}" if name in self._seen else name for name in wanted)
+        return [*_FETCH, "--", self.url, *refspecs]
+
+    @asynccontextmanager
+    async def _fetching(self) -> AsyncIterator[Git]:
+        """The store is only ever added to, so that Goals which share it need not wait for one another."""
+        async with locked(self.store.git_dir / "locks" / self._goal_id) as lock:
+            for seen in self._seen.values():
+                (self.store.git_dir / f"{seen}.lock").unlink(missing_ok=True)
+            yield replace(self._git, lock=lock, timeout=TRANSFER_SECONDS)
+
+    async def fetch_refs(self) -> None:
+        wanted = ["+refs/tags/*:refs/tags/*", "+refs/heads/*:refs/heads/*", "+refs/heads/*:refs/remotes/origin/*"]
+        async with locked(self.store.git_dir / "locks" / ".all") as lock:
+            for part in ("tags", "heads", "remotes"):
+                for stale in self.store.git_dir.glob(f"refs/{part}/**/*.lock"):
+                    stale.unlink(missing_ok=True)
+            git = replace(self._git, lock=lock, timeout=TRANSFER_SECONDS)
+            await git(*_FETCH, "--prune", "--update-head-ok", "--", self.url, *wanted, "^refs/heads/turnkeeper/*")
+            self._save_refs(await git(*LIST_REFS))
+
+    async def move(self, old: str, new: str, snapshots: frozenset[str] = frozenset()) -> None:
+        refs = [_snapshot_ref(self._goal_id, commit) for commit in snapshots]
+        try:
+            await self._swap(self.ref, old, new, *refs)
+        except GitHung:
+            raise
+        except GitFailed:  # It may only forbid deleting, or doing both at once.
+            await self._swap(self.ref, old, new)
+            await self._delete(*refs)
+
+    async def _swap(self, ref: str, old: str, new: str, *deleted: str, timeout: float | None = None) -> None:
+        refspecs = f"{new}:{ref}", *(f":{name}" for name in deleted)
+        await push(replace(self._git, timeout=timeout), self.url, *refspecs, expecting=(ref, old))
+
+    async def compact_refs(self) -> None:
+        """Every ref on a remote slows every push to it. So snapshots become parents of one commit, under one ref."""
+        with suppress(GitFailed):
+            pattern = kept_ref(self._goal_id, "*")
+            listed = await _listed(replace(self._git, timeout=_COMPACT_SECONDS), "--", self.url, pattern)
+            single = [ref for ref, commit in listed.items() if ref == _snapshot_ref(self._goal_id, commit)]
+            if not (single := single[:_GATHERED_AT_ONCE]):
+                return
+            earlier = listed.get(self._rejected, "")
+            refs = [self._rejected, *single] if earlier else single
+            async with self._fetching() as git:
+                await replace(git, timeout=_COMPACT_SECONDS)(*self._fetch_of(*refs))
+            parents = [listed[ref] for ref in refs]
+            gathered = await self._git.commit(f"{parents[0]}^{{tree}}", parents, "Keep work that did not land\n")
+            await self._swap(self._rejected, earlier, gathered, *single, timeout=_COMPACT_SECONDS)
+
+    async def share(self, snapshot: str, base: str | None) -> None:
+        """A remote that takes the base and refuses the snapshot objects to the work, and will go on doing so."""
+        ref = _snapshot_ref(self._goal_id, snapshot)
+        if base is None:
+            return await self._set(f"{ref}-reviewed", snapshot)
+        try:
+            await self._set(ref, snapshot)
+        except RemoteFailed as failure:
+            if "[remote rejected]" not in str(failure):
+                raise
+            with suppress(RemoteFailed):
+                await self._set(probe := f"{ref}-base", base)
+                await self._delete(probe)
+                try:
+                    return await self._set(ref, snapshot)  # It may have been mended just now.
+                except RemoteFailed as again:
+                    if "[remote rejected]" in str(again):
+                        raise CannotLand(f"The remote refuses these changes: {again}") from None
+            raise
+
+    async def _set(self, ref: str, commit: str) -> None:
+        try:
+            await push(self._git, self.url, f"{commit}:{ref}")
+        except GitFailed as failure:
+            raise RemoteFailed(str(failure)) from None
+
+    async def _delete(self, *refs: str) -> None:
+        """A remote that forbids deleting must not hold anything up."""
+        if refs:
+            await replace(self._git, timeout=_ASK_SECONDS).maybe(*PUSH, "--", self.url, *(f":{ref}" for ref in refs))
