@@ -1,0 +1,175 @@
+"""Deciding which of a workspace's changes may go into a snapshot. It runs before git has stored any of them."""
+
+import os
+import re
+import stat
+from collections.abc import Collection
+from functools import cache
+from pathlib import Path, PurePosixPath
+
+from turnkeeper.core.patterns import matches, words
+from turnkeeper.runner.secrets import secret_values
+from turnkeeper.workspace.git import Git
+from turnkeeper.workspace.tree import Change, Tree
+
+SECRET_FILES = words(
+    """.env .env.* *.env .dev.vars !.env.test !*example* !*sample* !*template* !*.dist !*.defaults
+    id_rsa id_dsa id_ecdsa id_ed25519 .netrc .pypirc .pgpass .git-credentials credentials.json .credentials.json
+    client_secret*.json service-account*.json *.p12 *.pfx *.jks *.keystore *.tfstate *.tfstate.backup
+    credentials"""
+)
+INSTALL_FOLDERS = frozenset(
+    """node_modules bower_components .pnpm-store .venv site-packages __pycache__ .tox .nox .gradle .eggs
+    .pytest_cache .mypy_cache .ruff_cache .hypothesis""".split()  # noqa: SIM905
+)
+INSTALL_REASON = "an install or a cache"
+MAX_BINARY_BYTES = 10 << 20
+# GitHub warns of a file of this size, and refuses one of twice that.
+MAX_TEXT_BYTES = 50 << 20
+
+# A shorter value, such as a test database's password, may well belong in the code.
+_MIN_SECRET_LENGTH = 20
+_PRIVATE_KEY = re.compile(rb"\s*-----BEGIN [A-Z ]*PRIVATE KEY")
+_CONFLICT_MARKER = re.compile(rb"^(?:<{7}|>{7}) .*", re.MULTILINE)
+
+
+def is_named_like_a_secret(path: str) -> bool:
+    return matches(SECRET_FILES, path.rpartition("/")[2])
+
+
+class Installs:
+    """Recognises the folders that package managers and tools fill: by name, or by the marker that they leave."""
+
+    def __init__(self, root: Path) -> None:
+        self._root, self._is_one = root, cache(self._look_at)
+
+    def _look_at(self, folder: str) -> bool:
+        name = folder.rpartition("/")[2]
+        if name in INSTALL_FOLDERS or name.endswith(".egg-info"):
+            return True
+        return any(os.path.lexists(self._root / folder / mark) for mark in ("pyvenv.cfg", "CACHEDIR.TAG", "conda-meta"))
+
+    def holding(self, path: str) -> str | None:
+        """The outermost such folder that the path is in, with a slash at its end."""
+        ends = (slash.start() for slash in re.finditer("/", path))
+        return next((path[: end + 1] for end in ends if self._is_one(path[:end])), None)
+
+
+def covering(paths: Collection[str], path: str) -> str | None:
+    """The one of `paths` that is `path`, or a folder around it. A folder's name ends with a slash."""
+    candidates = (*(path[: slash.end()] for slash in re.finditer("/", path)), path)
+    return next((candidate for candidate in candidates if candidate in paths), None)
+
+
+class Screen:
+    """One pass over a workspace's changes. `supplied` gives the origin of each path that the agent did not make."""
+
+    def __init__(
+        self, tree: Tree, base: str, supplied: dict[str, str], allowed: tuple[str, ...], folder: str, checkout: Path
+    ) -> None:
+        self._tree, self._base, self.supplied, self._checkout = tree, base, supplied, checkout
+        self._allowed, self._folder = allowed, folder
+        self._secrets = [os.fsencode(value) for value in secret_values() if len(value) >= _MIN_SECRET_LENGTH]
+        self.installs = Installs(tree.path)
+        # Each path or folder with the reason.
+        self.left_out: dict[str, str] = {}
+        # As `path:line`.
+        self.conflict_markers: list[str] = []
+
+    def _is_allowed(self, path: str) -> bool:
+        return bool(self._allowed) and matches(self._allowed, path, self._folder)
+
+    async def by_origin(self, changes: list[Change]) -> list[Change]:
+        """The changes that are the agent's own: no part of an install, nor of what set-up or the owner supplied."""
+        new = [change.path for change in changes if change.is_untracked and not self._is_allowed(change.path)]
+        folders = {path: self.installs.holding(path) for path in new}
+        # A project that commits its dependencies may go on doing so.
+        committed = await self._tree.in_commit(self._base, [f[:-1] for f in set(folders.values()) if f])
+        dropped = set()
+        for path, folder in folders.items():
+            if supplied := covering(self.supplied, path):
+                self.left_out |= {supplied: reason} if (reason := self.supplied[supplied]) else {}
+            elif folder and folder[:-1] not in committed:
+                self.left_out[folder] = INSTALL_REASON
+            else:
+                continue
+            dropped.add(path)
+        return [change for change in changes if change.path not in dropped]
+
+    async def by_content(self, changes: list[Change]) -> list[Change]:
+        """The changes that are safe to store and to merge."""
+        screened = [change for change in changes if not self._is_allowed(change.path)]
+        found = {change.path: reason for change in screened if (reason := await self._objection(change))}
+        for path in await self._in_owners_way([each.path for each in screened if each.is_untracked]):
+            found.setdefault(path, "a merge would overwrite what the owner's checkout ignores there")
+        self.left_out |= found
+        # What was in a folder that such a file has replaced stays as it was.
+        gone = {*found, *(f"{path}/" for path in found)}
+        return [change for change in changes if not covering(gone, change.path)]
+
+    async def _objection(self, change: Change) -> str | None:
+        file = self._tree.path / change.path
+        try:
+            info = file.lstat()
+        except (FileNotFoundError, NotADirectoryError):
+            return None
+        if file.parent.resolve() != file.parent:
+            return None  # It is deleted, and a link stands where its folder was.
+        if stat.S_ISLNK(info.st_mode):
+            return "a link that leaves the project" if self._leaves_tree(change.path) else None
+        if not stat.S_ISREG(info.st_mode) or not os.access(file, os.R_OK):
+            return None
+        if change.is_untracked and is_named_like_a_secret(change.path):
+            return "it may hold secrets"
+        with file.open("rb") as source:
+            start = source.read(8000)  # Git also takes a file for binary by this much of it.
+            is_binary = b"\0" in start
+            if info.st_size > (MAX_BINARY_BYTES if is_binary else MAX_TEXT_BYTES):
+                return None if await self._may_be_large(change, info.st_size) else f"{info.st_size >> 20} MB"
+            content = start + source.read()
+        if change.is_untracked and _PRIVATE_KEY.match(content):
+            return "a private key"
+        return await self._look_inside(change, content, is_binary)
+
+    async def _look_inside(self, change: Change, content: bytes, is_binary: bool) -> str | None:
+        """Only what the Turn has added counts."""
+        secrets = [value for value in self._secrets if value in content]
+        markers = [] if is_binary else list(_CONFLICT_MARKER.finditer(content))
+        if not (secrets or markers):
+            return None
+        before = os.fsencode(await self._tree.git.maybe("cat-file", "blob", f"{self._base}:{change.path}") or "")
+        if any(value not in before for value in secrets):
+            return "it holds the value of a secret variable"
+        for marker in [each for each in markers[:1000] if each[0].rstrip() not in before][:10]:
+            line = content.count(b"\n", 0, marker.start()) + 1
+            self.conflict_markers.append(f"{change.path}:{line}")
+        return None
+
+    def _leaves_tree(self, path: str) -> bool:
+        """An absolute link does so even if it points into the workspace, since that is not where it will be used."""
+        root, target = self._tree.path, (self._tree.path / path).readlink()
+        written = os.path.normpath(PurePosixPath(path).parent / target)
+        real = Path(os.path.realpath(root / path))
+        escapes = target.is_absolute() or written.split("/")[0] in ("..", ".git")
+        return escapes or not real.is_relative_to(root)
+
+    async def _may_be_large(self, change: Change, size: int) -> bool:
+        """Whether Git LFS takes the file, or the project already has it at about this size."""
+        git = self._tree.git
+        before = await git.maybe("cat-file", "-s", f"{self._base}:{change.path}")
+        return 2 * int(before or 0) > size or (await git("check-attr", "filter", "--", change.path)).endswith(": lfs")
+
+    async def _in_owners_way(self, paths: list[str]) -> list[str]:
+        """Git overwrites an ignored file or folder without a word, when a merge brings one of the same name."""
+        present = [path for path in paths if os.path.lexists(self._checkout / path)]
+        if not present:
+            return []
+        asked = "\0".join(f"./{path}" for path in present)
+        listed = await Git(self._checkout).maybe("check-ignore", "-z", "--stdin", stdin=asked) or ""
+        ignored = {path.removeprefix("./") for path in listed.split("\0")}
+        return [path for path in present if path in ignored and not self._is_same_as_owners(path)]
+
+    def _is_same_as_owners(self, path: str) -> bool:
+        ours, theirs = self._tree.path / path, self._checkout / path
+        is_comparable = ours.is_file() and theirs.is_file() and ours.stat().st_size == theirs.stat().st_size
+        return is_comparable and ours.read_bytes() == theirs.read_bytes()

@@ -1,0 +1,165 @@
+"""Taking an agent's work out of its workspace, as one commit in the store."""
+
+import asyncio
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from turnkeeper.core.errors import CannotLand
+from turnkeeper.core.models import Draft, Screening
+from turnkeeper.core.screening import Snapshot, named
+from turnkeeper.workspace import disposable
+from turnkeeper.workspace.files import remove, walk
+from turnkeeper.workspace.git import GitFailed
+from turnkeeper.workspace.screen import Screen, covering
+from turnkeeper.workspace.tree import Change, MergeConflict, Tree
+from turnkeeper.workspace.workspace import Workspace
+
+_MAX_OWN_COMMITS = 1000
+
+
+@dataclass(frozen=True)
+class Tick:
+    """The edit that marks a Todo as done in its plan."""
+
+    path: str
+    edit: Callable[[bytes], bytes]
+    # A tick is no work, so by itself it makes a commit only for a Todo that needs no change.
+    even_alone: bool
+
+
+@dataclass(frozen=True)
+class Wording:
+    """What Turnkeeper itself puts into a Turn's commit."""
+
+    message: str
+    # The Goal's plans that are in its repository. An agent's edits to them do not land.
+    plans: list[str]
+    tick: Tick | None = None
+
+
+async def take_snapshot(space: Workspace, base: str, wording: Wording, todo_id: str) -> Snapshot:
+    """The workspace's files as one commit on `base`, whatever the agent has committed."""
+    tree, goal = space.tree, space.goal
+    assert tree and goal.place.checkout
+    tree.point_at(base)
+    screen = Screen(tree, base, space.supplied(), tuple(goal.spec.allow_file), space.subfolder, goal.place.checkout)
+    try:
+        changes, ignored, flaw = await _find_changes(tree, screen)
+        await _stage(tree, base, changes, wording.plans)
+    except GitFailed as failure:
+        raise CannotLand(f"The workspace cannot be committed: {failure}") from None
+    await asyncio.to_thread(space.set_aside, todo_id, ignored, screen.left_out)
+
+    if (origin := await _starting_point(tree, base)) == base:
+        draft = await _commit(tree, base, wording) if changes or (wording.tick and wording.tick.even_alone) else None
+    else:
+        draft = await _commit(tree, origin, replace(wording, tick=None))
+        try:
+            draft = await rebase(await space.check_tree.check_out(base), draft, base, wording)
+        except MergeConflict as conflict:
+            flaw = (
+                f"The agent checked out commit {origin[:12]} and worked on that, so its changes would undo other "
+                f"work in {conflict}. Stay on the commit that the Turn starts from."
+            )
+    if screen.conflict_markers:
+        flaw = f"Conflict markers are left at {', '.join(named(screen.conflict_markers, 10))}."
+    left_out = named([f"{path} ({reason})" for path, reason in screen.left_out.items()])
+    return Snapshot(draft, Screening(left_out=left_out, ignored=named(ignored), flaw=flaw))
+
+
+async def rebase(tree: Tree, draft: Draft | None, base: str, wording: Wording) -> Draft | None:
+    """A snapshot's changes as a commit on another base. `tree` has that base checked out."""
+    if draft:
+        await tree.apply(draft.commit, but=wording.plans)
+    return await _commit(tree, base, wording)
+
+
+async def _find_changes(tree: Tree, screen: Screen) -> tuple[list[Change], list[str], str | None]:
+    """The changes that pass the screen, the agent's files that git ignores, and why the changes cannot land."""
+    entries = await tree.status()
+    # The index holds an earlier attempt's snapshot. All of that is screened again, and its ignored files stay in.
+    staged = {entry.path for entry in entries if not entry.is_untracked and entry.code[0] != " "}
+    if staged:
+        await tree.git("read-tree", "--reset", "HEAD")
+        entries = await tree.status()
+    ignored = [
+        path
+        for entry in entries
+        if entry.is_ignored and not screen.installs.holding(entry.path) and not covering(screen.supplied, entry.path)
+        for path in (walk(tree.path, entry.path) if entry.path.endswith("/") else [entry.path])
+        if not covering(screen.supplied, path)
+    ]
+    forced = (staged | await _forced(tree)) & set(ignored) if ignored else set()
+    changes = [*(entry for entry in entries if not entry.is_ignored), *(Change("??", path) for path in sorted(forced))]
+    changes = await screen.by_origin(changes)
+
+    # Git lists a repository as one folder: untracked with a slash at its end, or as a submodule that has moved.
+    repositories = [each for each in changes if each.path.endswith("/") or (tree.path / each.path / ".git").exists()]
+    modules = file.read_text(errors="replace") if (file := tree.path / ".gitmodules").is_file() else ""
+    submodules = [each for each in repositories if f"= {each.path.rstrip('/')}\n" in modules]
+    if nested := [
+        each for each in repositories if each not in submodules and (tree.path / each.path / ".git").exists()
+    ]:
+        for each in nested:  # A scaffolder has run `git init`. Without that, its files are plain files.
+            remove(tree.path / each.path / ".git")
+        return await _find_changes(tree, screen)
+    flaw = None
+    if submodules:
+        flaw = f"{named([submodules[0].path])[0]} is a repository of its own, so changes in it cannot land."
+    changes = await screen.by_content([each for each in changes if each not in repositories])
+    return changes, [path for path in ignored if path not in forced], flaw
+
+
+async def _forced(tree: Tree) -> set[str]:
+    """The ignored files that the agent has added with `git add --force`."""
+    if not (index := tree.path / ".git/index").is_file():
+        return set()
+    git = replace(tree.git, env={"GIT_INDEX_FILE": str(index)})
+    return set((await git.maybe("ls-files", "-z", "--cached", "--ignored", "--exclude-standard") or "").split("\0"))
+
+
+async def _stage(tree: Tree, base: str, changes: list[Change], plans: list[str]) -> None:
+    """Put the changes into the index, which holds the base."""
+    if edited := [change.path for change in changes if change.path in plans and not change.is_untracked]:
+        await tree.git.on_paths(edited, "checkout", base)
+    paths = [change.path for change in changes if change.path not in edited]
+    present = {path for path in paths if _is_file_or_link(tree.path, path)}
+    for options, chosen in (("--force-remove",), set(paths) - present), (("--add", "--replace"), present):
+        if chosen:
+            await tree.git("update-index", *options, "-z", "--stdin", stdin="\0".join(sorted(chosen)) + "\0")
+
+
+def _is_file_or_link(root: Path, path: str) -> bool:
+    file = root / path
+    return (file.is_symlink() or file.is_file()) and file.parent.resolve() == file.parent
+
+
+async def _commit(tree: Tree, base: str, wording: Wording) -> Draft | None:
+    """Commit the index on `base`, with the plan ticked. None if that would change nothing."""
+    git, tick = tree.git, wording.tick
+    files, before = await asyncio.gather(git("write-tree"), tree.store.git("rev-parse", f"{base}^{{tree}}"))
+    is_due = tick and (files != before or tick.even_alone) and not (tree.path / tick.path).is_symlink()
+    if tick and is_due and await tree.in_commit(files, [tick.path]):
+        (plan := tree.path / tick.path).write_bytes(await asyncio.to_thread(tick.edit, plan.read_bytes()))
+        await git("update-index", "--", tick.path)
+        files = await git("write-tree")
+    if files == before:
+        return None
+    return Draft(commit=await tree.store.commit(files, [base], wording.message), base=base)
+
+
+async def _starting_point(tree: Tree, base: str) -> str:
+    """The commit that the agent's files derive from: `base`, unless the agent has checked out another."""
+    theirs = tree.path / ".git"
+    head = disposable.head(theirs)
+    if head in (None, base) or disposable.has_only_committed(theirs):
+        return base
+    with_theirs = replace(
+        tree.store.git, env={"GIT_ALTERNATE_OBJECT_DIRECTORIES": disposable.quoted(theirs / "objects")}
+    )
+    line = await with_theirs.maybe("rev-list", "--first-parent", f"-{_MAX_OWN_COMMITS}", head or "") or ""
+    for commit in line.split():  # The agent's own commits are in its `.git` alone.
+        if not (theirs / "objects" / commit[:2] / commit[2:]).exists() and await tree.store.has(commit):
+            return commit
+    return base
