@@ -1,0 +1,44 @@
+"""The check tree: a commit as a fresh clone has it, plus what set-up makes. No agent ever runs in it."""
+
+import asyncio
+import posixpath
+
+from turnkeeper.workspace.folder import Folder
+from turnkeeper.workspace.tree import Tree
+
+# All else that a check leaves is removed before the next. These either follow a manifest, and go when that changes,
+# or belong to a tool that knows when they are stale.
+_CACHES = ("node_modules/", ".venv/", ".tox/", ".nox/", ".gradle/", ".mypy_cache/", ".ruff_cache/")
+
+
+class CheckTree(Folder):
+    def open(self, lock: int) -> None:
+        # A clone on another machine does not have the owner's choice of line endings.
+        self.tree = Tree(self.branch.store, self.root, self.state / "git", lock, ("-c", "core.autocrlf=false"))
+
+    async def remove(self) -> None:
+        """Have the next check run in a wholly new tree."""
+        assert self.tree
+        await asyncio.to_thread(self.tree.remove)
+
+    async def check_out(self, commit: str) -> Tree:
+        """Write the commit's files, and leave set-up for later."""
+        is_rust = (self.root / "Cargo.toml").exists() or (self.folder / "Cargo.toml").exists()
+        return await self._check_out(commit, [*_CACHES, *(["target/"] if is_rust else [])], keep_ignored=False)
+
+    async def reset(self, commit: str | None) -> None:
+        assert commit
+        await self.branch.fetch(commit)
+        _, changed = await asyncio.gather(self.check_out(commit), self._changed_since_supplied(commit))
+        if ".gitattributes" in map(posixpath.basename, changed):  # It can change how any other file is written.
+            await self.remove()
+            await self.check_out(commit)
+        await self._supply(commit, commit, changed, for_agent=False)
+
+    async def put_back(self, commit: str, baseline: str, paths: list[str], *, set_up_again: bool) -> None:
+        """With `commit` checked out, make those paths what they are in `baseline`."""
+        assert self.tree
+        await self.tree.git.on_paths(paths, "restore", f"--source={baseline}", "--staged", "--worktree")
+        if set_up_again:
+            await self._supply_afresh(commit, list(self.supplies.copied))
+        self.renew_git(commit)
