@@ -6,6 +6,7 @@ from turnkeeper.core.books import Books, attempts_of
 from turnkeeper.core.models import Todo, TodoState, Turn
 from turnkeeper.core.text import ends, head, one_line
 
+CHECK_COMMAND = "turnkeeper-check"
 _LISTED = 20
 
 _WORK = """\
@@ -63,7 +64,9 @@ def prompt_for(books: Books, turn: Turn, notes: list[str]) -> str:
         sections["Latest done"] = _listing(books, "done")
         sections["Skipped"] = _listing(books, "skipped")
         sections["Final check"] = spec.final_check or ""
+    sections["How to run the checks"] = _how_to_check(books, turn)
     sections["What went wrong last"] = feedback_for(books, turn)
+    sections["Left out of the previous Turn's commit"] = ", ".join(books.goal.left_out)
     if attempts.draft:
         sections["Earlier work"] = (
             f"The previous attempt's edits (commit {attempts.draft.commit}) did not land. They are in the "
@@ -73,6 +76,18 @@ def prompt_for(books: Books, turn: Turn, notes: list[str]) -> str:
     sections["Instructions"] = f"{_WORK if turn.todo_id else _REPLAN}\n{_EITHER}"
     body = "\n\n".join(f"## {title}\n\n{text}" for title, text in sections.items() if text)
     return f"You are doing one Turn of a longer Goal.\n\n{body}\n"
+
+
+def _how_to_check(books: Books, turn: Turn) -> str:
+    agent = books.goal.spec.chosen_agent
+    has_command = turn.managed and agent and agent.kind != "python"
+    how = f"The command `{CHECK_COMMAND}` runs them exactly as they will be run." if has_command else ""
+    if not books.goal.branch:
+        return how
+    return (
+        "They run on a clean copy of your files, without those that git ignores and without what you have installed, "
+        f"so declare each new dependency. {how or 'Run `git add -A` before you try them.'}"
+    )
 
 
 def _listing(books: Books, state: TodoState) -> str:

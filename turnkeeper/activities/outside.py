@@ -1,0 +1,43 @@
+"""With `--no-sandbox`, noticing writes to the owner's checkout, since nothing prevents them."""
+
+import asyncio
+import os
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
+from pathlib import Path
+
+from turnkeeper.activities.site import Site
+from turnkeeper.core import screening
+from turnkeeper.core.errors import LedgerFault
+from turnkeeper.core.models import Goal
+from turnkeeper.core.refs import TurnRef
+
+
+def _stamps(checkout: Path, but: Path) -> dict[str, tuple[int, int]]:
+    """The size and change time of each file, ignored ones included. Only `.git` and Turnkeeper's home are left out."""
+    found, folders = {}, [str(checkout)]
+    for folder in folders:
+        with suppress(OSError), os.scandir(folder) as entries:
+            for entry in entries:
+                if not entry.is_dir(follow_symlinks=False):
+                    info = entry.stat(follow_symlinks=False)
+                    found[entry.path] = info.st_size, info.st_ctime_ns
+                elif entry.name != ".git" and entry.path != str(but):
+                    folders.append(entry.path)
+    return found
+
+
+@asynccontextmanager
+async def noticing_writes(site: Site, ref: TurnRef, goal: Goal) -> AsyncIterator[None]:
+    """Record which files changed meanwhile. The owner's own edits cannot be told from the Turn's."""
+    checkout = goal.place.checkout
+    if not (goal.spec.no_sandbox and checkout):
+        yield
+        return
+    before = await asyncio.to_thread(_stamps, checkout, site.settings.home)
+    yield
+    after = await asyncio.to_thread(_stamps, checkout, site.settings.home)
+    changed = sorted({os.path.relpath(path, checkout) for path, _ in before.items() ^ after.items()})
+    if changed and checkout.is_dir():
+        with suppress(LedgerFault):  # A busy ledger is no reason to throw away paid work.
+            await site.ledger.change(ref.goal_id, screening.note_checkout_changed, ref, changed)

@@ -1,0 +1,99 @@
+"""`turnkeeper-check`: the command with which a running agent gets the verdict that its work would get.
+
+A check that the agent runs itself sees ignored files, its own installs and its own git. So in a git Goal the command
+asks the worker, which takes a snapshot and runs the checks in the check tree. It asks by opening a named pipe for
+reading, which every sandbox allows.
+"""
+
+import asyncio
+import os
+import shlex
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
+from pathlib import Path
+
+from turnkeeper.activities.drafts import snapshot
+from turnkeeper.activities.site import WATCH_SECONDS, Site
+from turnkeeper.activities.validate import run_checks
+from turnkeeper.core.envelope import Decision
+from turnkeeper.core.errors import Delay, Refusal
+from turnkeeper.core.models import Turn
+from turnkeeper.core.prompt import CHECK_COMMAND
+from turnkeeper.core.screening import advice
+from turnkeeper.runner.functions import is_function
+from turnkeeper.runner.secrets import mask
+from turnkeeper.workspace.folder import Interrupted
+from turnkeeper.workspace.workspace import Workspace
+
+
+def _write_command(folder: Path, body: str) -> None:
+    folder.mkdir(parents=True, exist_ok=True)
+    (folder / CHECK_COMMAND).write_bytes(os.fsencode(f"#!/bin/sh\n{body}\n"))
+    (folder / CHECK_COMMAND).chmod(0o700)
+
+
+@asynccontextmanager
+async def offering_checks(site: Site, space: Workspace, turn: Turn, decision: Decision) -> AsyncIterator[Path]:
+    """Yields the folder that holds the command, for the agent's PATH."""
+    wanted = [decision.check, decision.todo.check] if decision.todo else [decision.done_when]
+    commands, folder = list(dict.fromkeys(filter(None, wanted))), space.logs / "bin"
+    if space.tree is None:  # In place, the agent's folder is the one that is checked.
+        lines = [f"/bin/sh -c -- {shlex.quote(command)} || exit" for command in commands if not is_function(command)]
+        _write_command(folder, "\n".join([f"cd {shlex.quote(str(space.folder))}", *lines]))
+        yield folder
+        return
+    pipe = folder / "verdict"
+    _write_command(folder, f'{{ read -r status; cat; exit "${{status:-1}}"; }} < {shlex.quote(str(pipe))}')
+    _renew(pipe)
+    space.check_tree.interrupt = over = asyncio.Event()
+
+    async def serve() -> None:
+        while not over.is_set():
+            with suppress(TimeoutError):
+                await asyncio.wait_for(over.wait(), WATCH_SECONDS)
+            if not over.is_set() and (asker := _accept(pipe)) is not None:
+                try:
+                    passed, text = await _verdict(site, space, turn, commands)
+                    with suppress(OSError):  # It has stopped waiting.
+                        os.write(asker, f"{0 if passed else 1}\n{mask(text)}\n".encode(errors="replace"))
+                finally:
+                    os.close(asker)
+
+    server = asyncio.create_task(serve())
+    try:
+        yield folder
+    finally:
+        over.set()
+        await server
+        space.check_tree.interrupt = space.interrupt
+        pipe.unlink(missing_ok=True)
+
+
+def _renew(pipe: Path) -> None:
+    (new := pipe.with_suffix(".new")).unlink(missing_ok=True)
+    os.mkfifo(new, 0o600)
+    new.replace(pipe)
+
+
+def _accept(pipe: Path) -> int | None:
+    """The end to write to, if someone is reading. The next asker gets a new pipe, and so never this one's answer."""
+    try:
+        asker = os.open(pipe, os.O_WRONLY | os.O_NONBLOCK)
+    except OSError:
+        return None
+    _renew(pipe)
+    return asker
+
+
+async def _verdict(site: Site, space: Workspace, turn: Turn, commands: list[str]) -> tuple[bool, str]:
+    try:
+        taken = await snapshot(site, space, turn, None)
+        if taken.screening.flaw:
+            return False, taken.screening.flaw
+        runs = await run_checks(space.check_tree, taken.draft.commit if taken.draft else turn.base, turn.base, commands)
+    except (Interrupted, Refusal, Delay, OSError) as error:
+        return False, f"The checks could not be run just now. {error}"
+    if not runs or runs[-1].passed:
+        left_out = advice(taken.screening.model_copy(update={"ignored": []}))
+        return True, f"The checks pass.\n{left_out}".strip()
+    return False, f"{runs[-1].output}\nThe check {runs[-1].verdict}.\n{advice(taken.screening)}".strip()
