@@ -1,5 +1,7 @@
-"""Worktrees, checks and feedback: only work that passes lands, and the owner's checkout is left alone."""
+"""Workspaces, checks and feedback: only work that passes lands, and the owner's checkout is left alone."""
 
+import re
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -32,7 +34,6 @@ def test_false_completion_closes_nothing_and_the_next_prompt_has_the_checks_outp
         ("write('a'); sys.exit(7)", "exited with 7"),
         ("write('a'); report('no_followup')", "must be one of"),
         ("write('a'); write(os.environ['TURNKEEPER_RESULT'], '{oops')", "not JSON"),
-        ("sh('git init -q inner; cd inner; git -c user.name=a -c user.email=a@b commit -q --allow-empty -mx')", "own"),
     ],
 )
 def test_a_turn_with_nothing_sound_to_show_fails_uncharged(project, script, reason):
@@ -70,8 +71,7 @@ def test_the_owners_checkout_stays_byte_for_byte_and_none_of_it_is_committed(pro
 
 
 @pytest.mark.parametrize("work", ["mkdir old/empty", "mkdir old/__pycache__; touch old/__pycache__/a.cpython-311.pyc"])
-async def test_an_empty_folder_cannot_land_so_no_check_sees_it_however_soon_it_runs(sdk, monkeypatch, work):
-    monkeypatch.setattr("turnkeeper.workspace.worktree._FRESH_SECONDS", 3600)
+async def test_an_empty_folder_cannot_land_so_no_check_sees_it(sdk, work):
     sdk.commit({".gitignore": "*.pyc\n", "old/a.py": ""})
     async with turnkeeper.connect() as keeper:
         options = {"agent_command": f"{work}; rm old/a.py", "check": "test ! -e old", "no_replan": True}
@@ -95,8 +95,7 @@ def test_a_rejected_tree_seeds_its_own_retry_stays_recoverable_and_leaks_nowhere
     assert project.files() == [".gitignore", "README", "good"]
     assert project.git("show", "turnkeeper/g:good") == "True"
     project.git("gc", "-q", "--prune=now")
-    rejected = project.turn("turn-2", agent="main").ask()["outcome"]["rejected_commit"]
-    assert project.git("diff", "--name-only", "main", rejected).split() == ["bad-1", "bad-2"]
+    assert re.findall(r"^\+\+\+ b/(.*)", project.cli("diff", "g", "2").stdout, re.MULTILINE) == ["bad-1", "bad-2"]
 
 
 @pytest.mark.parametrize(
@@ -104,7 +103,7 @@ def test_a_rejected_tree_seeds_its_own_retry_stays_recoverable_and_leaks_nowhere
     [
         "git update-index --assume-unchanged README",
         "git update-index --skip-worktree README",
-        "rm .git",
+        "rm -rf .git",
         "touch $(git rev-parse --git-dir)/index.lock",
         "git switch -q turnkeeper/g; git -c user.name=a -c user.email=a@b commit -q --allow-empty -m unchecked",
     ],
@@ -124,10 +123,10 @@ COMMIT = "git add -A; git -c user.name=a -c user.email=a@b commit -qm unchecked"
     [
         f"git switch -q turnkeeper/g; {COMMIT}",
         f"git switch -q turnkeeper/g; {COMMIT}; git switch -qc elsewhere",
-        f"{COMMIT}; git branch -f turnkeeper/g",
+        f"git switch -qd; {COMMIT}; git branch -f turnkeeper/g",
     ],
 )
-def test_an_agents_commit_to_the_branch_is_undone_and_the_owners_is_not(project, trick):
+def test_an_agents_commit_to_the_branch_never_reaches_it_and_the_owners_stays(project, trick):
     project.managed(f"(scratch / 'begun').touch(); wait_for('go'); write('bad'); sh({trick!r})", check="! ls bad")
     run = project.start("run", "--goal", "g", "--max-launches", "1")
     until((project.root / "begun").exists)
@@ -214,22 +213,22 @@ def test_writeback_waits_and_says_why_while_the_owner_has_the_branch_checked_out
     assert len(project.landed()) == 1
 
 
-def test_a_deleted_branch_and_worktree_are_made_again(project):
+def test_a_deleted_branch_and_workspace_are_made_again(project):
     project.managed()
     project.run()
-    project.git("worktree", "remove", "--force", project.launches()[0]["workspace"])
+    shutil.rmtree(project.launches()[0]["workspace"])
     project.git("branch", "-D", "turnkeeper/g")
     project.cli("todo", "add", "g", "two")
     project.run()
     assert project.files() == ["README", "todo-1", "todo-2"]
 
 
-def test_setup_runs_once_and_what_it_makes_survives_without_being_committed(project):
+def test_setup_runs_once_in_each_tree_and_what_it_makes_survives_without_being_committed(project):
     runs = project.root / "setups"
     setup = f"echo >> {runs}; mkdir 'made [here]'; touch 'made [here]/tool'; echo dirt >> README"
     project.managed("if todo: write(todo)", "--setup", setup, todos=["one", "two"], check="test -e 'made [here]/tool'")
     project.run()
-    assert runs.read_text() == "\n"
+    assert runs.read_text() == "\n" * 3  # The workspace, its check tree, and the new one for the last check.
     assert project.git("diff", "--name-only", "main", "turnkeeper/g").split() == ["one", "two"]
 
 

@@ -1,10 +1,12 @@
 """`execute`: run the agent, and store its result with a snapshot of its work."""
 
 import asyncio
+import os
 import socket
 import time
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
+from dataclasses import replace
 from datetime import timedelta
 from functools import partial
 from typing import TypeVar
@@ -12,7 +14,9 @@ from typing import TypeVar
 from turnkeeper import agents
 from turnkeeper.activities.drafts import holds_work_of, prepare, snapshot
 from turnkeeper.activities.goal_checks import check_baseline_in
+from turnkeeper.activities.outside import noticing_writes
 from turnkeeper.activities.site import Site, watching
+from turnkeeper.activities.trial import offering_checks
 from turnkeeper.agents.launch import Launch, read_result, result_path
 from turnkeeper.core import admission, execution, limits, settlement
 from turnkeeper.core.books import Books
@@ -23,9 +27,12 @@ from turnkeeper.core.execution import Failure, Reading
 from turnkeeper.core.models import Draft, Goal, Turn
 from turnkeeper.core.refs import TurnRef
 from turnkeeper.core.result import TurnResult, Usage
+from turnkeeper.core.screening import Snapshot
 from turnkeeper.runner.output import Log
+from turnkeeper.runner.programs import missing_program
+from turnkeeper.workspace.folder import Interrupted
 from turnkeeper.workspace.remote import RemoteFailed
-from turnkeeper.workspace.workspace import Interrupted, Workspace, missing_program
+from turnkeeper.workspace.workspace import Workspace
 
 _STORE_AGAIN_SECONDS = 2
 T = TypeVar("T")
@@ -43,7 +50,7 @@ async def execute(site: Site, ref: TurnRef) -> Turn:
             folder = site.settings.turn_folder(goal, turn.number)
             if isinstance(left := read_result(result_path(folder, turn.launches)), TurnResult):
                 return await _finish(site, ref, space, turn, "", left, Reading(Usage(), timedelta(), turn.session))
-            draft = (await _snapshot(site, ref, space, turn, Failure("interrupted", "")))[1]
+            draft = (await _snapshot(site, ref, space, turn, Failure("interrupted", "")))[1].draft
         try:
             async with site.until_stopped(space):
                 if goal.place.queue:  # For any other Goal, the command that runs it has seen to both.
@@ -82,19 +89,18 @@ async def _launch(site: Site, ref: TurnRef, space: Workspace, earlier: Draft | N
     with Log(folder / "agent.log") as log:
         session = turn.session if turn.session and turn.session.agent == agent.label else None
         result = result_path(folder, turn.launches)
-        launch = Launch(agent, goal, decision, space.shell, space.root, folder, result, log, session)
-        meter = _Meter(site, ref, turn.launches, launch)
-        async with watching(space, meter.must_end):
-            report = await agents.run(launch)
+        async with noticing_writes(site, ref, goal), offering_checks(site, space, turn, decision) as programs:
+            shell = space.shell
+            shell = replace(shell, env=shell.env | {"PATH": f"{programs}:{shell.env.get('PATH', os.defpath)}"})
+            launch = Launch(agent, goal, decision, shell, space.root, folder, result, log, session)
+            meter = _Meter(site, ref, turn.launches, launch)
+            async with watching(space, meter.must_end):
+                report = await agents.run(launch)
     if launch.abandoned:
         await site.ledger.change(ref.goal_id, admission.replace_workspace, ref, turn.slot)
     if isinstance(report, Failure) and report.kind == "interrupted":
         report = Failure("interrupted", meter.interruption or report.reason)
-    turn = await _finish(site, ref, space, turn, agent.label, report, meter.reading())
-    # A function can leave a thread behind. All that a command started is gone.
-    if space.worktree and turn.owes_steps and turn.draft and agent.kind != "python":
-        space.worktree.left_alone(turn.draft)
-    return turn
+    return await _finish(site, ref, space, turn, agent.label, report, meter.reading())
 
 
 async def _persist(site: Site, ref: TurnRef, attempt: Callable[[], Awaitable[T]]) -> T:
@@ -110,13 +116,13 @@ async def _persist(site: Site, ref: TurnRef, attempt: Callable[[], Awaitable[T]]
 
 async def _snapshot(
     site: Site, ref: TurnRef, space: Workspace, turn: Turn, report: TurnResult | Failure
-) -> tuple[TurnResult | Failure, Draft | None]:
+) -> tuple[TurnResult | Failure, Snapshot]:
     result = report if isinstance(report, TurnResult) else None
 
     async def keep(draft: Draft) -> str | None:
         """Why it is given up on, if it is."""
         try:
-            await space.branch.keep(draft)
+            await space.branch.remote.share(draft.commit, draft.base)
         except RemoteFailed:
             if not (reason := await site.ledger.read(ref.goal_id, execution.unwanted, ref, turn.launches)):
                 raise
@@ -124,12 +130,12 @@ async def _snapshot(
         return None
 
     try:
-        draft = await _persist(site, ref, partial(snapshot, site, space, turn, turn.base, result, keep=False))
-        if draft and (reason := await _persist(site, ref, partial(keep, draft))):
-            return Failure("interrupted", reason), None
-        return report, draft
+        taken = await _persist(site, ref, partial(snapshot, site, space, turn, result))
+        if taken.draft and (reason := await _persist(site, ref, partial(keep, taken.draft))):
+            return Failure("interrupted", reason), Snapshot()
+        return report, taken
     except CannotLand as error:
-        return Failure("failed", str(error)) if result else report, None
+        return Failure("failed", str(error)) if result else report, Snapshot()
 
 
 async def _finish(
@@ -137,8 +143,8 @@ async def _finish(
 ) -> Turn:
     if report.usage and not used.usage.tokens:
         used = Reading(report.usage, used.time, used.session)
-    report, draft = await _snapshot(site, ref, space, turn, report)
-    facts = turn.launches, agent, report, used, draft
+    report, taken = await _snapshot(site, ref, space, turn, report)
+    facts = turn.launches, agent, report, used, taken.draft, taken.screening
     return await _persist(site, ref, lambda: site.ledger.change(ref.goal_id, execution.finish_launch, ref, *facts))
 
 

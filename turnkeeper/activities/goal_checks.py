@@ -10,10 +10,12 @@ from turnkeeper.core.decision import awaits_verdict
 from turnkeeper.core.errors import CannotRun
 from turnkeeper.core.models import Goal, Verdict
 from turnkeeper.core.text import one_line, tail
+from turnkeeper.runner.programs import missing_program
+from turnkeeper.workspace.branch import Branch
+from turnkeeper.workspace.folder import Interrupted
 from turnkeeper.workspace.guard import Guard
 from turnkeeper.workspace.locks import locked
-from turnkeeper.workspace.remote import branch_of
-from turnkeeper.workspace.workspace import Interrupted, Workspace, missing_program
+from turnkeeper.workspace.workspace import Workspace
 
 _CANNOT_RUN = (126, 127)
 
@@ -28,13 +30,13 @@ async def _idle_workspace(site: Site, goal: Goal) -> AsyncIterator[Workspace]:
             space = Workspace(site.settings, goal, goal.next_slot, folder)
             async with space.taken(patience=1) as ours:
                 if ours and (await site.ledger.goal(goal.goal_id)).next_slot == goal.next_slot:
-                    await space.shell.clear()
+                    await space.end_leftovers()
                     yield space
                     return
 
 
 async def _head(site: Site, goal: Goal) -> str | None:
-    return (await branch_of(site.settings, goal).tip()).commit if goal.branch else None
+    return (await Branch(site.settings, goal).tip()).commit if goal.branch else None
 
 
 def needs_baseline(goal: Goal) -> bool:
@@ -53,13 +55,14 @@ async def check_baseline_in(site: Site, space: Workspace) -> None:
     goal, spec = space.goal, space.goal.spec
     if not needs_baseline(goal):
         return
-    await space.reset(await _head(site, goal))
-    await Guard.over(space, [])  # Before the check, so that what it builds is no part of the baseline.
-    run = await space.check(spec.check) if spec.check else None
+    tree, head = space.checks, await _head(site, goal)
+    await tree.reset(head)
+    await Guard.over(tree, [], head)  # Before the check, so that what it builds is no part of the baseline.
+    run = await tree.check(spec.check) if spec.check else None
     if run and run.exit_code in _CANNOT_RUN:
         cause = one_line(tail(run.output, 200))
         raise CannotRun(f"The check cannot be run: {run.verdict} ({cause}). Mend --check, or add --setup.")
-    if program := await missing_program(spec.done_when, space.folder, space.shell.env):
+    if program := await missing_program(spec.done_when, tree.folder, tree.shell.env):
         raise CannotRun(f"--done-when cannot be run: there is no program {program!r}.")
     if run:
         await site.ledger.change(goal.goal_id, steering.record_baseline, run)
@@ -81,6 +84,10 @@ async def give_verdict(site: Site, goal_id: str) -> None:
         goal = space.goal
         assert goal.spec.final_check
         head = await _head(site, goal)
-        if await is_due(goal) and (runs := await judge(site, space, head, [goal.spec.final_check])):
+        if not await is_due(goal):
+            return
+        if goal.branch:
+            await space.check_tree.remove()
+        if runs := await judge(site, space, head, head, [goal.spec.final_check]):
             verdict = Verdict(run=runs[0], head=head, frontier_version=goal.frontier_version)
             await site.ledger.change(goal_id, steering.record_verdict, verdict)

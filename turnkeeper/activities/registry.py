@@ -30,7 +30,7 @@ from turnkeeper.core.errors import CannotRun, Delay, LedgerFault, Refusal, Super
 from turnkeeper.core.models import Turn
 from turnkeeper.core.refs import Admission, Agenda, Role, StepOrder, Survey, TurnRef
 from turnkeeper.logs import log
-from turnkeeper.workspace.workspace import Interrupted
+from turnkeeper.workspace.folder import Interrupted
 
 _HEARTBEAT_SECONDS = 0.5
 # A step that has come to this attempt counts as stuck.

@@ -5,9 +5,10 @@ import math
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import AbstractAsyncContextManager, asynccontextmanager, nullcontext, suppress
 from dataclasses import dataclass
+from pathlib import Path
 
 from turnkeeper.activities.tails import sharing_tails
-from turnkeeper.core import admission
+from turnkeeper.core import admission, steering
 from turnkeeper.core.books import Books, ref_of, turn_of
 from turnkeeper.core.decision import decide
 from turnkeeper.core.envelope import Decision, describe
@@ -18,6 +19,7 @@ from turnkeeper.core.refs import TurnRef
 from turnkeeper.ledger.door import Ledger
 from turnkeeper.settings import Settings
 from turnkeeper.workspace.locks import locked
+from turnkeeper.workspace.moving import new_place_of
 from turnkeeper.workspace.workspace import Workspace
 
 WATCH_SECONDS = 0.25
@@ -43,6 +45,15 @@ class Site:
     def describe(self, books: Books, agent_id: str | None = None, turn_id: str | None = None) -> Decision:
         return describe(books, decide(books, agent_id, turn_id), self.settings.workspace)
 
+    async def follow_repository(self, goal: Goal, folder: Path | None = None) -> Goal:
+        """If the Goal's repository is gone from its place, and `folder` is in it, record that it has moved.
+
+        By default that is this process's working folder, which moves along when a folder above it is renamed.
+        """
+        if self.settings.made_here(goal) and (place := await new_place_of(goal, folder)):
+            return await self.ledger.change(goal.goal_id, steering.follow_repository, place)
+        return goal
+
     def exclusively(self, goal: Goal, turn: Turn) -> AbstractAsyncContextManager[object]:
         """Let a host's commands for one Turn run one after another."""
         self.settings.make_goal_folder(goal)
@@ -51,17 +62,18 @@ class Site:
     @asynccontextmanager
     async def workspace(self, goal: Goal, turn: Turn) -> AsyncIterator[Workspace]:
         """The Turn's workspace. If a frozen attempt still has it, the Turn moves to another for good."""
+        goal = await self.follow_repository(goal)
         ref, logs = ref_of(goal, turn), self.settings.turn_folder(goal, turn.number)
         while True:
             space = Workspace(self.settings, goal, turn.slot, logs)
             space.approvals = turn.approvals
             has_hosts_work = not turn.managed and turn.result is None
-            async with space.taken(math.inf if has_hosts_work else _PATIENCE_SECONDS) as ours:
+            async with space.taken(math.inf if has_hosts_work else _PATIENCE_SECONDS, turn.base) as ours:
                 # Had this attempt been frozen before it got here, the folder could be another Turn's by now.
                 if space.is_in_use or goal.branch:
                     if _position((await self.state(ref))[1]) != _position(turn):
                         raise Superseded(f"Turn {turn.turn_id} has moved on.")
-                    await space.shell.clear()
+                    await space.end_leftovers()
                 if ours:
                     shared = sharing_tails(self.ledger, goal.goal_id, turn.number, logs)
                     async with shared if goal.place.queue or self.settings.has_postgres else nullcontext():

@@ -1,13 +1,16 @@
 """`validate`: let the owner's checks judge the snapshot."""
 
+from turnkeeper.activities.outside import noticing_writes
 from turnkeeper.activities.site import Site
 from turnkeeper.core import settlement
 from turnkeeper.core.books import Books, turn_of
 from turnkeeper.core.errors import CannotRun
 from turnkeeper.core.models import CheckRun, Goal, Turn
 from turnkeeper.core.refs import TurnRef
+from turnkeeper.runner.programs import missing_program
+from turnkeeper.workspace.folder import Folder, Interrupted, SetupFailed
 from turnkeeper.workspace.guard import Guard
-from turnkeeper.workspace.workspace import Interrupted, SetupFailed, Workspace, missing_program
+from turnkeeper.workspace.workspace import Workspace
 
 
 async def validate(site: Site, ref: TurnRef) -> Turn:
@@ -19,76 +22,69 @@ async def validate(site: Site, ref: TurnRef) -> Turn:
     goal, turn, commands = await site.ledger.read(ref.goal_id, what_to_run)
     runs: list[CheckRun] | None = []
     if commands:
-        async with site.workspace(goal, turn) as space:
-            runs = await judge(site, space, turn.draft.commit if turn.draft else turn.base, commands, turn)
+        assert turn.result
+        async with site.workspace(goal, turn) as space, noticing_writes(site, ref, goal):
+            if goal.branch and turn.result.outcome == "no_followup":
+                await space.check_tree.remove()
+            runs = await judge(site, space, turn.draft.commit if turn.draft else turn.base, turn.base, commands, turn)
     if runs is None:
         return turn
     return await site.ledger.change(ref.goal_id, settlement.validate, ref, runs)
 
 
 async def judge(
-    site: Site, space: Workspace, commit: str | None, commands: list[str], turn: Turn | None = None
+    site: Site, space: Workspace, commit: str | None, base: str | None, commands: list[str], turn: Turn | None = None
 ) -> list[CheckRun] | None:
-    """Run the checks until one fails, each on a clean copy of the commit. None if they were ended early."""
-    runs = []
+    """Run the checks on a commit that was made on `base`. None if they were ended early."""
     try:
         async with site.until_stopped(space, turn):
-            if space.worktree and (space.goal.place.queue or (turn and not space.worktree.exists)):
-                await _catch_up(space, commit, commands, turn)
-            for command in commands:
-                runs.append(await _check(space, commands, commit, command))
-                if not runs[-1].passed:
-                    break
+            return await run_checks(space.checks, commit, base, commands)
     except Interrupted:
         return None
-    except SetupFailed as failure:  # It had to run again, on this Turn's files, which may be what broke it.
+
+
+async def run_checks(tree: Folder, commit: str | None, base: str | None, commands: list[str]) -> list[CheckRun]:
+    """Run the checks until one fails, each on a clean copy of the commit."""
+    runs = []
+    try:
+        for command in commands:
+            runs.append(await _check(tree, commands, commit, base, command))
+            if not runs[-1].passed:
+                break
+    except SetupFailed as failure:
+        if base != commit:
+            await _refuse_broken_setup(tree, base)
         runs.append(failure.run)
     return runs
 
 
-async def _catch_up(space: Workspace, commit: str | None, commands: list[str], turn: Turn | None) -> None:
-    """The agent may have worked in another home, and what it installed there did not come with its commit."""
-    assert space.worktree
-    if turn and turn.base and not (space.worktree.exists and space.marked("setup")):
-        try:
-            await space.reset(turn.base)  # The baseline of ignored files must not come from the Turn's own set-up.
-        except SetupFailed as failure:
-            raise CannotRun(f"On this worker, before the Turn's changes: {failure}") from None
-        await Guard.over(space, commands)
-    if space.goal.spec.setup:
-        await space.reset(commit)
-        try:
-            await space.run_setup()
-        except SetupFailed:  # It may be one that cannot be run twice.
-            recipe = space.marked("setup") or ""
-            space.mark("setup", "")  # If this fails too, the next Turn here begins from its base.
-            await space.worktree.git("clean", "-ffdxq")
-            await space.run_setup()
-            space.mark("setup", recipe)
+async def _refuse_broken_setup(tree: Folder, base: str | None) -> None:
+    """If set-up also fails without the Turn's changes, the machine or the network is at fault and not the work."""
+    try:
+        await tree.reset(base)
+    except SetupFailed as failure:
+        raise CannotRun(f"On this worker, before the Turn's changes: {failure}") from None
 
 
-async def _check(space: Workspace, commands: list[str], commit: str | None, command: str) -> CheckRun:
+async def _check(tree: Folder, commands: list[str], commit: str | None, base: str | None, command: str) -> CheckRun:
     """While protected paths differ from their baseline, a check must also pass with that put back."""
-    await space.reset(commit)
-    guard = await Guard.over(space, commands)
+    await tree.reset(commit)
+    guard = await Guard.over(tree, commands, base)
     changed = await guard.differences(commit)
-    run = await space.check(command)
+    run = await tree.check(command)
     # It could be run before the first Turn, so if it cannot now, this shell is at fault and not the work.
     # On a cluster, the host that ran the agent may have what this one lacks.
-    spec = space.goal.spec
-    was_runnable = (
-        command in (spec.check, spec.done_when) if space.goal.place.queue else command == spec.check and not spec.setup
-    )
-    if (
-        run.exit_code == 127
-        and was_runnable
-        and (lost := await missing_program(command, space.folder, space.shell.env))
-    ):
+    spec = tree.goal.spec
+    if tree.goal.place.queue:
+        was_runnable = command in (spec.check, spec.done_when)
+    else:
+        was_runnable = command == spec.check and not tree.setup_command
+    if run.exit_code == 127 and was_runnable and (lost := await missing_program(command, tree.folder, tree.shell.env)):
         raise CannotRun(f"The check needs {lost!r}, which is not on this worker's PATH.")
     if not (run.passed and changed):
         return run
-    await space.reset(commit)
-    strict = await guard.check_strictly(changed, command)
+    await tree.reset(commit)
+    strict = await guard.check_strictly(changed, command, commit)
     if strict.passed:
         return run
     return strict.model_copy(update={"weakening": await guard.describe(changed, commit)})

@@ -7,7 +7,7 @@ compare-and-swap, and every attempt begins by looking for a recorded landing on 
 import asyncio
 import time
 
-from turnkeeper.activities.drafts import commit_message, plan_paths, snapshot
+from turnkeeper.activities.drafts import wording_for
 from turnkeeper.activities.site import Site
 from turnkeeper.activities.validate import judge
 from turnkeeper.core import settlement
@@ -15,10 +15,11 @@ from turnkeeper.core.books import Books, turn_of
 from turnkeeper.core.errors import CannotLand, Delay, Superseded
 from turnkeeper.core.models import Draft, Goal, Turn
 from turnkeeper.core.refs import TurnRef
-from turnkeeper.workspace.branch import Tip
-from turnkeeper.workspace.guard import Guard
-from turnkeeper.workspace.remote import branch_of
-from turnkeeper.workspace.worktree import MergeConflict
+from turnkeeper.workspace.branch import Branch
+from turnkeeper.workspace.files import remove
+from turnkeeper.workspace.remote import Tip
+from turnkeeper.workspace.snapshot import rebase
+from turnkeeper.workspace.tree import MergeConflict
 
 _QUEUE_SECONDS = 0.02
 _SHARED_QUEUE_SECONDS = 10
@@ -36,7 +37,9 @@ async def writeback(site: Site, ref: TurnRef) -> Turn:
         goal, turn, due = await site.ledger.change(ref.goal_id, look)
         if not due:
             return turn
-        if outcome := await _try_to_land(site, ref, goal, turn):
+        if outcome := await _try_to_land(site, ref, await site.follow_repository(goal), turn):
+            if outcome.todo_id and "writeback" in outcome.completed:  # No retry will need its ignored files.
+                remove(site.settings.ignored_folder(goal, outcome.todo_id))
             return outcome
         deadline = time.monotonic() + _SHARED_QUEUE_SECONDS
         while await site.ledger.read(ref.goal_id, _must_queue, ref):
@@ -51,7 +54,7 @@ def _must_queue(books: Books, ref: TurnRef) -> bool:
 
 async def _try_to_land(site: Site, ref: TurnRef, goal: Goal, turn: Turn) -> Turn | None:
     """None means look again: another Turn has the branch, or the ledger has changed."""
-    ledger, branch, seen = site.ledger, branch_of(site.settings, goal), turn.landing
+    ledger, branch, seen = site.ledger, Branch(site.settings, goal), turn.landing
     tip = await branch.tip()
     assert turn.result and turn.base
     if seen and await branch.contains(tip, seen.commit):
@@ -63,11 +66,8 @@ async def _try_to_land(site: Site, ref: TurnRef, goal: Goal, turn: Turn) -> Turn
         return await ledger.change(ref.goal_id, settlement.abandon_landing, ref, seen, reason)
     if not turn.result.lands_files:
         return await ledger.change(ref.goal_id, settlement.write_back, ref, None)
-    if turn.draft and tip.checked_out_in:
-        raise Delay(
-            f"Writeback waits, because {goal.branch} is checked out in {tip.checked_out_in}. "
-            "Switch to another branch there."
-        )
+    if turn.draft and tip.in_use:
+        raise Delay(f"Writeback waits, because {goal.branch} {tip.in_use}")
     landing = seen or turn.draft or Draft(commit=turn.base, base=turn.base)
     checked_by = turn.checked_by
     if landing.base != tip.commit:
@@ -79,8 +79,7 @@ async def _try_to_land(site: Site, ref: TurnRef, goal: Goal, turn: Turn) -> Turn
             return None
         landing, checked_by = rebased
     elif landing is turn.draft and not turn.launches:  # It is approved work, whose commit names an earlier Turn.
-        todo = await ledger.read(ref.goal_id, lambda books: books.todo(turn.todo_id or ""))
-        landing = await branch.reword(landing, commit_message(todo, turn, turn.result))
+        landing = await branch.reword(landing, (await wording_for(site, ref.goal_id, turn, turn.result)).message)
     if not await ledger.change(ref.goal_id, settlement.record_landing, ref, seen, landing, checked_by):
         return None
     if landing.base != turn.base and await branch.tip() != tip:
@@ -99,22 +98,22 @@ async def _rebase(site: Site, ref: TurnRef, goal: Goal, turn: Turn, tip: Tip) ->
     assert turn.result
     commands = await site.ledger.read(ref.goal_id, settlement.checks_for, turn)
     async with site.workspace(goal, turn) as space:
-        assert space.worktree
-        await space.reset(tip.commit)
-        await Guard.over(space, commands)  # In a new worktree, the baseline must not come from the Turn's files.
+        tree, draft = await space.check_tree.check_out(tip.commit), turn.draft
         try:
-            if turn.draft:
-                await space.worktree.apply(turn.draft, plan_paths(goal))
+            if draft:
+                await space.branch.fetch(draft.commit)
+            if turn.todo_id:
+                draft = await rebase(tree, draft, tip.commit, await wording_for(site, ref.goal_id, turn, turn.result))
+            if draft:
+                await space.branch.remote.share(draft.commit, draft.base)
         except MergeConflict as conflict:
             await abandon(f"this Turn's changes conflict with it in {conflict}")
             return None
-        try:
-            draft = await snapshot(site, space, turn, tip.commit, turn.result)
         except CannotLand as error:
             await abandon("the two together cannot be kept", str(error))
             return None
         landing = draft or Draft(commit=tip.commit, base=tip.commit)
-        runs = await judge(site, space, landing.commit, commands)
+        runs = await judge(site, space, landing.commit, tip.commit, commands)
     if runs and not runs[-1].passed:
         await abandon(f"with both together the check {runs[-1].verdict}", runs[-1].output)
         return None

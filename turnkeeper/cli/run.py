@@ -47,7 +47,7 @@ def run(
     escalate: Annotated[str | None, _option("NAME", "An agent or model for a Todo that has failed twice.")] = None,
     check: Annotated[str | None, _option("CMD", "Must pass after every Turn.")] = None,
     done_when: Annotated[str | None, _option("CMD", "Must pass for the Goal to end. [default: --check]")] = None,
-    setup: Annotated[str | None, _option("CMD", "Prepares each new workspace.")] = None,
+    setup: Annotated[str | None, _option("CMD", "Installs what a commit needs. [default: by its lock file]")] = None,
     protect: Annotated[list[str] | None, _option("GLOB", "Guard these paths as tests are. Repeatable.")] = None,
     unprotect: Annotated[list[str] | None, _option("GLOB", "Let the agent change these freely. Repeatable.")] = None,
     copy: Annotated[list[str] | None, _option("GLOB", "Bring these ignored files along. Repeatable.")] = None,
@@ -114,11 +114,18 @@ def teller(as_json: bool, goal_id: str) -> Callable[[str], None]:
     return lambda line: log.info(line, goal=goal_id)
 
 
+def _some_of(paths: list[str]) -> str:
+    return ", ".join(paths[:10]) + (f" and {len(paths) - 10} more" if len(paths) > 10 else "")
+
+
 def _warnings(found: "Preflight") -> list[str]:
     lines = []
-    if paths := found.uncommitted:
-        more = f" and {len(paths) - 10} more" if len(paths) > 10 else ""
-        lines.append(f"The Goal will not see these uncommitted files: {', '.join(paths[:10])}{more}")
+    if found.default_setup:
+        lines.append(f"Set-up, from the lock file: {found.default_setup}")
+    if found.uncommitted:
+        lines.append(f"The Goal will not see these uncommitted files: {_some_of(found.uncommitted)}")
+    if found.ignored:
+        lines.append(f"It will not see these ignored files, unless you give --copy GLOB: {_some_of(found.ignored)}")
     if found.failing_check:
         lines.append(
             f"Before any work, the check {found.failing_check.verdict}. Nothing lands until it passes. If that "

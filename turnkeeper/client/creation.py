@@ -22,9 +22,10 @@ from turnkeeper.core.models import Goal, Place
 from turnkeeper.core.plan import Plan
 from turnkeeper.core.spec import GoalSpec, Options
 from turnkeeper.core.values import checked_id
+from turnkeeper.runner.programs import can_run, missing_program, program_of
 from turnkeeper.workspace import git
-from turnkeeper.workspace.remote import branch_of
-from turnkeeper.workspace.workspace import can_run, missing_program, program_of
+from turnkeeper.workspace.branch import Branch
+from turnkeeper.workspace.setup import committed_setup
 
 
 async def create(session: Session, given: Options, folder: Path, *, to_run: bool) -> GoalHandle:
@@ -77,7 +78,7 @@ async def create(session: Session, given: Options, folder: Path, *, to_run: bool
     if known and place != known.place:
         remarks.append(f"The Goal's branch now lives on {place.remote}.")
     elif place.checkout and not place.remote and not known:
-        await branch_of(session.settings, await session.ledger.goal(goal_id)).tip()
+        await Branch(session.settings, await session.ledger.goal(goal_id)).tip()
     return GoalHandle(session, goal_id, remarks + changes, filed)
 
 
@@ -110,10 +111,22 @@ async def _identify(session: Session, given: Options, here: Path) -> tuple[str, 
         root = here if in_place else git.repository_top(here) or here
         if filed.plan and subject == os.path.normpath(filed.plan):
             subject = os.path.normpath(here / subject)
-        goal_id = filed.goal or default_goal_id(root, subject.removeprefix(f"{root}/"))
+        subject = subject.removeprefix(f"{root}/")
+        goal_id = filed.goal or await _moved_goal_id(session, root, subject) or default_goal_id(root, subject)
     with suppress(UnknownGoal):
-        return goal_id, await session.ledger.goal(checked_id("Goal", goal_id))
+        goal = await session.ledger.goal(checked_id("Goal", goal_id))
+        return goal_id, await session.site.follow_repository(goal, here)
     return goal_id, None
+
+
+async def _moved_goal_id(session: Session, root: Path, subject: str) -> str | None:
+    """The Goal that the same words made in this repository before it was moved, when they gave another id."""
+    for goal in await session.ledger.goals():
+        first = goal.place.first_checkout or goal.place.checkout
+        is_named = first and first != root and goal.goal_id == default_goal_id(first, subject)
+        if is_named and (await session.site.follow_repository(goal, root)).place.checkout == root:
+            return goal.goal_id
+    return None
 
 
 def _installed_agent() -> str:
@@ -137,14 +150,15 @@ async def _refuse_missing_agent(agent: AgentChoice, spec: GoalSpec, place: Place
         raise CannotRun(f"The agent program {program!r} was not found, or is not executable.")
     if head and "/" in program and not program.startswith("/") and not await _is_committed(place.folder, head, program):
         raise CannotRun(
-            f"The agent program {program!r} is not committed, so a Turn's worktree would not have it. "
+            f"The agent program {program!r} is not committed, so a Turn's workspace would not have it. "
             "Give its full path."
         )
 
 
 async def _refuse_unsound_checks(spec: GoalSpec, place: Place, head: str | None, to_run: bool) -> None:
+    has_setup = spec.setup or await committed_setup(place, head)
     for option, command in {"--check": spec.check, "--done-when": spec.done_when}.items():
-        if to_run and not spec.setup and (program := await missing_program(command, place.folder)):
+        if to_run and not has_setup and (program := await missing_program(command, place.folder)):
             raise CannotRun(f"{option} cannot be run: there is no program {program!r}. Mend it, or add --setup.")
         if not (command and place.checkout and head):
             continue

@@ -19,9 +19,9 @@ from turnkeeper.core.text import one_line
 from turnkeeper.ledger import board
 from turnkeeper.runner.environment import environment
 from turnkeeper.runner.processes import Shell
+from turnkeeper.runner.programs import missing_program
 from turnkeeper.settings import DEFAULT_QUEUE
 from turnkeeper.workspace import git
-from turnkeeper.workspace.workspace import missing_program
 
 # The first whose commits can be made durable by `core.fsync`.
 _GIT = (2, 36)

@@ -27,8 +27,9 @@ from turnkeeper.core.status import GateView, TodoView
 from turnkeeper.core.values import checked_id, parse
 from turnkeeper.ledger import board
 from turnkeeper.runner import functions
-from turnkeeper.workspace import git
+from turnkeeper.workspace import copies
 from turnkeeper.workspace.clearing import clear
+from turnkeeper.workspace.setup import committed_setup
 
 # The agent id of a Turn that a program starts without naming one.
 DEFAULT_AGENT_ID = "sdk"
@@ -45,6 +46,10 @@ class Preflight:
     failing_check: CheckRun | None
     remote: str | None
     task_queue: str | None
+    # The set-up command, if it comes from a lock file.
+    default_setup: str | None
+    # Ignored files in the checkout that neither agents nor checks will have. A folder's name ends with a slash.
+    ignored: list[str]
 
 
 class GoalHandle(GoalViews):
@@ -84,13 +89,17 @@ class GoalHandle(GoalViews):
         goal = await self._ready()
         checkout, baseline = goal.place.checkout, goal.baseline
         is_news = baseline and not baseline.passed and not goal.agent_dones
+        has_checkout = checkout is not None and (checkout / ".git").exists()
+        uncommitted, ignored = await copies.left_behind(goal) if has_checkout else ([], [])
         return Preflight(
             goal.branch,
             goal.place.folder,
-            await git.uncommitted(checkout) if checkout and (checkout / ".git").exists() else [],
+            uncommitted,
             baseline if is_news else None,
             goal.place.remote,
             goal.place.queue,
+            await committed_setup(goal.place, goal.head) if has_checkout and not goal.spec.setup else None,
+            ignored,
         )
 
     async def _ready(self) -> Goal:
@@ -233,7 +242,7 @@ class GoalHandle(GoalViews):
         return await self._ledger.change(self.goal_id, settlement.void, effect_id)
 
     async def remove(self) -> list[Path]:
-        """Clear a finished Goal's worktrees and logs. Its branch and its ledger stay. Returns the worktrees left."""
+        """Clear a finished Goal's workspaces and logs. Its branch and ledger stay. Returns the workspaces left."""
         refuse_inside_turn()
         goal = await self._ledger.change(self.goal_id, steering.clear)
         await board.drop_tails(self._ledger, self.goal_id)

@@ -10,10 +10,15 @@ from turnkeeper.core.spec import GoalSpec
 from turnkeeper.settings import DEFAULT_QUEUE
 from turnkeeper.worker.seat import Seat
 from turnkeeper.workspace import git
-from turnkeeper.workspace.branch import existing_tip
-from turnkeeper.workspace.remote import address_of, branch_of, publish, remote_tip
+from turnkeeper.workspace.branch import Branch
+from turnkeeper.workspace.owners_repository import existing_tip
+from turnkeeper.workspace.shared_remote import address_of, publish, remote_tip
 
 NO_REMOTE = "none"
+_LOCAL_FILTERS = {
+    "lfs": "Git LFS, whose files would not reach the remote",
+    "git-crypt": "git-crypt, whose key other hosts do not have",
+}
 
 
 async def new_place(
@@ -50,8 +55,9 @@ async def _address(place: Place, remote: str | None) -> str | None:
     address = await address_of(git.Git(place.checkout), remote or "origin")
     if remote and address is None:
         raise BadInput(f"The repository {place.checkout} has no remote {remote!r}.")
-    if address and await git.Git(place.checkout).maybe("grep", "-l", "filter=lfs", "HEAD", "--", "*.gitattributes"):
-        raise BadInput("This repository uses Git LFS, whose files would not reach the remote. Give --remote none.")
+    for name, cause in _LOCAL_FILTERS.items() if address else ():
+        if await git.Git(place.checkout).maybe("grep", "-l", f"filter={name}", "HEAD", "--", "*.gitattributes"):
+            raise BadInput(f"This repository uses {cause}. Give --remote none.")
     return address
 
 
@@ -64,7 +70,9 @@ async def known_place(session: Session, goal: Goal, remote: str | None) -> Place
     place = goal.place
     if not place.queue and not place.folder.is_dir():
         where = f" It was made on {place.host}." * (not session.settings.made_here(goal))
-        raise BadInput(f"The folder of Goal {goal.goal_id}, {place.folder}, is gone. Put it back to carry on.{where}")
+        raise BadInput(
+            f"The folder of Goal {goal.goal_id}, {place.folder}, is gone. Give the command where it is now.{where}"
+        )
     if remote is None or (remote == NO_REMOTE and not place.remote) or (place.remote and not place.folder.is_dir()):
         return place
     address = None if remote == NO_REMOTE else await _address(place, remote)
@@ -82,7 +90,15 @@ async def publish_branch(session: Session, goal_id: str, place: Place, known: Go
     if not place.remote or (known and known.place.remote):
         return
     assert place.checkout and place.start
-    repository = git.Git(place.checkout)
-    head = (await branch_of(session.settings, known).tip()).commit if known else place.start
-    if await repository.maybe("cat-file", "-e", head) is not None:  # Otherwise it came from the remote.
-        await publish(repository, place.remote, goal_id, head)
+    if known is None:
+        repository = git.Git(place.checkout)
+        if await repository.maybe("cat-file", "-e", place.start) is not None:  # Otherwise it came from the remote.
+            await publish(repository, place.remote, goal_id, place.start, [])
+        return
+    branch = Branch(session.settings, known)
+    head = (await branch.tip()).commit
+    await branch.fetch_refs()
+    turns = await session.ledger.read(goal_id, lambda books: books.numbered(range(1, books.goal.turns + 1)))
+    rejected = {turn.draft.commit for turn in turns if turn.draft and not turn.commit}
+    kept = [commit for commit in rejected if await branch.store.has(commit)]
+    await publish(branch.store.git, place.remote, goal_id, head, kept)

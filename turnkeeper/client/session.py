@@ -51,7 +51,9 @@ class Session:
                 return False
             return place.folder == folder or bool(top and (place.checkout or place.folder) == top)
 
-        here = [goal for goal in await self.ledger.goals() if is_here(goal)]
+        goals = await self.ledger.goals()
+        here = [goal for goal in goals if is_here(goal)]
+        here = here or [goal for goal in goals if is_here(await self.site.follow_repository(goal, folder))]
         names = [goal.goal_id for goal in here if not goal.cleared] or [goal.goal_id for goal in here]
         if len(names) != 1:
             listed = (

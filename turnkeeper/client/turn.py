@@ -67,8 +67,10 @@ class TurnHandle:
             goal, turn, todo = await site.assignment(ref)
             async with site.workspace(goal, turn) as space:
                 turn = await prepare(site, ref, space, turn, todo)
-                draft = await snapshot(site, space, turn, turn.base, result)
-                await self._ledger.change(ref.goal_id, execution.submit, ref, result, draft)
+                taken = await snapshot(site, space, turn, result)
+                if taken.draft:
+                    await space.branch.remote.share(taken.draft.commit, taken.draft.base)
+                await self._ledger.change(ref.goal_id, execution.submit, ref, result, taken.draft, taken.screening)
 
     async def spend(self, *, todo_id: str | None = None, replan_obligation_id: str | None = None) -> bool:
         """Finish a Turn that owes only its spend. True if this call led to the debit."""

@@ -11,16 +11,17 @@ from turnkeeper.client.session import Session
 from turnkeeper.core import timeline
 from turnkeeper.core.agenda import roles_needed
 from turnkeeper.core.books import Books
+from turnkeeper.core.errors import BadInput
 from turnkeeper.core.events import Entry
-from turnkeeper.core.models import Goal, Totals
+from turnkeeper.core.models import Gate, Goal, Totals, Turn
 from turnkeeper.core.refs import Role
 from turnkeeper.core.status import Status, TodoView, status, todo_page
 from turnkeeper.core.timeline import TurnRecord
 from turnkeeper.ledger import board
 from turnkeeper.runner.output import LEFT_OUT, LOG_NAMES, Tail, log_files, read_tail
 from turnkeeper.worker.attendance import absence
-from turnkeeper.workspace.diffs import diff_of
-from turnkeeper.workspace.remote import branch_of
+from turnkeeper.workspace import diffs
+from turnkeeper.workspace.branch import Branch
 
 if TYPE_CHECKING:
     from turnkeeper.core.report import Report
@@ -98,13 +99,28 @@ class GoalViews:
         """The Goal's totals after each of up to sixty of its Turns, by number."""
         return await self._ledger.read(self.goal_id, timeline.usage_history)
 
-    async def diff(self, turn: str | int) -> str:
-        """What a Turn changed, whether or not that landed. A long one is cut."""
-        goal, (found, *_) = await self._ledger.read(
-            self.goal_id, lambda books: (books.goal, timeline.turns_named(books, str(turn)))
+    async def diff(self, turn: str | int | None = None, *, whole: bool = False) -> str:
+        """What a Turn changed, whether or not that landed. A long one is cut, unless `whole` asks for all of it.
+
+        A Gate's id stands for the work that it holds. With neither, it is all that has landed on the Goal's branch.
+        """
+        goal, found = await self._ledger.read(
+            self.goal_id, lambda books: (books.goal, None if turn is None else timeline.turn_or_gate(books, str(turn)))
         )
-        commit = found.commit or (found.draft and found.draft.commit)
-        return await diff_of(branch_of(self._session.settings, goal), commit) if commit else ""
+        if isinstance(found, Gate) and not (found.weakening and found.weakening.tracked):
+            return found.weakening.diff if found.weakening else ""
+        if not goal.branch:
+            if found is None:
+                raise BadInput(f"Goal {self.goal_id} works in place, so it has no commits to compare.")
+            return ""
+        branch = Branch(self._session.settings, goal)
+        if not isinstance(found, Turn):
+            return await (diffs.of_gate(branch, found) if found else diffs.of_branch(branch))
+        if not (commit := found.commit or (found.draft and found.draft.commit)):
+            return ""
+        if whole:
+            return await diffs.of_commit(branch, commit)
+        return await diffs.shortened(branch, commit, f"turnkeeper diff {self.goal_id} {found.number}")
 
     async def position(self) -> int:
         """The number of the Goal's latest event."""

@@ -1,11 +1,12 @@
 """A Goal's Turns, as a person looks back on them."""
 
+import re
 from datetime import datetime
 
 from turnkeeper.core.books import Books, order_of
 from turnkeeper.core.envelope import Outcome
 from turnkeeper.core.errors import UnknownTurn
-from turnkeeper.core.models import Receipt, Totals, Turn
+from turnkeeper.core.models import Gate, Receipt, Totals, Turn
 from turnkeeper.core.values import Model
 
 _PLOTTED = 60
@@ -57,6 +58,11 @@ def turns_named(books: Books, name: str) -> list[Turn]:
     if not (found := found or books.turns_with_id(name)):
         raise UnknownTurn(f"Goal {books.goal.goal_id} has no Turn {name!r}.")
     return found
+
+
+def turn_or_gate(books: Books, name: str) -> Turn | Gate:
+    is_gate = re.fullmatch(r"gate-\d+", name) and not books.turns_with_id(name)
+    return books.gate(name) if is_gate else turns_named(books, name)[0]
 
 
 def usage_history(books: Books) -> dict[int, Totals]:

@@ -4,6 +4,7 @@ import asyncio
 import os
 import re
 import shutil
+import sys
 from functools import cache
 from pathlib import Path
 
@@ -22,7 +23,10 @@ _PRIVATE = ("TEMPORAL_", "TURNKEEPER_LEDGER", "TURNKEEPER_CRASH_AT", "TURNKEEPER
 _LIBPQ = re.compile("PG[A-Z]+")
 
 
-def environment(settings: Settings, checkout: Path | None, worktree: Path, overlay: Path) -> dict[str, str]:
+def environment(
+    settings: Settings, checkout: Path | None, worktree: Path, overlay: Path, cwd: Path | None = None
+) -> dict[str, str]:
+    """`worktree` stands in for the owner's `checkout`, and `overlay` for their virtualenv."""
     env = {
         name: value
         for name, value in os.environ.items()
@@ -44,10 +48,28 @@ def environment(settings: Settings, checkout: Path | None, worktree: Path, overl
             env[name] = os.pathsep.join(twins + entries)
         _prepend(env, "PYTHONPATH", _SITE)
         env |= {"TURNKEEPER_CHECKOUT": str(checkout), "TURNKEEPER_WORKTREE": str(worktree)}
-    if overlay.exists():
-        _prepend(env, "PATH", overlay / "bin")
-        env["VIRTUAL_ENV"] = str(overlay)
+        _isolate_installs(env, worktree)
+    own = [folder / ".venv" for folder in dict.fromkeys([worktree, cwd or worktree])] if checkout else []
+    for virtualenv in (overlay, *own):
+        if (virtualenv / "pyvenv.cfg").exists():
+            _prepend(env, "PATH", virtualenv / "bin")
+            env["VIRTUAL_ENV"] = str(virtualenv)
     return env
+
+
+def _isolate_installs(env: dict[str, str], worktree: Path) -> None:
+    """Keep each tree's packages in that tree, and in files of their own.
+
+    By default uv and pnpm make hard links to their caches, so an edit in one install would show in all others.
+    """
+    env.pop("UV_PROJECT_ENVIRONMENT", None)
+    env |= {"UV_LINK_MODE": "clone" if sys.platform == "darwin" else "copy", "POETRY_VIRTUALENVS_IN_PROJECT": "true"}
+    if (worktree / "pnpm-lock.yaml").exists():  # npm warns of a setting that it does not know.
+        env |= {f"{tool}_config_package_import_method": "clone-or-copy" for tool in ("npm", "pnpm")}
+
+
+def without_virtualenv(env: dict[str, str]) -> dict[str, str]:
+    return {name: value for name, value in env.items() if name not in ("VIRTUAL_ENV", "CONDA_PREFIX")}
 
 
 def _prepend(env: dict[str, str], name: str, entry: Path) -> None:
@@ -65,16 +87,10 @@ def _virtualenv_of(active: str | None, path: str | None) -> Path | None:
     return next((Path(folder) for folder in candidates if folder and Path(folder, "pyvenv.cfg").exists()), None)
 
 
-def imports_from(virtualenv: Path, checkout: Path) -> bool:
-    """Whether something in the checkout is installed editable."""
-    pointers = (path for name in ("*.pth", "*editable*.py") for path in virtualenv.glob(f"lib/*/site-packages/{name}"))
-    return any(os.fsencode(checkout) in pointer.read_bytes() for pointer in pointers)
-
-
 async def overlay_virtualenv(overlay: Path, owners: Path) -> None:
     """Make a virtualenv that sees all of the owner's.
 
-    `pip install` in a set-up then changes only this one. It also redirects editable installs to the
+    `pip install` then changes only this one. It also redirects editable installs to the
     worktree by itself, which PYTHONPATH cannot do for a check that sets its own, or runs `python -I`.
     """
     maker = await asyncio.create_subprocess_exec(owners / "bin/python", "-Im", "venv", "--without-pip", overlay)

@@ -1,144 +1,121 @@
-"""A Goal's branch, and the refs that keep work which has not landed."""
+"""A Goal's branch. It lives in a remote, and all work on it is done in the store."""
 
-import re
-from abc import ABC, abstractmethod
-from dataclasses import dataclass
-from pathlib import Path
+import hashlib
+from contextlib import suppress
 
-from turnkeeper.core.errors import BadInput
 from turnkeeper.core.models import Draft, Goal
 from turnkeeper.settings import Settings
-from turnkeeper.workspace.git import Git, GitFailed, registration
+from turnkeeper.workspace import history
+from turnkeeper.workspace.git import GitFailed
+from turnkeeper.workspace.owners_repository import OwnersRepository
+from turnkeeper.workspace.remote import Remote, Tip
+from turnkeeper.workspace.shared_remote import SharedRemote
+from turnkeeper.workspace.store import Store
 
 
-@dataclass(frozen=True)
-class Tip:
-    commit: str
-    checked_out_in: str
+class CommitMissing(GitFailed):
+    """The remote could be read, and neither it nor the store has the commit."""
 
 
-# Entries of a reflog that only move to a commit which was already there.
-_ONLY_MOVES = re.compile(r"(checkout|reset|turnkeeper)\b|$|.*(Fast-forward|\((start|finish|abort)\))")
+class Branch:
+    def __init__(self, settings: Settings, goal: Goal) -> None:
+        place, ref = goal.place, f"refs/heads/{goal.branch}"
+        assert place.git_dir and place.start and goal.head
+        self._settings, self._goal = settings, goal
+        # The commit that the Goal began on, and the last one that it has landed.
+        self.start, self.head = place.start, goal.head
+        self.remote: Remote
+        if place.remote:  # Its Goals share one store on each host, so that the project is downloaded once.
+            name = hashlib.sha256(place.remote.encode()).hexdigest()[:16]
+            self.store = Store(settings.home / "repositories" / f"{name}.git")
+            self.remote = SharedRemote(place.remote, ref, self.store, goal.goal_id)
+        else:
+            self.store = Store(settings.shared_folder(goal) / "store.git")
+            self.remote = OwnersRepository(place.git_dir, ref, self.store)
 
+    async def make_store(self) -> None:
+        if not self.store.git_dir.exists():
+            self._settings.private("repositories" if self._goal.place.remote else "goals")
+            await self.store.create(like=self.head)
 
-def kept_ref(goal_id: str, name: str) -> str:
-    return f"refs/turnkeeper/{goal_id}/{name}"
+    async def fetch_refs(self) -> None:
+        await self.make_store()
+        await self.remote.fetch_refs()
 
-
-class Branch(ABC):
-    def __init__(self, settings: Settings, goal: Goal, git_dir: Path) -> None:
-        self._goal, self._folder, self.git_dir = goal, settings.goal_folder(goal), git_dir
-        self._git = Git(git_dir, (f"--git-dir={git_dir}",))
-        self.ref = f"refs/heads/{goal.branch}"
-
-    @abstractmethod
-    async def tip(self) -> Tip: ...
-
-    @abstractmethod
     async def fetch(self, commit: str) -> None:
-        """Make sure that `git_dir` has a commit of the branch, or a kept one."""
-
-    @abstractmethod
-    async def furnish(self) -> None:
-        """Give `git_dir` the other refs that a new worktree expects."""
-
-    @abstractmethod
-    async def advance(self, landing: Draft, kept: Draft | None) -> None:
-        """Compare and swap. The ref that kept the Turn's draft is no longer needed."""
-
-    @abstractmethod
-    async def tidy(self) -> None:
-        """Keep the refs of drafts from piling up where that costs time. No draft is lost, and it never fails."""
-
-    @abstractmethod
-    async def _set(self, ref: str, commit: str) -> None: ...
-
-    async def contains(self, tip: Tip, commit: str) -> bool:
-        return tip.commit == commit or not await self._git("rev-list", "-1", commit, f"^{tip.commit}")
-
-    async def reword(self, draft: Draft, message: str) -> Draft:
-        await self.fetch(draft.commit)
-        commit = await self._git.commit(f"{draft.commit}^{{tree}}", [draft.base], message)
-        await self.keep(reworded := Draft(commit=commit, base=draft.base))
-        return reworded
-
-    async def keep(self, draft: Draft) -> None:
-        await self._set(self.draft_ref(draft.commit), draft.commit)
-
-    async def keep_for_review(self, commit: str) -> None:
-        """Approved, it is the baseline for good, so this ref outlives a landing."""
-        await self._set(f"{self.draft_ref(commit)}-reviewed", commit)
-
-    def draft_ref(self, commit: str) -> str:
-        return kept_ref(self._goal.goal_id, commit[:12])
-
-
-class LocalBranch(Branch):
-    """In the owner's own repository."""
+        """Make sure that the store has a commit of the branch, or a snapshot."""
+        if await self.store.has(commit):
+            return
+        await self.make_store()
+        await self.remote.fetch(commit)
+        if not await self.store.has(commit):
+            raise CommitMissing(f"The commit {commit} is neither in {self.remote.url} nor in {self.store.git_dir}.")
 
     async def tip(self) -> Tip:
-        """Where the branch is, less anything that an agent has committed to it behind the checks' back."""
-        tip = await self._read()
-        if Path(tip.checked_out_in).is_relative_to(self._folder):
-            await Git(Path(tip.checked_out_in)).maybe("update-ref", "-m", "turnkeeper", "--no-deref", "HEAD", "HEAD")
-            tip = await self._read()
-        if tip.commit != self._goal.head and tip.commit in (unchecked := await self._made_in_worktrees()):
-            history = (await self._git("reflog", "show", "--format=%H", self.ref)).split()
-            before = next((commit for commit in history if commit not in unchecked), self._goal.head)
-            orders = f"update {self.ref} {before} {tip.commit}\nupdate {self.draft_ref(tip.commit)} {tip.commit}\n"
-            await self._git("update-ref", "-m", "turnkeeper: undo unchecked commits", "--stdin", stdin=orders)
-            tip = await self._read()
+        """Where the branch is. If it is missing, it is made again."""
+        await self.make_store()
+        if (tip := await self.remote.tip()) is None:
+            try:
+                await self.remote.move("", await self._new_start())
+            except GitFailed:
+                if await self.remote.tip() is None:  # Otherwise someone else has just made it.
+                    raise
+            return await self.tip()
+        if tip.commit != self.head and not await self.store.has(tip.commit):
+            await self.fetch_refs()  # The owner may have rebased it, and `base_tips` must follow.
+        await self.fetch(tip.commit)
         return tip
 
-    async def _read(self) -> Tip:
-        """A branch that is missing is made, at the last commit that the ledger knows."""
-        query = ("for-each-ref", "--format=%(objectname)%(worktreepath)", self.ref)
-        head = self._goal.head
-        assert head
-        if not (line := await self._git(*query)):
-            try:
-                await self._git("update-ref", self.ref, head, "")
-            except GitFailed:
-                if not await self._git(*query):  # Otherwise someone else has just made it.
-                    raise
-            line = await self._git(*query)
-        return Tip(line[: len(head)], line[len(head) :])
+    async def _new_start(self) -> str:
+        """Today's base branch if the Goal's work has been merged into that, and otherwise its last commit."""
+        await self.fetch_refs()
+        try:
+            await self.fetch(self.head)
+        except GitFailed:  # Only a host that has the commit can go on. The others fail, and are retried.
+            gone = f"The branch {self._goal.branch} is gone from {self.remote.url}. Push {self.head} to it again."
+            raise GitFailed(gone) from None
+        if self.head != self.start:
+            for base in self.base_tips():
+                if await history.is_merged(self.store, self.head, base):
+                    return base
+        return self.head
 
-    async def _made_in_worktrees(self) -> set[str]:
-        made = set()
-        for admin in filter(
-            None, (registration(state.with_suffix(""), state) for state in self._folder.glob("*.state"))
-        ):
-            git = Git(self._folder, (f"--git-dir={admin}",))
-            for entry in (await git.maybe("reflog", "show", "-1000", "--format=%H %gs", "HEAD") or "").splitlines():
-                commit, _, action = entry.partition(" ")
-                if not _ONLY_MOVES.match(action):
-                    made.add(commit)
-        return made
+    def base_tips(self) -> list[str]:
+        """The commits, as last fetched, of the branch that the Goal was started from and of its copy on `origin`."""
+        refs, base = self.store.refs(), self._goal.place.base_branch
+        for name in filter(None, (base, "main", "master")):
+            if found := [refs[ref] for ref in (f"refs/heads/{name}", f"refs/remotes/origin/{name}") if ref in refs]:
+                return list(dict.fromkeys(found))
+        return []
 
-    async def fetch(self, commit: str) -> None:
-        pass
+    async def fork_point(self, commit: str) -> str:
+        """Where work left the owner's own history: the Goal's start, unless the owner has since rebased or merged."""
+        await self.fetch(self.start)
+        tips = [tip for tip in self.base_tips() if tip != self.start]
+        return (await self.store.git.maybe("merge-base", commit, self.start, *tips) if tips else None) or self.start
 
-    async def furnish(self) -> None:
-        pass
+    async def contains(self, tip: Tip, commit: str) -> bool:
+        return await self.store.has(commit) and await self.store.is_ancestor(commit, tip.commit)
 
-    async def tidy(self) -> None:
-        pass
+    async def advance(self, landing: Draft, snapshot: Draft | None) -> None:
+        """Move the branch from the landing's base to its commit, by compare-and-swap."""
+        await self.fetch(landing.commit)
+        used = frozenset(each.commit for each in (snapshot, landing) if each and each.commit != each.base)
+        await self.remote.move(landing.base, landing.commit, used)
 
-    async def advance(self, landing: Draft, kept: Draft | None) -> None:
-        orders = [f"update {self.ref} {landing.commit} {landing.base}\n"]
-        orders += [f"delete {self.draft_ref(draft)}\n" for draft in {kept and kept.commit, landing.commit} if draft]
-        await self._git("update-ref", "-m", "turnkeeper: writeback", "--stdin", stdin="".join(orders))
+    async def reword(self, snapshot: Draft, message: str) -> Draft:
+        await self.fetch(snapshot.commit)
+        commit = await self.store.commit(f"{snapshot.commit}^{{tree}}", [snapshot.base], message)
+        await self.remote.share(commit, snapshot.base)
+        return Draft(commit=commit, base=snapshot.base)
 
-    async def _set(self, ref: str, commit: str) -> None:
-        await self._git("update-ref", ref, commit)
-
-
-async def existing_tip(git: Git, branch: str) -> str | None:
-    """Where a new Goal's branch is, if it is there already. Git cannot have both `a` and `a/b` as branches."""
-    listed = await git("for-each-ref", "--format=%(refname:lstrip=2) %(objectname)", "refs/heads/turnkeeper")
-    tips = dict(line.split() for line in listed.splitlines())
-    for name in tips:
-        if branch.startswith(f"{name}/") or name.startswith(f"{branch}/"):
-            raise BadInput(f"The branch {name} is in the way of the Goal's branch {branch}. Rename it.")
-    return tips.get(branch)
+    async def lost_work(self, landed: dict[str, str]) -> list[str]:
+        """Those of the landed commits, given by `effect_id` and oldest first, whose work is in no branch."""
+        await self.fetch_refs()
+        tips = self.base_tips()
+        if tip := await self.remote.tip():
+            await self.fetch(tip.commit)
+            tips.insert(0, tip.commit)
+        with suppress(GitFailed):
+            await self.fetch(self.head)
+        return await history.lost_work(self.store, landed, tips)

@@ -1,16 +1,51 @@
-"""A Turn's changes, for a person to read."""
+"""A Goal's or a Turn's changes, for a person to read."""
 
-from turnkeeper.core.text import head, printable
+from collections.abc import Sequence
+from dataclasses import replace
+
+from turnkeeper.core.models import Gate
+from turnkeeper.core.text import head, printable, storable
 from turnkeeper.workspace.branch import Branch
-from turnkeeper.workspace.git import Git, literally
+from turnkeeper.workspace.git import literally
 
 _MAX_FILES, _MAX_LINES, _MAX_CHARACTERS = 50, 1500, 150_000
+_MAX_PATHS = 5000
 
 
-async def diff_of(branch: Branch, commit: str) -> str:
-    """Files that do not fit are only counted, and a large one is taken for binary."""
+async def _patch(branch: Branch, old: str, new: str, pathspecs: Sequence[str] = ()) -> str:
+    patch = await branch.store.git("diff-tree", "-p", "--find-renames", old, new, "--", *pathspecs)
+    return storable(f"{patch}\n") if patch else ""
+
+
+async def of_commit(branch: Branch, commit: str) -> str:
     await branch.fetch(commit)
-    git = Git(branch.git_dir, (f"--git-dir={branch.git_dir}", "-c", "core.bigFileThreshold=512k"))
+    return await _patch(branch, f"{commit}^", commit)
+
+
+async def of_branch(branch: Branch) -> str:
+    """Once the branch has been merged or deleted, this is what the Goal had landed."""
+    await branch.fetch_refs()
+    tip = await branch.remote.tip()
+    await branch.fetch(head := tip.commit if tip else branch.head)
+    fork = await branch.fork_point(head)
+    return await _patch(branch, branch.start if fork == head else fork, head)
+
+
+async def of_gate(branch: Branch, gate: Gate) -> str:
+    """The protected changes, some of which earlier Turns may have made, and then the rest of the held work."""
+    assert gate.weakening and gate.weakening.commit
+    commit, paths = gate.weakening.commit, gate.weakening.tracked[:_MAX_PATHS]
+    await branch.fetch(commit)
+    protected = await _patch(branch, await branch.fork_point(commit), commit, literally(paths))
+    if not (gate.held and gate.held.draft):
+        return protected
+    return protected + await _patch(branch, gate.held.draft.base, commit, [f":(exclude,literal){p}" for p in paths])
+
+
+async def shortened(branch: Branch, commit: str, command: str) -> str:
+    """Files that do not fit are only counted, and a large one is taken for binary. `command` shows all."""
+    await branch.fetch(commit)
+    git = replace(branch.store.git, options=(*branch.store.git.options, "-c", "core.bigFileThreshold=512k"))
     compare = ("diff-tree", "-r", "--no-commit-id", "--no-renames", commit)
     entries, shown, room = await git.paths(*compare, "--numstat", "-z"), list[str](), _MAX_LINES
     for added, removed, path in (entry.split("\t", 2) for entry in entries):
@@ -19,5 +54,5 @@ async def diff_of(branch: Branch, commit: str) -> str:
             shown.append(path)
             room -= size
     text = await git(*compare, "-p", "--", *literally(shown)) if shown else ""
-    rest = f"\n\n{len(entries) - len(shown)} more files. See them with: git show {commit}" * (len(shown) < len(entries))
+    rest = f"\n\n{len(entries) - len(shown)} more files. See them with: {command}" if len(shown) < len(entries) else ""
     return (printable(head(text, _MAX_CHARACTERS)) + rest).strip()

@@ -10,7 +10,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from turnkeeper.core.errors import BadInput, Delay
-from turnkeeper.core.models import Place
+from turnkeeper.core.models import Place, branch_name
 from turnkeeper.core.text import ends, one_line
 from turnkeeper.runner.environment import REPOSITORY_VARIABLES
 
@@ -20,6 +20,9 @@ _CONFIG = (
     "core.sparseCheckout=false",
     "core.splitIndex=false",
     "core.ignoreStat=false",
+    "core.untrackedCache=false",
+    "core.trustctime=true",
+    "core.checkStat=default",
     "core.safecrlf=false",
     # The ledger must not name a commit that a power cut can take away.
     "core.fsync=objects,reference",
@@ -29,6 +32,7 @@ _CONFIG = (
     "rerere.enabled=false",
     "submodule.recurse=false",
 )
+SAFE_OPTIONS = tuple(word for setting in _CONFIG for word in ("-c", setting))
 _CHATTER = re.compile(r"^(To |hint:|error: failed to push some refs).*", re.MULTILINE)
 
 
@@ -50,23 +54,34 @@ class Git:
     cwd: Path
     options: tuple[str, ...] = ()
     env: Mapping[str, str] = field(default_factory=dict)
-    # A lock that git is to hold too, so that it stays taken if this process dies first.
-    holding: tuple[int, ...] = ()
+    # An open lock file that git is to hold too, so that it stays taken if this process dies first. Git gets it as
+    # its standard input, because a daemon that git starts closes that descriptor and would keep any other.
+    lock: int | None = None
     timeout: float | None = None
+
+    @classmethod
+    def of(cls, git_dir: Path) -> "Git":
+        """For commands that need a repository and no working tree."""
+        return cls(Path("/"), (f"--git-dir={git_dir}",))
 
     async def __call__(self, *arguments: str, stdin: str = "") -> str:
         inherited = {name: value for name, value in os.environ.items() if name not in REPOSITORY_VARIABLES}
+        source = asyncio.subprocess.PIPE if stdin else asyncio.subprocess.DEVNULL
+        if self.lock is not None:
+            if stdin:
+                os.ftruncate(self.lock, os.pwrite(self.lock, os.fsencode(stdin), 0))
+                os.lseek(self.lock, 0, os.SEEK_SET)
+            source, stdin = self.lock, ""
         process = await asyncio.create_subprocess_exec(
             "git",
-            *(word for setting in _CONFIG for word in ("-c", setting)),
+            *SAFE_OPTIONS,
             *self.options,
             *arguments,
             cwd=self.cwd,
             env={**inherited, "GIT_TERMINAL_PROMPT": "0", "GIT_OPTIONAL_LOCKS": "0", "LC_ALL": "C", **self.env},
-            stdin=asyncio.subprocess.PIPE if stdin else asyncio.subprocess.DEVNULL,
+            stdin=source,
             stdout=asyncio.subprocess.PIPE,
             stderr=asyncio.subprocess.PIPE,
-            pass_fds=self.holding,
             start_new_session=True,  # A Ctrl-C must not leave a ref half moved.
         )
         try:
@@ -81,9 +96,10 @@ class Git:
             raise GitFailed(f"git {arguments[0]} failed: {one_line(ends(cause, 500), 600)}")
         return os.fsdecode(output).removesuffix("\n")
 
-    async def maybe(self, *arguments: str) -> str | None:
+    async def maybe(self, *arguments: str, stdin: str = "") -> str | None:
+        """As a plain call, but None if the command fails."""
         try:
-            return await self(*arguments)
+            return await self(*arguments, stdin=stdin)
         except GitFailed:
             return None
 
@@ -124,20 +140,11 @@ async def locate(folder: Path) -> Place:
     start = await git.maybe("rev-parse", "--verify", "HEAD^{commit}")
     if start is None:
         raise BadInput(f"The repository {checkout} has no commit yet. Make one first.")
-    return Place(folder=folder, checkout=Path(checkout), git_dir=(folder / git_dir).resolve(), start=start)
-
-
-async def uncommitted(checkout: Path) -> list[str]:
-    entries = await Git(checkout).paths("status", "--porcelain", "-z", "--no-renames")
-    return [entry[3:] for entry in entries]
-
-
-def registration(path: Path, state: Path) -> Path | None:
-    """Git's own folder for a worktree. Once git has forgotten the worktree, it gives that name to another."""
-    with suppress(OSError):
-        admin = (state / "git-dir").resolve()
-        if (
-            admin / os.fsdecode((admin / "gitdir").read_bytes().removesuffix(b"\n"))
-        ).parent.resolve() == path.resolve():
-            return admin
-    return None
+    branch = await git("branch", "--show-current")
+    return Place(
+        folder=folder,
+        checkout=Path(checkout),
+        git_dir=(folder / git_dir).resolve(),
+        start=start,
+        base_branch=branch if branch and not branch.startswith(branch_name("")) else None,
+    )

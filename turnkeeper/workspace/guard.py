@@ -7,14 +7,16 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from turnkeeper.core.models import CheckRun, Weakening
-from turnkeeper.core.protection import FOREIGN_FOLDERS, Protection
+from turnkeeper.core.patterns import matches
+from turnkeeper.core.protection import Protection
 from turnkeeper.core.scripts import uses_of, uses_within
 from turnkeeper.core.text import head, printable
-from turnkeeper.runner.environment import environment
 from turnkeeper.workspace import files
+from turnkeeper.workspace.check_tree import CheckTree
+from turnkeeper.workspace.folder import Folder, SetupFailed
 from turnkeeper.workspace.git import literally
+from turnkeeper.workspace.setup import MANIFESTS
 from turnkeeper.workspace.untracked import Untracked
-from turnkeeper.workspace.workspace import Workspace
 
 _MAX_DIFF_CHARACTERS = 20_000
 _MAX_PATHS_SHOWN = 200
@@ -35,37 +37,41 @@ class Differences:
 
 
 class Guard:
-    def __init__(self, space: Workspace) -> None:
+    def __init__(self, space: Folder) -> None:
         self._space, self._untracked, spec = space, Untracked(space), space.goal.spec
-        folder = space.folder.relative_to(space.root).as_posix()
-        self._rules = Protection(frozenset(), tuple(spec.protect), tuple(spec.unprotect), folder)
-        self._baseline = ""
+        self._rules = Protection(frozenset(), tuple(spec.protect), tuple(spec.unprotect), space.subfolder)
+        self._baseline, self._setup_scripts = "", set[str]()
 
     @classmethod
-    async def over(cls, space: Workspace, commands: list[str]) -> "Guard":
-        """Guard a workspace that is ready. Whatever outside git is new to the guard becomes its baseline."""
+    async def over(cls, space: Folder, commands: list[str], base: str | None) -> "Guard":
+        """Guard work that began on `base`. Whatever outside git is new to the guard becomes its baseline."""
         guard, spec = cls(space), space.goal.spec
         if len(_texts) + len(_trees) > _MAX_REMEMBERED:
             _texts.clear()
             _trees.clear()
-        guard._baseline = await guard._baseline_tree()
+        if base:
+            guard._baseline = await guard._baseline_tree(base)
+            # Through the script of its set-up, a Turn could write another check.
+            guard._setup_scripts = await guard._scripts([spec.setup] if spec.setup else [])
         scripts = await guard._scripts([command for command in (spec.check, spec.done_when, *commands) if command])
-        guard._rules = replace(guard._rules, scripts=frozenset(scripts))
-        await guard._untracked.take_baseline(guard._rules)
+        guard._rules = replace(guard._rules, scripts=frozenset(scripts | guard._setup_scripts))
+        guard._untracked.take_baseline(guard._rules)
         return guard
 
-    async def _baseline_tree(self) -> str:
-        """The Goal's start, with each path that the owner has approved for what is checked out as it was then."""
-        space, start = self._space, self._space.goal.place.start or ""
-        if not (space.worktree and (space.goal.approvals or space.approvals)):
+    async def _baseline_tree(self, base: str) -> str:
+        """Where the work left the owner's branch, with each path that the owner has approved as it was then."""
+        space, branch = self._space, self._space.branch
+        start = await branch.fork_point(base)
+        if not (space.goal.approvals or space.approvals):
             return start
-        git = replace(space.worktree.git, env={"GIT_INDEX_FILE": str(space.state / "approved-index")})
+        assert space.tree
+        git = replace(space.tree.git, env={"GIT_INDEX_FILE": str(space.state / "approved-index")})
         for approval in (*space.goal.approvals, *space.approvals):
-            await space.branch.fetch(approval.commit)
+            await branch.fetch(approval.commit)
         # A Turn that began before approved work landed is judged without it.
-        later = await git("rev-list", *(approval.commit for approval in space.goal.approvals), "^HEAD")
+        later = await git("rev-list", "--ancestry-path", *(each.commit for each in space.goal.approvals), f"^{base}")
         approvals = [*(approval for approval in space.goal.approvals if approval.commit not in later), *space.approvals]
-        if (key := (str(space.branch.git_dir), start, *(approval.commit for approval in approvals))) not in _trees:
+        if (key := (str(branch.store.git_dir), start, *(approval.commit for approval in approvals))) not in _trees:
             await git("read-tree", start)
             for approval in approvals:
                 await git.on_paths(approval.paths, "reset", "-q", approval.commit)
@@ -90,29 +96,19 @@ class Guard:
         return found
 
     async def _text(self, name: str) -> str | None:
-        worktree, key = self._space.worktree, f"{self._baseline}:{name}"
-        if worktree and name[0] != "/" and key not in _texts:
-            text = await worktree.git.maybe("cat-file", "blob", key)
+        tree, key = self._space.tree, f"{self._baseline}:{name}"
+        if tree and name[0] != "/" and key not in _texts:
+            text = await tree.git.maybe("cat-file", "blob", key)
             _texts[key] = text and text[:1_000_000]
         copies = (self._untracked.copy_of(name), self._untracked.file(name))
         return _texts.get(key) or next((p.read_text("utf-8", "replace") for p in copies if files.is_script(p)), None)
 
-    async def discard_ignored_changes(self) -> None:
-        """Changes to ignored files cannot land, so one Turn's must not greet the next."""
-        if self._space.worktree and self._space.marked("tampered"):
-            self._untracked.put_back(await self._untracked.changed(self._rules), self._space.root)
-            self._space.mark("tampered", "")
-
     async def differences(self, commit: str | None) -> Differences:
-        rules, worktree = self._rules, self._space.worktree
-        untracked, tracked = await asyncio.gather(self._untracked.changed(rules), self._changed_in_git(commit))
-        if worktree and untracked:
-            self._space.mark("tampered", "yes")
+        rules, tree = self._rules, self._space.tree
+        untracked, tracked = self._untracked.changed(rules), await self._changed_in_git(commit)
         if any(map(rules.is_among_tests, [*tracked, *untracked])):
             at_start = list(self._untracked.in_baseline())
-            at_start += (
-                await worktree.git.paths("ls-tree", "-r", "-z", "--name-only", self._baseline) if worktree else []
-            )
+            at_start += await tree.git.paths("ls-tree", "-r", "-z", "--name-only", self._baseline) if tree else []
             if not any(map(rules.holds_a_test, at_start)):  # Without its new tests, this Goal would have none to run.
                 tracked, untracked = (
                     [n for n in names if not rules.is_among_tests(n)] for names in (tracked, untracked)
@@ -120,33 +116,29 @@ class Guard:
         return Differences(tracked, untracked)
 
     async def _changed_in_git(self, commit: str | None) -> list[str]:
-        if not (self._space.worktree and commit and commit != self._baseline):
+        if not (self._space.tree and commit and commit != self._baseline):
             return []
-        entries = await self._space.worktree.git.paths("diff-tree", "-r", "-z", "--name-status", self._baseline, commit)
+        entries = await self._space.tree.git.paths("diff-tree", "-r", "-z", "--name-status", self._baseline, commit)
         changes = zip(entries[::2], entries[1::2], strict=True)
         # A new Rust file weakens nothing, and taking it away breaks the `mod` that names it.
         return [name for kind, name in changes if self._rules.covers(name) and (kind, name[-3:]) != ("A", ".rs")]
 
-    async def check_strictly(self, found: Differences, command: str) -> CheckRun:
+    async def check_strictly(self, found: Differences, command: str, commit: str | None) -> CheckRun:
         """Run a check with the baseline in place of these files."""
         space, strict = self._space, command
         for name in found.untracked:
             if name[0] == "/":  # It is the owner's file, so its copy is run instead.
                 strict = _expand_home(strict).replace(name, str(self._untracked.copy_of(name)))
-        if space.worktree is None:
+        if not (isinstance(space, CheckTree) and commit):
             run = await self._check_in_replica(found, strict)
         else:
-            if found.tracked:
-                restore = ("restore", f"--source={self._baseline}", "--staged", "--worktree")
-                await space.worktree.git.on_paths(found.tracked, *restore)
-                # A file that only the agent's own `.gitignore` hides will never land, so it must not be needed.
-                await space.worktree.git("clean", "-ffdq", *(f"--exclude={name}/" for name in FOREIGN_FOLDERS))
-            self._untracked.keep(found.untracked, space.state.stem)
-            self._untracked.put_back(found.untracked, space.root)
             try:
+                if found.tracked:
+                    again = any(name in self._setup_scripts and not matches(MANIFESTS, name) for name in found.tracked)
+                    await space.put_back(commit, self._baseline, found.tracked, set_up_again=again)
                 run = await space.check(strict)
-            finally:
-                self._untracked.bring_back(found.untracked, space.state.stem)
+            except SetupFailed as failure:
+                run = failure.run
         return run.model_copy(update={"command": command})
 
     async def _check_in_replica(self, found: Differences, command: str) -> CheckRun:
@@ -154,20 +146,17 @@ class Guard:
         try:
             await asyncio.to_thread(files.replicate, space.root, replica, space.settings.home, found.untracked)
             self._untracked.put_back(found.untracked, replica)
-            shell = replace(
-                space.shell, cwd=replica, env=environment(space.settings, space.root, replica, space.state / "venv")
-            )
-            return await space.check(command.replace(f"{space.root}/", f"{replica}/"), shell=shell)
+            return await space.check(command.replace(f"{space.root}/", f"{replica}/"), shell=space.shell_in(replica))
         finally:
             shutil.rmtree(replica, ignore_errors=True)
 
     async def describe(self, found: Differences, commit: str | None) -> Weakening:
         """What to show the owner. It is kept, so that an approval is of exactly this."""
-        worktree, diff, label = self._space.worktree, "", os.urandom(6).hex()
-        if worktree and commit and found.tracked:
-            await self._space.branch.keep_for_review(commit)
+        tree, diff, label = self._space.tree, "", os.urandom(6).hex()
+        if tree and commit and found.tracked:
+            await self._space.branch.remote.share(commit, base=None)  # Approved, it is the baseline for good.
             shown = literally(found.tracked[:_MAX_PATHS_SHOWN])
-            diff = await worktree.git("diff-tree", "-p", self._baseline, commit, "--", *shown) + "\n"
+            diff = await tree.git("diff-tree", "-p", self._baseline, commit, "--", *shown) + "\n"
         self._untracked.keep(found.untracked, label)
         diff += "".join(map(self._untracked.diff, found.untracked[:_MAX_PATHS_SHOWN]))
         return Weakening(

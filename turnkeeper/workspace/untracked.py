@@ -1,5 +1,6 @@
-"""Protected files that git does not hold: ignored ones, a check's script outside the workspace, and all
-of an in-place Goal's. Their baseline is a copy, kept with the Goal's state."""
+"""Protected files that git does not hold: a check's script outside the project, and all of an in-place Goal's.
+
+Their baseline is a copy, kept with the Goal's state."""
 
 import difflib
 import filecmp
@@ -8,13 +9,12 @@ import json
 import os
 import shutil
 from collections.abc import Iterator
-from dataclasses import replace
 from pathlib import Path
 
 from turnkeeper.core.errors import CannotRun
 from turnkeeper.core.protection import Protection
 from turnkeeper.workspace.files import copy, copy_into, is_script, walk
-from turnkeeper.workspace.workspace import Workspace
+from turnkeeper.workspace.folder import Folder
 
 _MAX_DIFF_BYTES = 200_000
 
@@ -31,12 +31,10 @@ def _differ(one: Path, other: Path) -> bool:
 class Untracked:
     """Names are relative to the workspace's top, or absolute for a script that lives outside it."""
 
-    def __init__(self, space: Workspace) -> None:
+    def __init__(self, space: Folder) -> None:
         self._space = space
-        # Ignored files belong to one worktree. Other files outside git belong to the whole Goal.
         self._shared = space.settings.baseline_folder(space.goal)
-        self._copies = space.state / "protected" if space.worktree else self._shared
-        self.baseline = self._copies / "files"
+        self.baseline = self._shared / "files"
 
     def copy_of(self, name: str) -> Path:
         if name[0] == "/":
@@ -47,37 +45,34 @@ class Untracked:
         return Path(name).resolve() if name[0] == "/" else self._space.root / name
 
     def in_baseline(self) -> Iterator[str]:
-        return walk(self.baseline, skip=())
+        return iter(()) if self._space.tree else walk(self.baseline, skip=())
 
-    async def _present(self, rules: Protection) -> list[str]:
+    def _present(self, rules: Protection) -> list[str]:
         """A program that is not text is a build product, and no script."""
         space = self._space
+        if space.tree:
+            return []
         scripts = [name for name in rules.scripts if name[0] != "/" and is_script(self.file(name))]
-        if space.worktree is None:
-            names = list(walk(space.root, but=space.settings.home))
-        else:
-            ignored = await space.worktree.git.paths("ls-files", "-z", "-oi", "--exclude-standard", "--directory")
-            names = [name for entry in ignored for name in (walk(space.root, entry) if entry[-1] == "/" else [entry])]
-            scripts = [name for name in scripts if name.startswith(tuple(ignored))]
+        names = list(walk(space.root, but=space.settings.home))
         return [*filter(rules.covers, scripts), *(name for name in rules.among(names) if name not in rules.scripts)]
 
-    async def take_baseline(self, rules: Protection) -> None:
+    def take_baseline(self, rules: Protection) -> None:
         """Copy each file that has not been protected until now."""
         for name in rules.scripts:
             if name[0] == "/" and is_script(self.file(name)) and not self.copy_of(name).exists():
                 copy(self.file(name), self.copy_of(name))
-        record = self._copies / "rules.json"
+        record = self._shared / "rules.json"
         known = json.loads(record.read_text()) if record.exists() else None
         goal = self._space.goal
-        if known is None and goal.place.queue and goal.launches and not self._space.worktree:
+        if known is None and goal.place.queue and goal.launches and not self._space.tree:
             raise CannotRun(f"Goal {goal.goal_id} works in place, so its workers must all reach {goal.place.home}.")
         current = [sorted({*rules.scripts, *(known[0] if known else [])}), list(rules.protect), list(rules.unprotect)]
         if known != current:
             earlier = known and Protection(frozenset(known[0]), tuple(known[1]), tuple(known[2]), rules.folder)
-            for name in await self._present(rules):
+            for name in self._present(rules):
                 if not (earlier and earlier.covers(name)):
                     copy(self.file(name), self.copy_of(name))
-            self._copies.mkdir(parents=True, exist_ok=True)
+            self._shared.mkdir(parents=True, exist_ok=True)
             (draft := record.with_suffix(f".{self._space.state.stem}")).write_text(json.dumps(current))
             draft.replace(record)
         for name, shown in self._space.goal.approved_untracked.items():
@@ -85,10 +80,8 @@ class Untracked:
             if is_here and _differ(approved := self._shown(shown, name), self.copy_of(name)):
                 copy(approved, self.copy_of(name))
 
-    async def changed(self, rules: Protection) -> list[str]:
-        present = await self._present(rules)
-        if self._space.worktree:  # Checks leave ignored output among the tests, and an ignored test hides no failure.
-            present = [name for name in present if replace(rules, scripts=frozenset()).is_configuration(name)]
+    def changed(self, rules: Protection) -> list[str]:
+        present = self._present(rules)
         outside = [name for name in rules.scripts if name[0] == "/" and self.copy_of(name).exists()]
         names = sorted(name for name in {*present, *self.in_baseline(), *outside} if rules.covers(name))
         return [name for name in names if _differ(self.copy_of(name), self.file(name))]
@@ -105,11 +98,6 @@ class Untracked:
             self._shown(label, "").mkdir(parents=True)
         for name in names:
             copy(self.file(name), self._shown(label, name))
-
-    def bring_back(self, names: list[str], label: str) -> None:
-        for name in names:
-            if name[0] != "/":
-                copy_into(self._space.root, self._shown(label, name), name)
 
     def _shown(self, label: str, name: str) -> Path:
         return self._shared / "shown" / label / name.lstrip("/")
