@@ -131,12 +131,16 @@ class Keeper:
         return lambda workflow_id: workflow_link(workflows_page(self._session.settings), workflow_id)
 
     async def audit(self, goal_id: str | None = None) -> "AuditReport":
-        """Check one Goal's history, or every Goal's, against the receipt contract."""
+        """Check one Goal's history, or every Goal's, against the receipt contract and against git."""
+        from turnkeeper.client.auditing import audit_commits
         from turnkeeper.ledger.audit import AuditReport, audit_goal
 
         ledger, report = self._session.ledger, AuditReport()
         for each in await self._positions(goal_id):
+            known = len(report.problems)
             await ledger.query(partial(audit_goal, goal_id=each, report=report), report)
+            if len(report.problems) == known:  # A damaged history cannot say which commits to look for.
+                await audit_commits(self._session, each, report)
         return report
 
     async def _positions(self, goal_id: str | None) -> dict[str, int]:

@@ -27,6 +27,8 @@ class AuditReport:
     # Written back and not yet charged. That is sound: the spend is owed, not lost.
     owed: list[str] = field(default_factory=list)
     problems: list[str] = field(default_factory=list)
+    # A sentence for each Goal whose repository is out of this machine's reach.
+    unread: list[str] = field(default_factory=list)
 
 
 @dataclass

@@ -1,0 +1,32 @@
+"""The part of an audit that reads git: whether what the ledger says has landed is still in a branch."""
+
+from turnkeeper.client.session import Session
+from turnkeeper.core.books import Books
+from turnkeeper.core.models import Goal
+from turnkeeper.ledger.audit import AuditReport
+from turnkeeper.workspace.branch import Branch
+from turnkeeper.workspace.git import GitFailed
+
+
+def _landed(books: Books) -> tuple[Goal, dict[str, str]]:
+    turns = books.numbered(range(1, books.goal.turns + 1))
+    landed = sorted((turn for turn in turns if turn.commit), key=lambda turn: turn.receipts[1].at)
+    return books.goal, {turn.effect_id: turn.commit or "" for turn in landed}
+
+
+async def audit_commits(session: Session, goal_id: str, report: AuditReport) -> None:
+    """Work that the owner has rebased, merged or squashed counts as present. Nothing is written to the repository."""
+    goal, landed = await session.ledger.read(goal_id, _landed)
+    if not landed:
+        return
+    try:
+        lost = await Branch(session.settings, goal).lost_work(landed)
+    except (GitFailed, OSError) as failure:
+        report.unread.append(f"The commits of Goal {goal_id} were not checked. {failure}")
+        return
+    for effect_id in lost:
+        report.ok = False
+        report.problems.append(
+            f"{effect_id} landed as {landed[effect_id][:12]}, but that work has left {goal.branch} and is in no other "
+            f"branch. See it with: turnkeeper diff {goal_id} {effect_id}"
+        )
