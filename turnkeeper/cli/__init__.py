@@ -28,6 +28,7 @@ _COMMANDS: dict[str, Callable[..., None]] = {
     "watch": run.watch,
     "report": report.report,
     "logs": reports.logs,
+    "diff": reports.diff,
     "ui": setup.ui,
     "answer": owner.answer,
     "note": owner.note,

@@ -16,6 +16,7 @@ Exit codes: 0 the Goal ended; 1 error; 2 bad input; 3 stopped, halted or waiting
     "watch": "turnkeeper run --goal GOAL --detach\nturnkeeper watch GOAL",
     "report": "turnkeeper report GOAL\nturnkeeper report GOAL --markdown > pull-request.md",
     "logs": "turnkeeper logs GOAL -f\nturnkeeper logs GOAL --turn 3",
+    "diff": "turnkeeper diff GOAL\nturnkeeper diff GOAL 3\nturnkeeper diff GOAL gate-1",
     "ui": "turnkeeper ui\nturnkeeper ui --port 8600",
     "answer": 'turnkeeper answer GOAL gate-1 "Use ISO 8601"\nturnkeeper answer GOAL gate-2 --approve',
     "note": 'turnkeeper note GOAL "The fixture moved to tests/data"',

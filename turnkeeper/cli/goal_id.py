@@ -55,6 +55,6 @@ class GoalCommand(TyperCommand):
         if not words:
             return []
         is_enough = len(words) >= sum(param.required for param in places)
-        if len(words) == len(places) or (is_enough and not re.fullmatch(r"(todo|gate)-\d+", words[0])):
+        if len(words) == len(places) or (is_enough and not re.fullmatch(r"((todo|gate|turn)-)?\d+", words[0])):
             return None
         return None if words[0] in _goal_ids() else []

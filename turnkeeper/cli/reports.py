@@ -1,5 +1,6 @@
 """Commands that only read the ledger."""
 
+import sys
 from contextlib import suppress
 from typing import TYPE_CHECKING, Annotated
 
@@ -139,11 +140,24 @@ def logs(
         say("Nothing has been logged yet.")
 
 
+def diff(
+    goal: GoalId,
+    what: Annotated[str | None, typer.Argument(metavar="TURN|GATE", help="A Turn's number or id, or a Gate.")] = None,
+    as_json: Json = False,
+) -> None:
+    """Print the whole diff of a Goal, of one Turn even if it was rejected, or of the work that a Gate holds."""
+    text = call(lambda keeper: keeper.goal(goal).diff(what, whole=True))
+    if as_json or text:
+        report(as_json, {"goal_id": goal, "diff": text}, text.removesuffix("\n"))
+    else:
+        print("No file was changed.", file=sys.stderr)
+
+
 def audit(goal: OptionalGoal = None, as_json: Json = False) -> None:
-    """Recompute the receipt contract from the ledger's events. Exits 0 only if it holds."""
+    """Recompute the receipt contract from the ledger's events, and look for its commits in git."""
     found = call(lambda keeper: keeper.audit(goal))
     totals = f"Goals: {found.goals}, Turns: {found.turns}, debits: {found.debits}, events: {found.events}."
     owed = [f"{effect_id} still owes its spend." for effect_id in found.owed]
     verdict = f"The ledger is {'sound' if found.ok else 'NOT sound'}. {totals}"
-    report(as_json, found, "\n".join([*found.problems, *owed, verdict]))
+    report(as_json, found, "\n".join([*found.problems, *owed, *found.unread, verdict]))
     raise typer.Exit(0 if found.ok else 1)
