@@ -93,6 +93,8 @@ class Project:
     def __init__(self, root, name="repo", **env):
         self.root, self.repo, self.home = root, root / name, root / "state"
         self.started, self.prefix = [], []
+        # Where scripted agents and checks record launches and wait for signals, and options for every `create`.
+        self.scratch, self.options = root, []
         (root / "user").mkdir()
         self.repo.mkdir()
         # Built from nothing, so that no agent program, key or git identity of this machine is found.
@@ -106,6 +108,8 @@ class Project:
             "GIT_CONFIG_NOSYSTEM": "1",
             "XDG_CACHE_HOME": str(platformdirs.user_cache_path()),
             "TURNKEEPER_HOME": str(self.home),
+            # The sandbox is on, but lets commands write anywhere in the test's folder. See `confine`.
+            "TURNKEEPER_ALLOW_WRITE": str(root),
             **{name: os.environ[name] for name in PASSED_ON if name in os.environ},
             **env,
         }
@@ -126,6 +130,21 @@ class Project:
         finally:
             if (self.home / "temporal").exists():
                 self.cli("down")
+
+    def confine(self):
+        """Use the sandbox as a user gets it: of the test's files, commands can write to `scratch` alone.
+
+        Call it before `agent`, `managed` or `held_check`.
+        """
+        self.scratch = self.root / "scratch"
+        self.scratch.mkdir(exist_ok=True)
+        self.env["TURNKEEPER_ALLOW_WRITE"] = str(self.scratch)
+        return self
+
+    def unconfine(self):
+        """Give `--no-sandbox` to each Goal that `create` or `managed` makes."""
+        self.options.append("--no-sandbox")
+        return self
 
     def git(self, *arguments, cwd=None):
         command = ["git", "-c", "user.name=Owner", "-c", "user.email=owner@example.invalid", *arguments]
@@ -169,20 +188,20 @@ class Project:
 
     def agent(self, script=WRITES_A_FILE):
         """A command line that runs the script as an agent."""
-        path = self.root / "agent.py"
+        path = self.scratch / "agent.py"
         path.write_text(AGENT_PRELUDE + textwrap.dedent(script))
         return shlex.join([sys.executable, "-IS", str(path)])
 
     def launches(self):
-        path = self.root / "launches.jsonl"
+        path = self.scratch / "launches.jsonl"
         return [json.loads(line) for line in path.read_text().split("\n")[:-1]] if path.exists() else []
 
     def signal(self, name):
-        (self.root / name).touch()
+        (self.scratch / name).touch()
 
     def held_check(self):
         """A check that, once `hold` exists, says `checking` and waits for `release`."""
-        root = shlex.quote(str(self.root))
+        root = shlex.quote(str(self.scratch))
         return f"cd {root}; [ ! -e hold ] || {{ touch checking; until [ -e release ]; do sleep 0.05; done; }}"
 
     def cli(self, *arguments, code=0, stdin=None, cwd=None, **env):
@@ -233,7 +252,7 @@ class Project:
     def create(self, *options, todos=("one",), check="true", goal="g"):
         listed = [f"--todo={todo}" for todo in todos]
         checks = ["--check", check] if check else []
-        return self.json("goal", "create", "The objective", "--goal", goal, *listed, *checks, *options)
+        return self.json("goal", "create", "The objective", "--goal", goal, *listed, *checks, *self.options, *options)
 
     def managed(self, script=WRITES_A_FILE, *options, **more):
         return self.create("--agent-command", self.agent(script), *options, **more)

@@ -69,6 +69,7 @@ OPENCODE_ENV = {
 class Offline(Project):
     def __init__(self, root, *agents):
         super().__init__(root, SCRIPTED_API_KEY=KEY, TMPDIR=str(root / "tmp"), **CLAUDE_ENV, **OPENCODE_ENV)
+        self.confine()
         (root / "tmp").mkdir()
         del self.env["XDG_CACHE_HOME"]
         (root / "bin/temporal").symlink_to(asyncio.run(temporal_binary()))

@@ -1,9 +1,10 @@
-"""`--agent codex`: the Codex CLI, in its own sandbox."""
+"""`--agent codex`: the Codex CLI, in its own sandbox where that works, and otherwise in ours."""
 
 import asyncio
 import json
 import re
 from contextlib import suppress
+from dataclasses import replace
 from datetime import datetime, timedelta
 from pathlib import Path
 
@@ -12,6 +13,8 @@ from turnkeeper.agents.launch import Launch, read_result
 from turnkeeper.core.execution import Failure
 from turnkeeper.core.result import TurnResult, Usage
 from turnkeeper.core.values import Model
+from turnkeeper.runner.processes import Shell
+from turnkeeper.runner.sandbox import allowed_writes
 
 _SETTINGS = (
     "approval_policy=never",
@@ -19,6 +22,8 @@ _SETTINGS = (
     # This hides the API key from the commands that the model runs.
     "shell_environment_policy.ignore_default_excludes=false",
 )
+_CHOOSES_SANDBOX = re.compile(r"-s$|--sandbox|--dangerously-bypass-approvals|--yolo")
+_TURNS_SANDBOX_OFF = re.compile(r"danger-full-access|--dangerously-bypass-approvals|--yolo")
 # A `turn.failed` event has no code, only one of these messages.
 _USAGE_LIMIT = re.compile(r"You.ve hit your usage limit")
 _NEEDS_OWNER = re.compile(
@@ -108,12 +113,25 @@ def classify(message: str) -> Failure:
     return Failure("overload" if _OVERLOAD.match(message) else "failed", reason)
 
 
+async def _choose_sandbox(launch: Launch) -> tuple[Shell, list[str]]:
+    """Return the shell to run Codex in, and its options. It gets one sandbox, as its own cannot start inside ours."""
+    arguments, unconfined = launch.agent.arguments, replace(launch.shell, sandbox=None)
+    if any(map(_CHOOSES_SANDBOX.match, arguments)):
+        return launch.shell if any(map(_TURNS_SANDBOX_OFF.search, arguments)) else unconfined, []
+    # Where user namespaces are off, each of the model's commands would fail, and Codex would still exit with 0.
+    probe = [launch.program(), "sandbox", "--", "/bin/sh", "-c", ":"]
+    if await unconfined.run(probe, lambda _: None, stdout=lambda _: None) != 0:
+        return launch.shell, ["--sandbox", "danger-full-access"]
+    extra = allowed_writes(launch.goal.spec, launch.goal.place)
+    return unconfined, ["--sandbox", "workspace-write", *(word for path in extra for word in ("--add-dir", path))]
+
+
 async def run(launch: Launch) -> TurnResult | Failure:
     schema = launch.save("schema.json", json.dumps(stream.result_schema(launch.decision.todo is None)))
     argv = [launch.program(), "exec", "--json", "--skip-git-repo-check", "--output-schema", str(schema)]
     argv += ["-C", str(launch.shell.cwd), *(word for setting in _SETTINGS for word in ("-c", setting))]
-    if not any(re.match(r"-s$|--sandbox|--dangerously-bypass-approvals", word) for word in launch.agent.arguments):
-        argv += ["--sandbox", "workspace-write"]
+    shell, sandbox_options = await _choose_sandbox(launch)
+    argv += sandbox_options
     argv += [*(["--model", launch.agent.model] if launch.agent.model else []), *launch.agent.arguments]
     launch.refresh = _SessionFile(launch).read_on
 
@@ -137,7 +155,7 @@ async def run(launch: Launch) -> TurnResult | Failure:
                 finished.set()
 
         with launch.save_prompt().open("rb") as prompt:
-            ending = await launch.shell.run(
+            ending = await shell.run(
                 [*argv, *(["resume", thread] if thread else []), "-"],
                 launch.log.write,
                 stdin=prompt.fileno(),

@@ -1,4 +1,7 @@
-"""A Python function as the agent. It gets the Decision, and returns a result or None."""
+"""A Python function as the agent. It gets the Decision, and returns a result or None.
+
+It runs inside this process, so no sandbox can confine it.
+"""
 
 from turnkeeper.agents.launch import Launch
 from turnkeeper.core.errors import CannotRun, MalformedResult

@@ -23,6 +23,7 @@ from turnkeeper.core.plan import Plan
 from turnkeeper.core.spec import GoalSpec, Options
 from turnkeeper.core.values import checked_id
 from turnkeeper.runner.programs import can_run, missing_program, program_of
+from turnkeeper.runner.sandbox import require_sandbox
 from turnkeeper.workspace import git
 from turnkeeper.workspace.branch import Branch
 from turnkeeper.workspace.setup import committed_setup
@@ -53,6 +54,8 @@ async def create(session: Session, given: Options, folder: Path, *, to_run: bool
         place, remarks = await new_place(session, goal_id, spec, here, given.remote or filed.remote)
     if known and known.spec.objective != spec.objective and given.objective == spec.objective and place.folder != here:
         raise Conflict(f"Goal {goal_id} already exists, in {place.folder}. Choose another --goal ID.")
+    if to_run and not place.queue:
+        require_sandbox(spec, place)
     head = known.head if known else place.start
     for agent in spec.all_agents:
         # Only a worker can tell what it has. Nor has this repository the commits of a branch on a remote.

@@ -20,6 +20,7 @@ from turnkeeper.ledger import board
 from turnkeeper.runner.environment import environment
 from turnkeeper.runner.processes import Shell
 from turnkeeper.runner.programs import missing_program
+from turnkeeper.runner.sandbox import mechanism
 from turnkeeper.settings import DEFAULT_QUEUE
 from turnkeeper.workspace import git
 
@@ -93,6 +94,10 @@ async def _agents(session: Session, folder: Path) -> _Found:
             yield "warning", f"{name} is not logged in.", f"Run: {login}"
 
 
+async def _sandbox(session: Session, folder: Path) -> _Found:
+    yield "ok", mechanism().name, ""
+
+
 async def _home(session: Session, folder: Path) -> _Found:
     home = session.settings.private("goals").parent
     free = shutil.disk_usage(home).free
@@ -126,6 +131,7 @@ _SUBJECTS: dict[str, tuple[Callable[[Session, Path], _Found], str]] = {
     "git": (_git, "Install it again."),
     "settings": (_settings, "Mend the file."),
     "agents": (_agents, "Mend the home first."),
+    "sandbox": (_sandbox, "Use Linux 5.19 or later with Landlock on, or give --no-sandbox."),
     "home": (_home, "Mend its owner, or set TURNKEEPER_HOME."),
     "ledger": (_ledger, "Check TURNKEEPER_LEDGER, and that its database is up and writable."),
     "server": (_server, "Check TEMPORAL_ADDRESS. For the embedded server, run: turnkeeper down"),

@@ -1,13 +1,26 @@
 """`sqlite:///PATH`, the default ledger."""
 
+import os
 import sqlite3
 from pathlib import Path
 
 import sqlalchemy as sa
 
+from turnkeeper.core.errors import InsideTurn
 from turnkeeper.ledger.database import Database, Transaction
+from turnkeeper.settings import INSIDE_TURN
 
 BUSY_SECONDS = 60
+
+
+def _refuse_if_hidden(path: Path) -> None:
+    """Say why an agent's own `turnkeeper` command cannot work. SQLite would only say that it cannot open the file."""
+    try:
+        # Through SQLite, because closing any other descriptor of the file would drop this process's locks on it.
+        sqlite3.connect(f"{path.as_uri()}?mode=ro", uri=True).close()
+    except sqlite3.OperationalError:
+        if path.exists():
+            raise InsideTurn("This command is running inside a Turn, whose sandbox hides the ledger.") from None
 
 
 class Sqlite(Database):
@@ -17,6 +30,8 @@ class Sqlite(Database):
     def __init__(self, path: Path) -> None:
         super().__init__()
         self.path, self.name = path, str(path)
+        if INSIDE_TURN in os.environ:
+            _refuse_if_hidden(path)
 
     def is_absent(self) -> bool:
         return not self._connections and not self.path.exists()

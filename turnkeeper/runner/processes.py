@@ -7,7 +7,7 @@ import socket
 import subprocess
 import sys
 from collections.abc import Awaitable, Callable, Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager, nullcontext, suppress
 from dataclasses import dataclass, field
 from datetime import timedelta
 from functools import cache
@@ -16,6 +16,8 @@ from typing import Literal, cast
 
 from turnkeeper.core.errors import CannotRun, Superseded
 from turnkeeper.core.text import one_line, tail
+from turnkeeper.runner import denials
+from turnkeeper.runner.access import Command
 from turnkeeper.runner.sandbox import Policy
 from turnkeeper.settings import INSIDE_TURN
 
@@ -175,17 +177,35 @@ class Shell:
         """Run a command line, or a program by its full path. `output` gets whatever `stdout` does not.
 
         Once `finished` is set, the command has a few seconds left in which to exit by itself.
+        If it fails after a denial by the sandbox, `output` also gets the option that would allow it.
         """
-        ending = await self._run(command, output, stdin, stdout, finished)
-        if isinstance(ending, int) or ending in ("deadline", "interrupted"):
-            return cast(Exit, ending)
+        argv = ["/bin/sh", "-c", "--", command] if isinstance(command, str) else command
+        plain, latest = Command(argv, self.env), bytearray()
+
+        def remembering(sink: Sink) -> Sink:
+            def write(chunk: bytes) -> None:
+                latest.extend(chunk)
+                del latest[: -denials.SEARCHED_BYTES]
+                sink(chunk)
+
+            return write
+
+        confinement, access = self.sandbox.confine(plain, self.cwd) if self.sandbox else (nullcontext(plain), None)
+        with confinement as confined:
+            ending = await self._supervise(
+                confined, remembering(output), stdin, stdout and remembering(stdout), finished
+            )
         if ending is None:
             await self.clear()
-        raise Superseded("The command was ended from outside, or by another attempt.")
+        if ending in (None, "replaced"):
+            raise Superseded("The command was ended from outside, or by another attempt.")
+        if access and isinstance(ending, int) and ending != 0:
+            output(os.fsencode(denials.hint(os.fsdecode(bytes(latest)), ending, access, self.cwd)))
+        return cast(Exit, ending)
 
-    async def _run(
+    async def _supervise(
         self,
-        command: str | list[str],
+        command: Command,
         output: Sink,
         stdin: int | None = None,
         stdout: Sink | None = None,
@@ -196,9 +216,9 @@ class Shell:
             await asyncio.sleep(_LINGER_SECONDS)
 
         job = {
-            "argv": ["/bin/sh", "-c", "--", command] if isinstance(command, str) else command,
+            "argv": command.argv,
             "cwd": str(self.cwd),
-            "env": {**self.env, "PWD": str(self.cwd), INSIDE_TURN: str(self.lock)},
+            "env": {**command.env, "PWD": str(self.cwd), INSIDE_TURN: str(self.lock)},
             "timeout": self.timeout.total_seconds(),
             "lock": str(self.lock),
             "mark": f"{INSIDE_TURN}={self.lock}",
@@ -208,10 +228,12 @@ class Shell:
                 stdin = stack.enter_context(Path(os.devnull).open("rb")).fileno()
             errors = stack.enter_context(_pipe_to(output))
             streams = [stdin, stack.enter_context(_pipe_to(stdout)) if stdout else errors, errors]
+            if command.ruleset is not None:
+                streams.append(command.ruleset)
             return await _supervisor().run(job, streams, [self.interrupt.wait(), overstayed()])
 
     async def clear(self) -> None:
         """End whatever an earlier attempt left running here."""
-        bare = Shell(Path("/"), {}, self.lock, timedelta(minutes=1))
-        if is_running(self.lock) and await bare._run(":", lambda _: None) in (None, "replaced"):
+        bare, nothing = Shell(Path("/"), {}, self.lock, timedelta(minutes=1)), Command(["/bin/sh", "-c", ":"], {})
+        if is_running(self.lock) and await bare._supervise(nothing, lambda _: None) in (None, "replaced"):
             raise Superseded("Clearing the workspace was ended from outside, or by another attempt.")

@@ -20,7 +20,9 @@ from pathlib import Path
 from typing import TypedDict
 
 GRACE_SECONDS = 1.5
-_PR_SET_CHILD_SUBREAPER = 36
+_PR_SET_CHILD_SUBREAPER, _PR_SET_NO_NEW_PRIVS = 36, 38
+_LANDLOCK_RESTRICT_SELF = 446
+_libc = ctypes.CDLL(None, use_errno=True)
 
 
 class Job(TypedDict):
@@ -100,10 +102,17 @@ def _take_over(lock: int, token: bytes, mark: bytes) -> bool:
     return True
 
 
+def _restrict(ruleset: int) -> None:
+    """Apply a Landlock ruleset to this process and all that it starts, for good."""
+    if _libc.prctl(_PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) or _libc.syscall(_LANDLOCK_RESTRICT_SELF, ruleset, 0):
+        raise OSError(f"The sandbox cannot be applied ({os.strerror(ctypes.get_errno())}). See --no-sandbox.")
+
+
 def _spawn(job: Job, streams: list[int]) -> int:
     """Start the command in a session of its own. If it cannot start, it says why and exits with 127, as a shell does.
 
-    `posix_spawn` would do, but some builds of Python lack its `setsid`.
+    `streams` are its three standard streams, and then a Landlock ruleset if it has one. `posix_spawn` could not apply
+    that, and some builds of Python lack its `setsid`.
     """
     if child := os.fork():
         return child
@@ -112,8 +121,10 @@ def _spawn(job: Job, streams: list[int]) -> int:
         for number in (signal.SIGTERM, signal.SIGPIPE, signal.SIGXFSZ):
             signal.signal(number, signal.SIG_DFL)
         os.setsid()
-        for target, stream in enumerate(streams):
+        for target, stream in enumerate(streams[:3]):
             os.dup2(stream, target)
+        for ruleset in streams[3:]:
+            _restrict(ruleset)
         os.chdir(job["cwd"])
         os.execve(job["argv"][0], job["argv"], job["env"])
     except Exception as error:
@@ -152,14 +163,14 @@ def _supervise(job: Job, streams: list[int], lock: int, worker: socket.socket, s
 def main() -> None:
     worker = socket.socket(fileno=0)
     if sys.platform == "linux":
-        ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+        _libc.prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
     signals, wakeup = os.pipe()
     os.set_blocking(wakeup, False)
     signal.set_wakeup_fd(wakeup, warn_on_full_buffer=False)
     for number in (signal.SIGCHLD, signal.SIGTERM):
         signal.signal(number, lambda *_: None)
     with suppress(ConnectionError):
-        while streams := socket.recv_fds(worker, 1, 3)[1]:
+        while streams := socket.recv_fds(worker, 1, 4)[1]:
             with worker.makefile("rb") as lines:
                 line = lines.readline()
             if not line.endswith(b"\n"):  # The worker gave up while it was sending the job.
