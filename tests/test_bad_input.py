@@ -75,6 +75,9 @@ def test_bad_places(project):
     for check in (f"sh {project.repo}/README", f"cd {project.repo} && true"):
         refused(project, *RUN, "--check", check, naming="would judge your checkout")
     refused(project, *RUN, naming="TURNKEEPER_CRASH_AT", TURNKEEPER_CRASH_AT="during:lunch")
+    for name in ("TURNKEEPER_TIME_SCALE", "TURNKEEPER_HISTORY_LIMIT"):
+        for value in ("0", "nan", "fast"):
+            refused(project, *RUN, naming=name, **{name: value})
     refused(project, *RUN, naming="sqlite:///PATH", TURNKEEPER_LEDGER="mysql://user:secret@host/db")
     assert_nothing_written(project)
     project.git("branch", "turnkeeper")

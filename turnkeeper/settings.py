@@ -1,8 +1,10 @@
 """The environment's settings, and where things are in the state folder."""
 
+import math
 import os
 import socket
 from dataclasses import dataclass, replace
+from datetime import timedelta
 from pathlib import Path
 
 import platformdirs
@@ -15,6 +17,33 @@ from turnkeeper.core.values import checked_id
 INSIDE_TURN = "TURNKEEPER_INSIDE_TURN"
 POSTGRES_SCHEMES = ("postgresql", "postgres", "postgresql+psycopg")
 DEFAULT_QUEUE = "turnkeeper"
+
+
+def _number(name: str, least: float, most: float) -> float | None:
+    """Read a number from an environment variable, or None if it is not set."""
+    if not (text := os.environ.get(name, "").strip()):
+        return None
+    try:
+        number = float(text)
+    except ValueError:
+        number = math.nan
+    if not least <= number <= most:
+        raise BadInput(f"{name} is {text!r}; it takes a number from {least:g} to {most:g}.")
+    return number
+
+
+def scaled(seconds: float) -> timedelta:
+    """Multiply a timeout or a wait of the workers by TURNKEEPER_TIME_SCALE, with which tests shorten them.
+
+    Workflows may call it, because Temporal does not compare timeouts or retry policies when it replays a history.
+    """
+    return timedelta(seconds=seconds * (_number("TURNKEEPER_TIME_SCALE", 0.1, 10) or 1))
+
+
+def history_limit() -> int | None:
+    """Read TURNKEEPER_HISTORY_LIMIT: the number of events at which a Goal's workflow continues as new."""
+    limit = _number("TURNKEEPER_HISTORY_LIMIT", 20, 5000)
+    return int(limit) if limit else None
 
 
 @dataclass(frozen=True)
@@ -36,6 +65,9 @@ class Settings:
                 f"TURNKEEPER_CRASH_AT is {crash_at!r}; it takes before:STEP or after:STEP, "
                 f"where STEP is one of {', '.join(steps)}."
             )
+        # Both are read where they are used. A bad value is refused here, before it can fail a workflow.
+        scaled(1)
+        history_limit()
         url = ledger or os.environ.get("TURNKEEPER_LEDGER") or f"sqlite:///{folder / 'ledger.db'}"
         queue, ui = (os.environ.get(f"TURNKEEPER_{name}", "").strip() for name in ("TASK_QUEUE", "TEMPORAL_UI"))
         if ui and not ui.startswith(("http://", "https://")):

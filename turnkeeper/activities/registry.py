@@ -30,6 +30,7 @@ from turnkeeper.core.errors import CannotRun, Delay, LedgerFault, Refusal, Super
 from turnkeeper.core.models import Turn
 from turnkeeper.core.refs import Admission, Agenda, Role, StepOrder, Survey, TurnRef
 from turnkeeper.logs import log
+from turnkeeper.settings import scaled
 from turnkeeper.workspace.folder import Interrupted
 
 _HEARTBEAT_SECONDS = 0.5
@@ -162,7 +163,7 @@ class Activities:
     async def _alive(self) -> AsyncIterator[None]:
         async def beat() -> None:
             while True:
-                await asyncio.sleep(_HEARTBEAT_SECONDS)
+                await asyncio.sleep(scaled(_HEARTBEAT_SECONDS).total_seconds())
                 activity.heartbeat()
 
         task, heart = asyncio.current_task(), asyncio.create_task(beat())

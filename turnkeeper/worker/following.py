@@ -11,9 +11,10 @@ from temporalio.service import RPCError, RPCStatusCode
 
 from turnkeeper.core.errors import LedgerFault, Unavailable
 from turnkeeper.logs import log
+from turnkeeper.settings import scaled
 from turnkeeper.worker.runtime import Runtime
 from turnkeeper.worker.starting import Handle
-from turnkeeper.workflows.turn import RETRY
+from turnkeeper.workflows.turn import LONGEST_RETRY_SECONDS
 
 POLL_SECONDS = 0.2
 _REFUSED = (RPCStatusCode.PERMISSION_DENIED, RPCStatusCode.UNAUTHENTICATED)
@@ -62,5 +63,5 @@ class Patience:
 
     def is_out(self, wrong: object) -> bool:
         self._since = (self._since or time.monotonic()) if wrong else None
-        assert RETRY.maximum_interval
-        return bool(self._since and time.monotonic() - self._since > RETRY.maximum_interval.total_seconds() + 1)
+        patience = scaled(LONGEST_RETRY_SECONDS).total_seconds() + 1
+        return bool(self._since and time.monotonic() - self._since > patience)

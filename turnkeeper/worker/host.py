@@ -2,7 +2,6 @@
 
 import asyncio
 from collections.abc import Callable, Mapping, Sequence
-from datetime import timedelta
 from typing import get_args
 
 from temporalio.client import Client
@@ -12,6 +11,7 @@ from temporalio.worker.workflow_sandbox import SandboxedWorkflowRunner, SandboxR
 from turnkeeper.activities.registry import Activities
 from turnkeeper.core.errors import Unavailable
 from turnkeeper.core.refs import Role
+from turnkeeper.settings import scaled
 from turnkeeper.worker.drill import crash_drill
 from turnkeeper.workflows.errand import ErrandWorkflow
 from turnkeeper.workflows.goal import GoalWorkflow
@@ -53,8 +53,8 @@ class Host:
             max_concurrent_activities=self._slots.get(role),
             # A waiting Goal is cheap to replay, and dear to keep in memory.
             max_cached_workflows=200,
-            sticky_queue_schedule_to_start_timeout=timedelta(seconds=2 if self._slots else 1),
-            max_heartbeat_throttle_interval=timedelta(seconds=1),
+            sticky_queue_schedule_to_start_timeout=scaled(2 if self._slots else 1),
+            max_heartbeat_throttle_interval=scaled(1),
             graceful_shutdown_timeout=NO_DEADLINE,
         )
         self._workers[role] = worker, asyncio.create_task(worker.run())

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from turnkeeper.core.models import Goal
 from turnkeeper.core.refs import GoalRef
-from turnkeeper.settings import Settings
+from turnkeeper.settings import Settings, scaled
 from turnkeeper.workspace.locks import is_locked, is_shared, lock, locked, try_lock
 
 SILENCE_SECONDS = 10
@@ -46,8 +46,9 @@ class Seat:
         self._held: int | None = None
 
     def is_taken(self) -> bool:
+        silence = scaled(SILENCE_SECONDS).total_seconds()
         try:
-            return is_locked(self._path) and time.time() - self._path.stat().st_mtime < SILENCE_SECONDS
+            return is_locked(self._path) and time.time() - self._path.stat().st_mtime < silence
         except FileNotFoundError:
             return False
 

@@ -7,10 +7,11 @@ from temporalio.common import WorkflowIDConflictPolicy
 
 from turnkeeper.activities.search import is_searchable
 from turnkeeper.core.refs import Errand, GoalRef, TurnOrder
+from turnkeeper.settings import history_limit, scaled
 from turnkeeper.workflows.errand import ErrandWorkflow
-from turnkeeper.workflows.goal import GoalWorkflow
+from turnkeeper.workflows.goal import HISTORY_LIMIT, GoalWorkflow
 from turnkeeper.workflows.labels import of_goal
-from turnkeeper.workflows.turn import TASK_TIMEOUT, TurnWorkflow, start_options
+from turnkeeper.workflows.turn import TASK_TIMEOUT_SECONDS, TurnWorkflow, start_options
 
 Handle = WorkflowHandle[Any, Any]
 
@@ -21,9 +22,10 @@ async def wake_goal(client: Client, goal: GoalRef) -> Handle:
         goal,
         id=goal.workflow_id,
         task_queue=goal.queue("goal"),
-        task_timeout=TASK_TIMEOUT,
+        task_timeout=scaled(TASK_TIMEOUT_SECONDS),
         static_summary=f"Goal `{goal.goal_id}`",
         search_attributes=of_goal(goal.goal_id, await is_searchable(client)),
+        memo={HISTORY_LIMIT: limit} if (limit := history_limit()) else None,
         start_signal="wake",
     )
 
@@ -43,6 +45,6 @@ async def start_errand(client: Client, goal: GoalRef, errand: Errand) -> Handle:
         errand,
         id=f"{goal.workflow_id}:{errand.kind}",
         task_queue=goal.queue("goal"),
-        task_timeout=TASK_TIMEOUT,
+        task_timeout=scaled(TASK_TIMEOUT_SECONDS),
         id_conflict_policy=WorkflowIDConflictPolicy.USE_EXISTING,
     )

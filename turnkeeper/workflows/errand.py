@@ -1,12 +1,13 @@
 """Work for a Goal that belongs to no Turn. Its workflow id sees to it that one of many workers does it."""
 
-from datetime import timedelta
-
 from temporalio import workflow
 from temporalio.common import RetryPolicy
 
 from turnkeeper.core.refs import Errand
-from turnkeeper.workflows.turn import HEARTBEAT_TIMEOUT, NO_DEADLINE
+from turnkeeper.workflows.turn import HEARTBEAT_TIMEOUT_SECONDS, NO_DEADLINE
+
+with workflow.unsafe.imports_passed_through():
+    from turnkeeper.settings import scaled
 
 
 @workflow.defn
@@ -18,6 +19,6 @@ class ErrandWorkflow:
             errand.kind,
             errand.goal_id,
             start_to_close_timeout=NO_DEADLINE,
-            heartbeat_timeout=HEARTBEAT_TIMEOUT,
-            retry_policy=RetryPolicy(backoff_coefficient=1.5, maximum_interval=timedelta(minutes=1)),
+            heartbeat_timeout=scaled(HEARTBEAT_TIMEOUT_SECONDS),
+            retry_policy=RetryPolicy(initial_interval=scaled(1), backoff_coefficient=1.5, maximum_interval=scaled(60)),
         )

@@ -7,11 +7,23 @@ from temporalio import workflow
 from temporalio.exceptions import ChildWorkflowError, WorkflowAlreadyStartedError
 
 from turnkeeper.core.refs import Agenda, GoalRef, Survey, TurnOrder, TurnRef
-from turnkeeper.workflows.turn import HEARTBEAT_TIMEOUT, LEDGER_TIMEOUT, NO_DEADLINE, RETRY, TurnWorkflow, start_options
+from turnkeeper.workflows.turn import (
+    HEARTBEAT_TIMEOUT_SECONDS,
+    LEDGER_TIMEOUT,
+    NO_DEADLINE,
+    TurnWorkflow,
+    retries,
+    start_options,
+)
+
+with workflow.unsafe.imports_passed_through():
+    from turnkeeper.settings import scaled
 
 MAX_HISTORY_EVENTS = 500
 # On a cluster a workflow moves between workers, and each move replays all of it.
 MAX_SHARED_HISTORY_EVENTS = 100
+# The key of a memo that replaces both limits. A memo is part of the history, so every replay sees the same limit.
+HISTORY_LIMIT = "history_limit"
 _LOOK_AGAIN_SECONDS = 1
 
 
@@ -47,7 +59,8 @@ class GoalWorkflow:
 
     def _history_is_full(self, goal: GoalRef) -> bool:
         """Starting anew means waiting for every lane, so that is put off while any is busy."""
-        most = MAX_SHARED_HISTORY_EVENTS if goal.shared_queue else MAX_HISTORY_EVENTS
+        usual = MAX_SHARED_HISTORY_EVENTS if goal.shared_queue else MAX_HISTORY_EVENTS
+        most: int = workflow.memo_value(HISTORY_LIMIT, usual)
         return workflow.info().get_current_history_length() >= most * (8 if self._running else 1)
 
     async def _turn(self, order: TurnOrder, searchable: bool, wakes: int) -> None:
@@ -74,7 +87,7 @@ class GoalWorkflow:
             Survey(goal.goal_id, list(self._running)),
             result_type=Agenda,
             start_to_close_timeout=LEDGER_TIMEOUT,
-            retry_policy=RETRY,
+            retry_policy=retries(),
         )
         return agenda
 
@@ -83,6 +96,6 @@ class GoalWorkflow:
             "verdict",
             goal.goal_id,
             start_to_close_timeout=NO_DEADLINE,
-            heartbeat_timeout=HEARTBEAT_TIMEOUT,
-            retry_policy=RETRY,
+            heartbeat_timeout=scaled(HEARTBEAT_TIMEOUT_SECONDS),
+            retry_policy=retries(),
         )

@@ -9,15 +9,23 @@ from temporalio.common import RetryPolicy, TypedSearchAttributes
 from turnkeeper.core.refs import Admission, StepOrder, TurnOrder
 from turnkeeper.workflows.labels import STEP_SUMMARIES, Labels, of_goal, turn_summary
 
-RETRY = RetryPolicy(initial_interval=timedelta(milliseconds=200), maximum_interval=timedelta(seconds=5))
+with workflow.unsafe.imports_passed_through():
+    from turnkeeper.settings import scaled
+
+FIRST_RETRY_SECONDS, LONGEST_RETRY_SECONDS = 0.2, 5
 # A dead worker's workflow task is handed to another after this long.
-TASK_TIMEOUT = timedelta(seconds=4)
+TASK_TIMEOUT_SECONDS = 4
 # Commands have their own deadlines. A dead worker is noticed by its heartbeat.
 NO_DEADLINE = timedelta(days=3650)
 LEDGER_TIMEOUT = timedelta(minutes=2)
-HEARTBEAT_TIMEOUT = timedelta(seconds=5)
+HEARTBEAT_TIMEOUT_SECONDS = 5
 # Longer, because a false alarm here runs a paid agent again.
-AGENT_HEARTBEAT_TIMEOUT = timedelta(seconds=10)
+AGENT_HEARTBEAT_TIMEOUT_SECONDS = 10
+
+
+def retries() -> RetryPolicy:
+    """Retry without end, at gaps that double up to a few seconds."""
+    return RetryPolicy(initial_interval=scaled(FIRST_RETRY_SECONDS), maximum_interval=scaled(LONGEST_RETRY_SECONDS))
 
 
 @workflow.defn
@@ -29,7 +37,7 @@ class TurnWorkflow:
     @workflow.run
     async def run(self, order: TurnOrder) -> str:
         admission: Admission = await workflow.execute_local_activity(
-            "admit", order.turn, result_type=Admission, start_to_close_timeout=LEDGER_TIMEOUT, retry_policy=RETRY
+            "admit", order.turn, result_type=Admission, start_to_close_timeout=LEDGER_TIMEOUT, retry_policy=retries()
         )
         action = admission.action  # With no steps, this is where terminal stop is applied.
         for step in admission.steps:
@@ -48,8 +56,8 @@ class TurnWorkflow:
             summary=STEP_SUMMARIES[step],
             task_queue=order.goal.queue("agents" if is_agent else "settlement"),
             start_to_close_timeout=NO_DEADLINE,
-            heartbeat_timeout=AGENT_HEARTBEAT_TIMEOUT if is_agent else HEARTBEAT_TIMEOUT,
-            retry_policy=RETRY,
+            heartbeat_timeout=scaled(AGENT_HEARTBEAT_TIMEOUT_SECONDS if is_agent else HEARTBEAT_TIMEOUT_SECONDS),
+            retry_policy=retries(),
         )
         return str(answer)  # An operator who completes the activity by hand can answer anything.
 
@@ -72,7 +80,7 @@ def start_options(order: TurnOrder, searchable: bool) -> StartOptions:
     return StartOptions(
         id=order.workflow_id,
         task_queue=order.goal.queue("settlement"),
-        task_timeout=TASK_TIMEOUT,
+        task_timeout=scaled(TASK_TIMEOUT_SECONDS),
         static_summary=turn_summary(order.turn),
         search_attributes=of_goal(order.turn.goal_id, searchable),
     )
