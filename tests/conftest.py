@@ -2,8 +2,10 @@ import asyncio
 import os
 import uuid
 from itertools import count
+from unittest.mock import patch
 
 import pytest
+import warm
 from cluster import Cluster, Postgres
 from harness import KINDS, Project
 from rules import Rules
@@ -11,6 +13,19 @@ from rules import Rules
 from turnkeeper.settings import Settings
 from turnkeeper.worker.binary import temporal_binary
 from turnkeeper.worker.server import EmbeddedServer
+
+
+@pytest.fixture(scope="session", autouse=True)
+def warm_background_commands():
+    """Fork what `Project.start` runs, as `Project.cli` does. `Project.launch` still starts a program afresh."""
+    start_cold = Project.start
+
+    def start(project, *arguments, **env):
+        is_cold = project.prefix or os.environ.get("TEST_COLD")
+        return (start_cold if is_cold else warm.start)(project, *arguments, **env)
+
+    with patch.object(Project, "start", start):
+        yield
 
 
 @pytest.fixture(scope="session")
@@ -52,14 +67,23 @@ def new_ledger(request, tmp_path):
     return make
 
 
+def pytest_generate_tests(metafunc):
+    if metafunc.definition.get_closest_marker("each_ledger"):
+        metafunc.parametrize("ledger", KINDS, indirect=True)
+
+
+def pytest_itemcollected(item):
+    """Put every test of the rules alone, on SQLite, into `make quick`."""
+    kind = item.callspec.params.get("ledger", "sqlite") if hasattr(item, "callspec") else "sqlite"
+    if "rules" in item.fixturenames and "project" not in item.fixturenames and kind == "sqlite":
+        item.add_marker("quick")
+
+
 @pytest.fixture
-def ledger():
-    """The default. The conformance suite puts `each_ledger` in its place."""
-
-
-@pytest.fixture(params=KINDS)
-def each_ledger(request, new_ledger):
-    return None if request.param == "sqlite" else new_ledger(request.param)
+def ledger(request, new_ledger):
+    """The address of the test's ledger, or None for the default. A test marked `each_ledger` runs on every kind."""
+    kind = getattr(request, "param", "sqlite")
+    return None if kind == "sqlite" else new_ledger(kind)
 
 
 @pytest.fixture

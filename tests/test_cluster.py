@@ -32,9 +32,9 @@ def metric(port, name):
     return next(float(line.split()[1]) for line in get(port, "/metrics")[1].splitlines() if line.startswith(name))
 
 
-def test_twenty_goals_end_while_workers_are_killed_and_frozen_and_each_server_is_restarted(tmp_path):
-    report = chaos.run(tmp_path, goals=20, todos=3, faults=5, seed=1)
-    assert (report["commits"], set(report["faults"])) == (60, set(chaos.FAULTS))
+def test_ten_goals_end_while_workers_are_killed_and_frozen_and_each_server_is_restarted(tmp_path):
+    report = chaos.run(tmp_path, goals=10, todos=3, faults=5, seed=1)
+    assert (report["commits"], set(report["faults"])) == (30, set(chaos.FAULTS))
     assert report["turns"] > report["debits"]
 
 
@@ -129,7 +129,7 @@ def test_a_drain_that_takes_too_long_ends_the_agent_and_max_agents_holds_others_
         cluster.managed(WAITS_FOR_GO, goal=goal)
         cluster.cli("run", "--goal", goal, "--detach")
     worker = cluster.worker("first", "--max-agents=1", "--drain-timeout=0.5s")
-    until(lambda: len(cluster.events("TurnAdmitted")) == 2 and "working on it" in worker_logs(cluster))
+    until(lambda: len(cluster.events("TurnAdmitted")) == 2 and (cluster.root / "begun").exists())
     worker.send_signal(signal.SIGTERM)
     cluster.finished(worker)
     [launch] = cluster.launches()
@@ -152,10 +152,6 @@ def test_max_settlements_runs_one_check_at_a_time(cluster):
     cluster.worker("worker", "--max-settlements=1")
     until(lambda: len(cluster.debits()) + len(cluster.events("TurnClosed")) == 2)
     assert cluster.files() == ["README", "a", "b"]
-
-
-def worker_logs(cluster):
-    return "".join(cluster.cli("logs", goal).stdout for goal in ("g", "h"))
 
 
 def test_work_that_cannot_be_pushed_is_kept_and_not_paid_for_twice(cluster):

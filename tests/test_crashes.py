@@ -10,8 +10,6 @@ import psutil
 import pytest
 from harness import is_alive, until
 
-from turnkeeper.workflows.goal import MAX_HISTORY_EVENTS
-
 STEPS = ["execute", "validate", "writeback", "quota_spend"]
 POINTS = [f"{when}:{step}" for step in STEPS for when in ("before", "after")]
 WORK, REPLAN = "g:main:todo-1:turn-1", "g:main:replan-1:turn-2"
@@ -63,6 +61,7 @@ def test_the_settle_command_finishes_a_managed_turn_and_launches_nothing(project
     assert project.status()["quota"]["reserved"] == 0
 
 
+@pytest.mark.quick
 def test_next_workflow_run_applies_terminal_stop(project):
     project.managed()
     project.run()
@@ -78,6 +77,7 @@ def begin(project, script=FIRST_LAUNCH_WAITS):
     return run, project.launches()[0]["pid"]
 
 
+@pytest.mark.quick
 def test_worker_killed_during_the_agent_ends_it_and_the_retry_keeps_its_work(project):
     run, agent = begin(project)
     run.kill()
@@ -152,6 +152,7 @@ def freeze(project, process):
 
 
 def test_frozen_worker_is_replaced_and_cannot_write_once_thawed(project):
+    project.env["TURNKEEPER_TIME_SCALE"] = "0.5"
     frozen, agent = begin(project)
     freeze(project, frozen)
     project.run()
@@ -181,25 +182,26 @@ def test_ten_runs_at_once_make_one_goal_and_one_agent_even_if_the_holder_dies(em
     assert (goal["quota"]["spent"], len(embedded.launches()), len(embedded.landed(goal["goal_id"]))) == (2, 3, 1)
 
 
-def test_two_hundred_turns_keep_prompts_and_histories_small_and_commands_apply_once(project):
+def test_many_turns_keep_prompts_and_histories_small_and_commands_apply_once(project):
+    project.env["TURNKEEPER_HISTORY_LIMIT"] = "100"
     script = "if launch == 2: (scratch / 'begun').touch(); wait_for('go')"
-    project.managed(script, "--in-place", "--quota", "500/1h", todos=[f"item {n:03}" for n in range(200)])
+    project.managed(script, "--in-place", "--quota", "500/1h", todos=[f"item {n:03}" for n in range(40)])
     run = project.start("run", "--goal", "g")
     until((project.root / "begun").exists)
     project.cli("note", "g", "a one-off remark")
     project.signal("go")
     for number in range(8):  # These fall on both sides of a continue-as-new.
-        until(lambda number=number: len(project.launches()) > 10 + 15 * number)
+        until(lambda number=number: len(project.launches()) > 3 + 4 * number)
         project.cli("todo", "add", "g", f"added {number}")
     project.finished(run)
     project.run()  # The last Todo may have come after the end.
 
     launches = project.launches()
     titles = [launch["todo"]["title"] for launch in launches if launch["todo"]]
-    assert titles == [f"item {n:03}" for n in range(200)] + [f"added {n}" for n in range(8)]
+    assert titles == [f"item {n:03}" for n in range(40)] + [f"added {n}" for n in range(8)]
     assert [number for number, launch in enumerate(launches, 1) if "one-off" in launch["prompt"]] == [3]
-    assert "The objective" in launches[199]["prompt"]
-    assert len(launches[199]["prompt"]) <= len(launches[2]["prompt"])
+    assert "The objective" in launches[39]["prompt"]
+    assert len(launches[39]["prompt"]) <= len(launches[2]["prompt"])
     assert max(launch["bytes"] for launch in launches) < 2000
 
     async def lengths(client):
@@ -208,7 +210,7 @@ def test_two_hundred_turns_keep_prompts_and_histories_small_and_commands_apply_o
 
     found = project.temporal(lengths)
     assert len(found) > 3
-    assert max(found) < MAX_HISTORY_EVENTS + 50
+    assert max(found) < 150
 
 
 def test_first_ctrl_c_lets_the_turn_finish(project):

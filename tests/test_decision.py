@@ -12,10 +12,7 @@ from turnkeeper.core.models import CheckRun
 from turnkeeper.core.result import TurnResult, Usage
 from turnkeeper.core.spec import NewTodo
 
-
-@pytest.fixture
-def ledger(each_ledger):
-    return each_ledger
+pytestmark = pytest.mark.each_ledger
 
 
 async def test_a_goal_with_no_todos_gets_its_objective_and_finite_defaults(rules):

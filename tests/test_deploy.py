@@ -12,7 +12,7 @@ import pytest
 import tools
 import yaml
 from cluster import PASSWORD, Cluster
-from harness import ROOT, until
+from harness import BIN, ROOT, until
 from test_cluster import WORK, get
 
 from turnkeeper.worker.server import free_port
@@ -105,7 +105,7 @@ def test_the_commands_and_settings_run_a_goal(way, tmp_path, postgres, temporal_
             home, listen = str(tmp_path / f"worker-{number}"), free_port()
             here |= {"9464": str(listen), "/var/lib/turnkeeper": home}
             env = {"TURNKEEPER_HOME": home} | {name: local(value) for name, value in settings.items()}
-            workers.append(cluster.start(*map(local, arguments), **env))
+            workers.append(cluster.launch([BIN / "turnkeeper", *map(local, arguments)], env))
             until(lambda listen=listen: get(listen, "/readyz")[0] == 200)
         cluster.managed()
         cluster.run()

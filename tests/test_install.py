@@ -4,7 +4,6 @@ import shutil
 import subprocess
 import sys
 
-import pytest
 from harness import PATIENCE, ROOT
 
 
@@ -18,16 +17,23 @@ def copy_of_the_source(project):
     return project.repo
 
 
-@pytest.mark.parametrize("source", ["wheel", "git"])
-def test_the_demo_passes(embedded, source):
-    repo, venv = copy_of_the_source(embedded), embedded.root / "venv"
-    requirement = f"git+{repo.as_uri()}"
-    if source == "wheel":
-        subprocess.run([sys.executable, "-m", "build", "--outdir", embedded.root, repo], check=True)
-        [requirement] = embedded.root.glob("*.whl")
+def installed_files(folder):
+    """The package and its metadata, less pip's record of how they were installed."""
+    metadata = [*folder.glob("turnkeeper-*/METADATA"), *folder.glob("turnkeeper-*/entry_points.txt")]
+    files = [path for path in (*folder.glob("turnkeeper/**/*"), *metadata) if path.is_file()]
+    return {path.relative_to(folder): path.read_bytes() for path in files}
+
+
+def test_the_demo_passes_from_a_wheel_and_git_installs_the_same_files(embedded):
+    repo, venv, from_git = copy_of_the_source(embedded), embedded.root / "venv", embedded.root / "from-git"
+    subprocess.run([sys.executable, "-m", "build", "--outdir", embedded.root, repo], check=True)
+    [wheel] = embedded.root.glob("*.whl")
     subprocess.run([sys.executable, "-m", "venv", "--without-pip", venv], check=True)
     pip = [sys.executable, "-m", "pip", "--python", venv / "bin/python", "install", "-q", "--no-compile"]
-    subprocess.run([*pip, "-c", ROOT / "constraints.txt", requirement], check=True)
+    subprocess.run([*pip, "-c", ROOT / "constraints.txt", wheel], check=True)
+    subprocess.run([*pip, "--no-deps", "--target", from_git, f"git+{repo.as_uri()}"], check=True)
+    [packages] = venv.glob("lib/*/site-packages")
+    assert installed_files(from_git) == installed_files(packages)
     shutil.rmtree(repo / "turnkeeper")
 
     env = embedded.env | {"PATH": f"{embedded.root}/bin:/usr/bin:/bin"}

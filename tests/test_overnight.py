@@ -8,7 +8,7 @@ from pathlib import Path
 
 import psutil
 import pytest
-from harness import is_alive, until
+from harness import BIN, is_alive, until
 
 import turnkeeper
 from turnkeeper.agents.launch import Launch
@@ -190,7 +190,7 @@ def test_agents_checks_and_set_up_all_have_a_deadline(project):
 def test_a_gigabyte_of_output_leaves_the_worker_small(project):
     script = "if todo: sh('head -c 1000000000 /dev/zero'); write('a'); (scratch / 'hold').touch()"
     project.managed(script, check=project.held_check())
-    run = project.start("run", "--goal", "g")
+    run = project.launch([BIN / "turnkeeper", "run", "--goal", "g"], {})  # Afresh, so that all its memory counts.
     until((project.root / "checking").exists)
     peak = next(line for line in Path(f"/proc/{run.pid}/status").read_text().splitlines() if "VmHWM" in line)
     assert int(peak.split()[1]) < 200_000

@@ -1,4 +1,9 @@
-"""The receipt contract, clause by clause, through the command line, on each kind of ledger."""
+"""The receipt contract, clause by clause, through the command line.
+
+Every case runs on SQLite. Those marked `each_ledger` run on the other kinds too, because they depend on how the
+ledger behaves between processes: a kill, a race, or one process that watches what another writes. The rules
+themselves are proved on every kind by `test_decision` and `test_model`.
+"""
 
 import json
 from pathlib import Path
@@ -10,11 +15,6 @@ ENDINGS = {
     "successor": ({"outcome": "replanned", "todos": [{"title": "the successor"}]}, "run"),
     "covered": ({"outcome": "no_followup"}, "terminal_no_followup"),
 }
-
-
-@pytest.fixture
-def ledger(each_ledger):
-    return each_ledger
 
 
 def finish_the_todo(project, turn_id="work", name="one.txt"):
@@ -36,6 +36,7 @@ def owed_replan(request, project):
     return turn, admitted, afterwards
 
 
+@pytest.mark.each_ledger
 def test_replan_killed_before_its_spend_is_charged_once_and_only_then_moves_on(project, owed_replan):
     turn, admitted, afterwards = owed_replan
     effect_id, obligation = admitted["settlement"]["effect_id"], admitted["replan_obligation_id"]
@@ -86,6 +87,7 @@ def test_stopped_goal_holds_an_owed_spend_and_settles_it_on_resume(project, owed
     assert project.turn("fresh").ask()["action"] == afterwards
 
 
+@pytest.mark.quick
 def test_1_repeating_a_step_appends_nothing(project):
     project.create()
     first = finish_the_todo(project)
@@ -97,6 +99,7 @@ def test_1_repeating_a_step_appends_nothing(project):
     assert project.landed() == [first["settlement"]["effect_id"]]
 
 
+@pytest.mark.each_ledger
 def test_1_racing_spends_debit_once_and_one_says_so(project):
     project.create()
     turn = project.turn("t")
@@ -180,6 +183,7 @@ def test_4_no_agent_hears_terminal_while_a_spend_is_owed_and_terminal_costs_noth
     assert project.events() == before
 
 
+@pytest.mark.quick
 def test_5_terminal_needs_a_validated_replan_and_a_new_todo_reopens_it(project):
     project.create("--done-when", "test -e two.txt")
     finish_the_todo(project)
@@ -231,6 +235,7 @@ def test_5_a_self_driven_goal_with_no_replan_ends_with_its_last_todo(project):
     assert project.status()["action"] == "terminal_no_followup"
 
 
+@pytest.mark.each_ledger
 def test_6_stop_ends_the_agent_and_its_work_is_not_lost(project):
     project.managed("if launch == 1: write('begun'); (scratch / 'begun').touch(); wait_for('never')")
     run = project.start("run", "--goal", "g")
@@ -271,6 +276,7 @@ def test_6_a_result_submitted_during_a_stop_is_kept(project):
     assert project.landed() == project.debits() == ["g:a:todo-1:t"]
 
 
+@pytest.mark.each_ledger
 def test_7_reservations_count_and_a_written_back_turn_is_charged_whatever_the_quota(project):
     project.create("--quota", "2/1h", todos=["one", "two", "three"])
     first, second = project.turn("t", agent="a"), project.turn("t", agent="b")
@@ -288,6 +294,7 @@ def test_7_reservations_count_and_a_written_back_turn_is_charged_whatever_the_qu
     assert project.debits() == ["g:a:todo-1:t"]
 
 
+@pytest.mark.each_ledger
 def test_7_a_void_refunds_once_by_a_new_entry(project):
     project.create("--quota", "1/24h", todos=["one", "two"])
     effect_id = finish_the_todo(project)["settlement"]["effect_id"]
@@ -300,6 +307,7 @@ def test_7_a_void_refunds_once_by_a_new_entry(project):
     assert project.json(*void, uncharged, code=1)["error"]["code"] == "out_of_order"
 
 
+@pytest.mark.each_ledger
 def test_8_an_expired_lease_frees_the_todo_and_its_late_result_and_workspace_are_refused(project):
     project.create("--turn-timeout", "2s")
     late = project.turn("late")
@@ -317,6 +325,7 @@ def test_8_an_expired_lease_frees_the_todo_and_its_late_result_and_workspace_are
     assert project.files() == ["README", "in-time"]
 
 
+@pytest.mark.quick
 def test_9_what_lands_is_the_checked_tree_in_one_commit(project):
     script = """
         if todo:
@@ -373,6 +382,7 @@ def test_10_a_crash_between_the_move_of_the_branch_and_its_receipt_lands_once(pr
     assert project.landed() == project.debits() == ["g:a:todo-1:t"]
 
 
+@pytest.mark.each_ledger
 def test_10_a_stop_after_the_landing_is_recorded_does_not_hide_the_commit(project):
     git = (project.root / "bin/git").resolve()
     stopper = f'#!/bin/sh\n{git} "$@" || exit\ncase "$*" in *"turnkeeper: writeback"*) turnkeeper stop g;; esac'
