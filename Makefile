@@ -2,13 +2,31 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint chaos mutations pictures bench
+.PHONY: demo demo-newest tools quick test lint chaos mutations pictures bench
 
 demo: .venv/installed
 	$(BIN)/turnkeeper demo
 
-test: .venv/installed-dev
-	$(BIN)/pytest -q -n 3 --dist worksteal $(ARGS)
+# The demo, installed afresh on conda-forge's newest Python. A pinned version may have no wheel for that Python yet,
+# and then pip chooses within the ranges of pyproject.toml, as it would for a user.
+demo-newest: .venv/installed
+	set -e; python=$$($(BIN)/python tests/tools.py newest-python); $$python --version; \
+	scratch=$$(mktemp -d); export TURNKEEPER_HOME=$$scratch/home; \
+	trap '$$scratch/bin/turnkeeper down || :; rm -rf $$scratch' EXIT; \
+	$$python -m venv --without-pip $$scratch; \
+	install="$$python -m pip --python $$scratch/bin/python install -q --no-compile --prefer-binary"; \
+	$$install --only-binary :all: -c constraints.txt . || $$install .; \
+	$$scratch/bin/turnkeeper demo
+
+tools: .venv/installed-dev
+	$(BIN)/python tests/tools.py
+
+quick: .venv/installed-dev
+	$(BIN)/pytest -q -n 2 --dist worksteal -m quick $(ARGS)
+
+# More processes than cores, because many tests spend their time waiting for a timeout.
+test: tools
+	$(BIN)/pytest -q -n 4 --dist worksteal $(ARGS)
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .

@@ -1,4 +1,7 @@
-"""Pinned copies of real programs for the tests, fetched into `.tools` on first use."""
+"""Pinned copies of real programs for the tests, fetched into `.tools` on first use.
+
+Run as a script, it fetches all of them at once, so that no test has to wait for a download.
+"""
 
 import asyncio
 import fcntl
@@ -6,6 +9,8 @@ import os
 import shutil
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 
 TOOLS = Path(__file__).parent.parent / ".tools"
@@ -18,6 +23,8 @@ AGENTS = {
 POSTGRES = "postgresql ==18.6"
 COMPOSE, KUSTOMIZE = "docker-compose ==5.5.1", "kustomize ==5.8.1"
 LOOPX, DBOS = "loopx==2.1.1", "dbos==3.9.0"
+# Not pinned, on purpose. Delete its folder in `.tools` to get a newer one.
+NEWEST_PYTHON = "python"
 SOURCE_DISTRIBUTION = "toolz==1.0.0"
 # Any test may be the first to need a tool, also one that runs in an event loop or has replaced the environment.
 _ENV = dict(os.environ)
@@ -42,7 +49,7 @@ def _once(name, install):
 
 def conda(spec):
     """The `bin` folder of a package from conda-forge."""
-    return _once(spec, lambda folder: _run(sys.executable, __file__, spec, folder)) / "bin"
+    return _once(spec, lambda folder: _run(sys.executable, __file__, "conda", spec, folder)) / "bin"
 
 
 def agent(name):
@@ -77,6 +84,26 @@ def source_distribution():
     return next(_once(SOURCE_DISTRIBUTION, lambda folder: _run(*download, "-d", folder)).glob("*.tar.gz"))
 
 
+def temporal():
+    """The Temporal server's program, which Turnkeeper itself fetches into the user's cache."""
+    from turnkeeper.worker.binary import temporal_binary
+
+    return asyncio.run(temporal_binary())
+
+
+def fetch_all():
+    """Fetch every tool that a test uses. One that is missing from this list is still fetched on first use."""
+    fetches = [
+        temporal,
+        source_distribution,
+        partial(library, LOOPX),
+        *(partial(agent, name) for name in AGENTS),
+        *(partial(conda, spec) for spec in (POSTGRES, COMPOSE, KUSTOMIZE)),
+    ]
+    with ThreadPoolExecutor(len(fetches)) as threads:
+        list(threads.map(lambda fetch: fetch(), fetches))
+
+
 async def _install_from_conda_forge(spec, folder):
     import rattler
 
@@ -85,5 +112,13 @@ async def _install_from_conda_forge(spec, folder):
 
 
 if __name__ == "__main__":
-    asyncio.run(_install_from_conda_forge(*sys.argv[1:]))
+    match sys.argv[1:]:
+        case []:
+            fetch_all()
+        case ["newest-python"]:
+            print(conda(NEWEST_PYTHON) / "python", flush=True)
+        case ["conda", spec, folder]:
+            asyncio.run(_install_from_conda_forge(spec, folder))
+        case _:
+            sys.exit("Usage: tools.py [newest-python | conda SPEC FOLDER]")
     os._exit(0)  # Rattler's threads can abort Python while it shuts down.
