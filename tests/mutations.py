@@ -16,7 +16,7 @@ MODEL = "test_model.py -k sqlite"
 
 
 def contract(name):
-    return f"test_receipt_contract.py -k {name} and not file and not postgresql"
+    return f"test_receipt_contract.py -k {name}"
 
 
 # The guard: its file, its text, what is put in its place, and the tests.
