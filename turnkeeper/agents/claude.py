@@ -3,7 +3,6 @@
 import asyncio
 import json
 import re
-import shlex
 from dataclasses import replace
 from datetime import UTC, datetime
 from typing import Annotated
@@ -13,6 +12,7 @@ from pydantic import Field, JsonValue
 from turnkeeper.agents import stream
 from turnkeeper.agents.launch import Launch, read_result
 from turnkeeper.core.execution import Failure
+from turnkeeper.core.prompt import CHECK_COMMAND
 from turnkeeper.core.result import TurnResult, Usage
 from turnkeeper.core.values import Count, Model, Money
 from turnkeeper.runner.functions import is_function
@@ -25,7 +25,6 @@ _OPTIONS = (
     # The repository's settings can hold hooks, which would run unasked, and the agent can edit them.
     *("--setting-sources", "user"),
 )
-_CHECK_COMMAND = "turnkeeper-check"
 _MAX_RULES_CHARACTERS = 32_000
 
 
@@ -144,18 +143,15 @@ def _allow_checks(launch: Launch) -> list[str]:
     decision = launch.decision
     wanted = [decision.check, decision.todo.check] if decision.todo else [decision.done_when]
     checks = [check for check in wanted if check and not is_function(check)]
-    (launch.folder / "bin").mkdir(exist_ok=True)
-    script = "".join(f"/bin/sh -c -- {shlex.quote(check)} || exit\n" for check in checks)
-    launch.save(f"bin/{_CHECK_COMMAND}", f"#!/bin/sh\ncd {shlex.quote(str(launch.shell.cwd))}\n{script}").chmod(0o700)
     everything = [*checks, decision.done_when or ""]
     parts = {part.strip() for check in everything for part in check.split("&&")}
     plain = sorted(part for part in parts if re.fullmatch(r"[\w ./=:@+-]+", part) and not is_function(part))
     # `acceptEdits` covers `rm` and `cp` but not `mv`. All three stay confined to the workspace.
-    return [f"Bash({rule})" for rule in (_CHECK_COMMAND, "mv *", *plain, *(f"{part} *" for part in plain))]
+    return [f"Bash({rule})" for rule in (CHECK_COMMAND, "mv *", *plain, *(f"{part} *" for part in plain))]
 
 
 def _appendix(launch: Launch) -> str:
-    text = f"The command `{_CHECK_COMMAND}` runs this Turn's checks."
+    text = ""
     for folder in dict.fromkeys([launch.worktree, launch.shell.cwd]):
         if (rules := folder / "AGENTS.md").is_file() and not (folder / "CLAUDE.md").exists():
             with rules.open(encoding="utf-8-sig", errors="replace") as file:
@@ -168,10 +164,7 @@ async def run(launch: Launch) -> TurnResult | Failure:
     argv = [launch.program(), *_OPTIONS, "--json-schema", schema, "--allowedTools", *_allow_checks(launch)]
     # With the repository's settings off, this is the way to have its CLAUDE.md read all the same.
     argv += ["--add-dir", *dict.fromkeys([str(launch.worktree), str(launch.shell.cwd)])]
-    env = {
-        "CLAUDE_CODE_ADDITIONAL_DIRECTORIES_CLAUDE_MD": "1",
-        "PATH": f"{launch.folder / 'bin'}:{launch.shell.env.get('PATH', '')}",
-    }
+    env = {"CLAUDE_CODE_ADDITIONAL_DIRECTORIES_CLAUDE_MD": "1"}
     if spec.max_cost and not spec.price:
         argv += ["--max-budget-usd", f"{spec.max_cost - (launch.goal.usage.cost_usd or 0):f}"]
     argv += [*(["--model", launch.agent.model] if launch.agent.model else []), *launch.agent.arguments]
