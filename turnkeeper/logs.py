@@ -8,6 +8,8 @@ from contextlib import suppress
 import structlog
 from structlog.typing import Processor
 
+from turnkeeper.masking import mask
+
 _SHARED: list[Processor] = [
     structlog.contextvars.merge_contextvars,
     structlog.stdlib.add_log_level,
@@ -27,7 +29,7 @@ class _ToStderr(logging.Handler):
 
     def emit(self, record: logging.LogRecord) -> None:
         with suppress(OSError, ValueError):
-            print(self.format(record), file=sys.stderr, flush=True)
+            print(mask(self.format(record)), file=sys.stderr, flush=True)
 
 
 def log_to_stderr() -> None:

@@ -15,6 +15,7 @@ from turnkeeper.core.execution import Failure
 from turnkeeper.core.models import Goal, Session
 from turnkeeper.core.result import MAX_RESULT_BYTES, TurnResult, Usage, parse_result
 from turnkeeper.core.values import format_duration
+from turnkeeper.masking import mask
 from turnkeeper.runner.output import Log
 from turnkeeper.runner.processes import Exit, Shell
 
@@ -87,7 +88,7 @@ class Launch:
 
     def keep(self, answer: str) -> None:
         """Save the agent's final answer, which must be the result."""
-        self.result_path.write_text(answer or "(no answer)", encoding="utf-8", errors="replace")
+        self.result_path.write_text(mask(answer) or "(no answer)", encoding="utf-8", errors="replace")
 
     async def resuming(self, attempt: Callable[[str | None], Awaitable[TurnResult | Failure]]) -> TurnResult | Failure:
         """Carry on the Todo's conversation. If the agent cannot open it, start afresh."""
@@ -113,7 +114,7 @@ class Launch:
         return path
 
     def save_prompt(self, appendix: str = "") -> Path:
-        return self.save("prompt.md", f"{self.decision.prompt}\n{appendix}".strip() + "\n")
+        return self.save("prompt.md", mask(f"{self.decision.prompt}\n{appendix}".strip()) + "\n")
 
     def default_claim(self) -> TurnResult:
         return TurnResult(outcome="done" if self.decision.todo else "no_followup")

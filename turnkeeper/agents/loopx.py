@@ -9,6 +9,7 @@ from turnkeeper.core.errors import MalformedResult
 from turnkeeper.core.execution import Failure
 from turnkeeper.core.result import MAX_RESULT_BYTES, Claim, Prose, TurnResult
 from turnkeeper.core.values import Model, parse
+from turnkeeper.masking import mask
 
 _RESULT_SCHEMA = "loopx_turn_result_v0"
 
@@ -39,7 +40,7 @@ def _envelope(launch: Launch) -> dict[str, object]:
     selected = todo and {"todo_id": todo.todo_id, "text": todo.title, "status": "open", "claimed_by": decision.agent_id}
     action = {
         "recommended_action": todo.title if todo else f"Check whether the objective is met: {decision.objective}",
-        "primary_action": decision.prompt,
+        "primary_action": mask(decision.prompt or ""),
         "must_attempt": True,
         "delivery_allowed": True,
         "quiet_noop_allowed": False,

@@ -15,6 +15,7 @@ from turnkeeper.core.models import Gate, Goal, Todo, TodoState, Turn
 from turnkeeper.core.spec import Quota
 from turnkeeper.ledger import statements as sql
 from turnkeeper.ledger.database import Transaction, refuse_newer
+from turnkeeper.ledger.masking import masked
 from turnkeeper.ledger.tables import events, gates, goals, pools, todos, turns
 
 Row = Turn | Todo | Gate
@@ -111,6 +112,8 @@ class SqlBooks(_Debits):
         self.now = clock()  # Only now, so that a lease cannot be renewed by a clock that was read before a wait.
 
     def record(self, event: Event) -> None:
+        if not self._is_replay:  # What is already history must be read back exactly.
+            event = masked(event)
         projection.apply(self, event)
         self.recorded.append(event)
         self._times.append(self.now.timestamp())

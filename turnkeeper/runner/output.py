@@ -1,4 +1,4 @@
-"""A command's output: bounded on disk, and only its tail in memory."""
+"""A command's output: masked, bounded on disk, and only its tail in memory."""
 
 import os
 from dataclasses import dataclass
@@ -7,6 +7,7 @@ from types import TracebackType
 from typing import Self
 
 from turnkeeper.core.text import printable, tail
+from turnkeeper.runner.secrets import StreamMask
 
 LOG_NAMES = ("setup", "agent", "check")
 LEFT_OUT = "[output left out]\n"
@@ -53,6 +54,7 @@ class Log:
         self._file = os.open(path, os.O_RDWR | os.O_CREAT | os.O_APPEND, 0o600)
         self._size = os.fstat(self._file).st_size
         self._tail = b""
+        self._mask = StreamMask()
 
     def __enter__(self) -> Self:
         return self
@@ -60,13 +62,21 @@ class Log:
     def __exit__(
         self, kind: type[BaseException] | None, error: BaseException | None, trace: TracebackType | None
     ) -> None:
-        os.close(self._file)
+        try:
+            self._append(self._mask.flush())
+        finally:
+            os.close(self._file)
 
     def heading(self, text: str) -> None:
         self.write(f"$ {text}\n".encode())
         self._tail = b""
 
     def write(self, chunk: bytes) -> None:
+        self._append(self._mask.feed(chunk))
+
+    def _append(self, chunk: bytes) -> None:
+        if not chunk:  # As when `tail` is read after the file is closed.
+            return
         self._tail = (self._tail + chunk)[-4 * _FEEDBACK_CHARACTERS :]
         if self._size + len(chunk) > MAX_LOG_BYTES:
             latest = os.pread(self._file, _KEPT_TAIL, self._size - _KEPT_TAIL)
@@ -76,4 +86,6 @@ class Log:
 
     @property
     def tail(self) -> str:
+        """The end of the output of a command that has ended."""
+        self._append(self._mask.flush())
         return tail(printable(self._tail.decode(errors="replace")).strip(), _FEEDBACK_CHARACTERS)

@@ -1,51 +1,50 @@
-"""Finding the secrets in this process's environment, and masking them in text.
-
-Commands inherit the owner's API keys, and a failing test may print one. That output would otherwise reach a log,
-the next prompt and the ledger. A secret is known by its variable's name, so one that is read from a file, or is
-printed in another encoding, is not masked.
-"""
+"""Masking secrets in a command's output, which arrives in chunks that may end anywhere."""
 
 import os
-import re
 
-MASK = "[masked]"
-_MIN_LENGTH = 8
-_SECRET_NAME = re.compile(
-    r"(SECRETS?|TOKEN|PASSWORD|PASSWD|PASSPHRASE|CREDENTIALS?|(API|ACCESS|PRIVATE)KEY)(_|$)"
-    r"|(^|_)(KEY|PASS|PAT)(_|$)|_(AUTH|PWD)$|WEBHOOK",
-    re.IGNORECASE,
-)
-# These say where a secret is kept or how it is used, as in AWS_WEB_IDENTITY_TOKEN_FILE or GIT_CONFIG_KEY_0.
-_ABOUT_A_SECRET = re.compile(
-    r"_(FILE|PATH|DIR|NAME|TYPE|HEADER|PREFIX|ENDPOINT|(?<!WEBHOOK_)UR[LI])$|PUBLIC_KEY|^GIT_CONFIG_KEY_", re.IGNORECASE
-)
-_URL_PASSWORD = re.compile(r"://[^\s/:@]*:([^\s/@]+)@")
-# Development passwords such as `postgres`, `changeme` or `test-secret`. Masking them would garble ordinary text.
-_COMMONPLACE = re.compile(
-    r"[A-Za-z][a-z]{0,11}|[A-Z]{1,12}|\d{1,11}"
-    r"|((test|testing|dev|development|dummy|fake|example|local|my|secret|password|token|api|key)[-_ ]?)+\d{0,4}"
-)
-_PATH = re.compile(r"(~|\.{1,2})/.*|(/[a-z0-9._-]+){2}(/[\w. -]*)*")
+from turnkeeper.masking import MASK, mask, secret_values, spellings
+
+__all__ = ["StreamMask", "mask", "secret_values"]
 
 
-def secret_values() -> list[str]:
-    """Return the values of secret-looking variables and the passwords in URLs, longest first."""
-    found: set[str] = set()
-    for name, value in os.environ.items():
-        if "@" in value:
-            found.update(_URL_PASSWORD.findall(value))
-        if _SECRET_NAME.search(name) and not _ABOUT_A_SECRET.search(name):
-            found.add(value.strip())
-    return sorted(filter(_is_distinctive, found), key=lambda value: (-len(value), value))
+class StreamMask:
+    """Masks a stream of bytes. It holds back only an ending that the next chunk could make into a secret."""
+
+    def __init__(self) -> None:
+        self._secrets = [os.fsencode(secret) for secret in spellings()]
+        self._held = b""
+
+    def feed(self, chunk: bytes) -> bytes:
+        """Return the bytes that are now safe to pass on."""
+        data = self._held + chunk
+        cut = min((_start_of_unfinished(secret, data) for secret in self._secrets), default=len(data))
+        # A whole secret may end with the beginning of another, and must not be cut in two.
+        while starts := [start for secret in self._secrets if (start := _start_across(secret, data, cut)) >= 0]:
+            cut = min(starts)
+        self._held = data[cut:]
+        return self._masked(data[:cut])
+
+    def flush(self) -> bytes:
+        """Return what was held back, since no more is to come."""
+        held, self._held = self._held, b""
+        return self._masked(held)
+
+    def _masked(self, data: bytes) -> bytes:
+        for secret in self._secrets:
+            data = data.replace(secret, MASK.encode())
+        return data
 
 
-def _is_distinctive(value: str) -> bool:
-    is_path = _PATH.fullmatch(value) or (value.startswith("/") and os.path.lexists(value))
-    return len(value) >= _MIN_LENGTH and not is_path and not _COMMONPLACE.fullmatch(value)
+def _start_of_unfinished(secret: bytes, data: bytes) -> int:
+    """Return where the longest ending that begins the secret starts, or the length of the data if none does."""
+    start = max(0, len(data) - len(secret) + 1)
+    while (start := data.find(secret[:1], start)) >= 0:
+        if secret.startswith(data[start:]):
+            return start
+        start += 1
+    return len(data)
 
 
-def mask(text: str) -> str:
-    """Replace each secret value in the text with a marker."""
-    for value in secret_values():
-        text = text.replace(value, MASK)
-    return text
+def _start_across(secret: bytes, data: bytes, cut: int) -> int:
+    """Return where the secret starts if it lies on both sides of the cut, or -1."""
+    return data.find(secret, max(0, cut - len(secret) + 1), cut + len(secret) - 1)

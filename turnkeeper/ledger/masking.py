@@ -1,0 +1,32 @@
+"""Masking secrets in events before they are recorded. Tables, prompts and exports are all made from events."""
+
+from typing import TypeVar
+
+from pydantic import BaseModel
+
+from turnkeeper.core.result import ProposedTodo
+from turnkeeper.masking import mask
+
+M = TypeVar("M", bound=BaseModel)
+
+# The fields that hold what an agent or a command has said. Ids, paths and the owner's commands have other names,
+# and must be stored exactly.
+_SAID = frozenset({"output", "diff", "summary", "question", "reason", "feedback", "flaw"})
+_SAID_IN_A_PROPOSAL = frozenset({"title", "detail"})
+
+
+def masked(model: M) -> M:
+    """Return the model itself if it holds no secret, and otherwise a masked copy."""
+    said = _SAID_IN_A_PROPOSAL if isinstance(model, ProposedTodo) else _SAID
+    changes: dict[str, object] = {}
+    for name, value in vars(model).items():
+        new: object = value
+        if isinstance(value, BaseModel):
+            new = masked(value)
+        elif isinstance(value, list):
+            new = [masked(item) if isinstance(item, BaseModel) else item for item in value]
+        elif name in said and value:
+            new = mask(value)
+        if new is not value and new != value:
+            changes[name] = new
+    return model.model_copy(update=changes) if changes else model
