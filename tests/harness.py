@@ -41,6 +41,14 @@ SEEDED = hypothesis.settings(
 KINDS = ("sqlite", "file", "postgresql")
 PASSED_ON = ("SSL_CERT_FILE", "SSL_CERT_DIR", "LD_LIBRARY_PATH", "PYTHONPATH", "COVERAGE_PROCESS_START")
 
+# Put before a command, it runs as a plain user who can make no user namespace, as in Docker. The limit is set in a new
+# namespace of the command's own, so the machine's is untouched.
+WITHOUT_USER_NAMESPACES = [
+    *("unshare", f"--map-user={os.getuid() or 1000}", f"--map-group={os.getgid() or 1000}", "--keep-caps", "sh", "-c"),
+    'echo 0 > /proc/sys/user/max_user_namespaces && exec setpriv --inh-caps=-all --ambient-caps=-all "$@"',
+    "sh",
+]
+
 AGENT_PRELUDE = """\
 import json, os, subprocess, sys, time
 from pathlib import Path

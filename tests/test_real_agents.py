@@ -8,7 +8,7 @@ from datetime import datetime
 
 import pytest
 import tools
-from harness import until
+from harness import WITHOUT_USER_NAMESPACES, until
 from real_agents import KEY, Offline, claim
 
 AGENTS = {"codex": "codex", "claude": "claude", "opencode": "acp:opencode acp --pure"}
@@ -47,9 +47,8 @@ def said(project, index):
 def test_a_goal_of_several_turns_with_a_replan_and_a_resumed_conversation(offline, name):
     offline.commit({"AGENTS.md": "Indent with three spaces.", "judge.sh": "echo JUDGE-RAN-$((6 * 7)); ! test -e bad"})
     offline.create("--agent", AGENTS[name], check="sh judge.sh 2>&1 | cat && sh judge.sh")
-    run_checks = {"shell": "turnkeeper-check" if name == "claude" else "sh judge.sh"}
     offline.script(write("bad"), claim("done", summary="FIRST-TRY"))
-    offline.script({"shell": "mv bad good"}, run_checks, claim("done"))
+    offline.script({"shell": "mv bad good"}, {"shell": "turnkeeper-check"}, claim("done"))
     offline.script(claim("replanned", todos=[{"title": "two", "detail": "", "priority": None}]))
     offline.script(write("two"), claim("done"), claim("no_followup"))
     status = offline.run()
@@ -58,7 +57,8 @@ def test_a_goal_of_several_turns_with_a_replan_and_a_resumed_conversation(offlin
     assert (status["quota"]["spent"], status["usage"]["launches"]) == (4, 5)
     assert "three spaces" in said(offline, 0)
     assert "FIRST-TRY" in said(offline, 2) and "FIRST-TRY" not in said(offline, 6)
-    assert said(offline, 4).count("JUDGE-RAN-42") > said(offline, 3).count("JUDGE-RAN-42")
+    assert "JUDGE-RAN-42" in said(offline, 2)
+    assert "The checks pass." in said(offline, 4)
     if name == "opencode":  # It reports the last model call of each launch, and no other.
         assert status["usage"]["tokens"] * 9 == offline.tokens_served() * 5
     else:
@@ -177,6 +177,19 @@ def test_defaults_keep_the_agent_in_its_workspace_and_run_none_of_the_repository
     offline.run()
     assert "Name things plainly" in said(offline, 0)
     assert not (offline.repo / "escaped").exists() and not (offline.root / "hooked").exists()
+
+
+@pytest.mark.parametrize("name", ["codex", "claude"])
+def test_an_agent_with_no_sandbox_of_its_own_gets_ours(offline, name):
+    """Codex has none where user namespaces are off. Claude Code is allowed any command, so only ours can stop it."""
+    offline.write({".ssh/id": "made-up"}, offline.root / "user")
+    arguments = ["--agent-arg=--allowedTools", "--agent-arg=Bash"] if name == "claude" else []
+    offline.create("--agent", name, "--no-replan", "--max-launches=1", *arguments)
+    offline.script({"shell": f"cp ~/.ssh/id key; touch {offline.repo}/escaped; git mv README moved"}, claim("done"))
+    offline.prefix += WITHOUT_USER_NAMESPACES
+    offline.run()
+    assert offline.files() == ["moved"]
+    assert not (offline.repo / "escaped").exists()
 
 
 @pytest.mark.parametrize("name", ["opencode"])

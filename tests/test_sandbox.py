@@ -12,7 +12,7 @@ from pathlib import Path
 
 import pytest
 import tools
-from harness import PATIENCE, until
+from harness import PATIENCE, WITHOUT_USER_NAMESPACES, until
 
 from turnkeeper.agents.state import STATE
 from turnkeeper.core.errors import CannotRun
@@ -119,6 +119,7 @@ async def test_caches_can_be_written_before_they_exist_and_where_a_variable_move
         (machine.root / "user/.cargo/bin" / program).touch(0o755)
     machine.env |= {"UV_CACHE_DIR": f"{machine.root}/moved/uv", "CARGO_HOME": f"{machine.root}/moved/cargo"}
     caches = "~/.cache/pip ~/.npm/_cacache ~/go/pkg/mod ~/.m2/repository ~/.gradle $UV_CACHE_DIR $CARGO_HOME/registry"
+    caches += " $PNPM_HOME"
     await machine.succeeds(f"for c in {caches}; do mkdir -p $c/a && echo x > $c/a/f && cat $c/a/f || exit; done")
 
 
@@ -293,20 +294,8 @@ def test_toolchains_work_for_a_plain_user_with_user_namespaces_off(tmp_path, nam
     env = {"PATH": f"{folder}:/usr/bin:/bin", "PYTHONPATH": str(Path(__file__).parent), "HOME": f"{tmp_path}/user"}
     if linker := next(folder.glob("*-conda-linux-gnu-gcc"), None):
         command = f"RUSTFLAGS=-Clinker={shlex.quote(str(linker))} {command}"
-    # The limit is that of the test's own new namespace, and the process then drops every capability in it.
-    no_more = 'echo 0 > /proc/sys/user/max_user_namespaces && exec setpriv --inh-caps=-all --ambient-caps=-all "$@"'
-    user = [
-        "unshare",
-        f"--map-user={os.getuid() or 1000}",
-        "--map-group=1000",
-        "--keep-caps",
-        "sh",
-        "-c",
-        no_more,
-        "sh",
-    ]
-    program = [sys.executable, "-c", UNPRIVILEGED, tmp_path, command]
-    done = subprocess.run([*user, *program], env=env, capture_output=True, text=True, timeout=PATIENCE)
+    program = [*WITHOUT_USER_NAMESPACES, sys.executable, "-c", UNPRIVILEGED, tmp_path, command]
+    done = subprocess.run(program, env=env, capture_output=True, text=True, timeout=PATIENCE)
     assert done.returncode == 0, done.stderr
 
 

@@ -28,7 +28,7 @@ _MAKE_AND_REMOVE = 0b1_1111_1111 << 4
 _FILE_RIGHTS = _READ_FILE | _WRITE_FILE | _TRUNCATE
 
 # Each rule takes microseconds, and nothing bounds what other programs leave in /tmp.
-_MAX_SHARED_ENTRIES = 500
+_MAX_SHARED_ENTRIES = 300
 
 _syscall = ctypes.CDLL(None, use_errno=True).syscall
 

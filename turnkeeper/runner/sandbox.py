@@ -95,7 +95,8 @@ class Policy:
         caches, cache_variables = _caches(owners | credentials, env)
         state = _around(_real(_locate(self.state, env, " ".join(command.argv))), owners)
         writable = frozenset([*named, *temporary, *caches, *state, *locations.DEVICES])
-        return Access(writable, readable), temporary_variables | cache_variables
+        access, variables = Access(writable, readable), temporary_variables | cache_variables
+        return access, variables | _pnpm_home(access, env | variables)
 
     def _private(self) -> list[str | Path]:
         """Return Turnkeeper's home, which holds Temporal's database, and the ledger's files wherever they are."""
@@ -214,6 +215,12 @@ def _caches(owners: set[str], env: Mapping[str, str]) -> tuple[list[str], dict[s
             with suppress(OSError):
                 variables["XDG_CACHE_HOME"] = _mirror(folder)
     return list(_around(_real([*general, *moved, *_locate(locations.CACHES.items(), env)]), protected)), variables
+
+
+def _pnpm_home(access: Access, env: Mapping[str, str]) -> dict[str, str]:
+    """Give pnpm a home in the cache. Its own holds programs, and without one it puts its store in the tree."""
+    own, substitute = (locations.expand([location], env) for location in ("$PNPM_HOME", "$XDG_CACHE_HOME/pnpm-home"))
+    return {"PNPM_HOME": substitute[0]} if own and substitute and not access.can_write(own[0]) else {}
 
 
 def _mirror(cache: str) -> str:
