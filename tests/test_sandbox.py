@@ -1,7 +1,6 @@
 """What the sandbox stops and what still works in it. The kernel enforces it, except where a test says otherwise."""
 
 import json
-import os
 import shlex
 import shutil
 import subprocess
