@@ -9,12 +9,12 @@ demo: .venv/installed
 
 # The demo, installed afresh on conda-forge's newest Python. A pinned version may have no wheel for that Python yet,
 # and then pip chooses within the ranges of pyproject.toml, as it would for a user.
-demo-newest: .venv/installed
-	set -e; python=$$($(BIN)/python tests/tools.py newest-python); $$python --version; \
+demo-newest: .venv/installed-dev
+	@set -e; python=$$($(BIN)/python tests/tools.py newest-python); $$python --version; \
 	scratch=$$(mktemp -d); export TURNKEEPER_HOME=$$scratch/home; \
 	trap '$$scratch/bin/turnkeeper down || :; rm -rf $$scratch' EXIT; \
-	$$python -m venv --without-pip $$scratch; \
-	install="$$python -m pip --python $$scratch/bin/python install -q --no-compile --prefer-binary"; \
+	$$python -m venv $$scratch; \
+	install="$$scratch/bin/pip install -q --no-compile --prefer-binary"; \
 	$$install --only-binary :all: -c constraints.txt . || $$install .; \
 	$$scratch/bin/turnkeeper demo
 
