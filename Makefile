@@ -1,6 +1,8 @@
 # Each target does its own set-up. It needs only Python 3.11 or later, git and make.
 PYTHON ?= python3
 BIN := .venv/bin
+# Tests and the demo start Python again and again, and would compile the same modules each time.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: demo demo-newest tools quick test lint chaos mutations pictures bench
 
