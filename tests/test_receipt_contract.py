@@ -11,6 +11,8 @@ from pathlib import Path
 import pytest
 from harness import is_alive, until
 
+# A shell pattern for the arguments of the git command that moves the Goal's branch from one commit to the next.
+LANDING = "*--force-with-lease=refs/heads/turnkeeper/g:[0-9a-f]*"
 ENDINGS = {
     "successor": ({"outcome": "replanned", "todos": [{"title": "the successor"}]}, "run"),
     "covered": ({"outcome": "no_followup"}, "terminal_no_followup"),
@@ -363,7 +365,7 @@ def test_10_a_crash_between_the_move_of_the_branch_and_its_receipt_lands_once(pr
     turn = project.turn("t")
     turn.work({"a": "1"})
     git = (project.root / "bin/git").resolve()
-    killer = f'#!/bin/sh\n{git} "$@"; code=$?\ncase "$*" in *"turnkeeper: writeback"*) kill -9 $PPID;; esac\nexit $code'
+    killer = f'#!/bin/sh\n{git} "$@"; code=$?\ncase "$*" in {LANDING}) kill -9 $PPID;; esac\nexit $code'
     project.write({"killer/git": killer}, project.root)
     submit = ["turn", "submit", *turn.identity, "--result", "-"]
     project.cli(*submit, stdin='{"outcome": "done"}', code=-9, PATH=f"{project.root}/killer:{project.env['PATH']}")
@@ -385,7 +387,7 @@ def test_10_a_crash_between_the_move_of_the_branch_and_its_receipt_lands_once(pr
 @pytest.mark.each_ledger
 def test_10_a_stop_after_the_landing_is_recorded_does_not_hide_the_commit(project):
     git = (project.root / "bin/git").resolve()
-    stopper = f'#!/bin/sh\n{git} "$@" || exit\ncase "$*" in *"turnkeeper: writeback"*) turnkeeper stop g;; esac'
+    stopper = f'#!/bin/sh\n{git} "$@" || exit\ncase "$*" in {LANDING}) turnkeeper stop g;; esac'
     project.write({"stopper/git": stopper}, project.root)
     project.managed()
     held = project.run(code=3, PATH=f"{project.root}/stopper:{project.env['PATH']}")
@@ -426,8 +428,7 @@ def test_10_a_commit_at_the_last_moment_is_not_overwritten(project, where):
     turn.work({"a": "1"})
     owner = f"{git} --git-dir={project.repo / where} -c user.name=Owner -c user.email=owner@example.invalid"
     commit = f"{owner} update-ref refs/heads/turnkeeper/g $({owner} commit-tree -p main -m Late 'main^{{tree}}')"
-    moves = '*"turnkeeper: writeback"* | *push*:refs/heads/*'
-    racer = f'#!/bin/sh\ncase "$*" in {moves}) mkdir {project.root}/once && {commit};; esac\nexec {git} "$@"'
+    racer = f'#!/bin/sh\ncase "$*" in {LANDING}) mkdir {project.root}/once && {commit};; esac\nexec {git} "$@"'
     project.write({"racer/git": racer}, project.root)
     project.env["PATH"] = f"{project.root}/racer:{project.env['PATH']}"
     assert turn.submit()["action"] == "settled"
