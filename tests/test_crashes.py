@@ -95,7 +95,9 @@ def test_agent_that_wrote_its_result_is_not_run_again(project):
 
 
 def test_agent_whose_supervisor_is_killed_too_is_gone_before_the_retry(project):
-    script = FIRST_LAUNCH_WAITS + "    if launch == 2: write('beside', str(Path('/proc', first, 'cwd').exists()))"
+    # A process that has ended has no command line, even before it is collected.
+    is_running = "bool(subprocess.run(['cat', f'/proc/{first}/cmdline'], capture_output=True).stdout)"
+    script = FIRST_LAUNCH_WAITS + f"    if launch == 2: write('beside', str({is_running}))"
     first = "    first = str(json.loads((scratch / 'launches.jsonl').read_text().splitlines()[0])['pid'])"
     run, agent = begin(project, f"\n{first}{script}")
     [supervisor] = psutil.Process(run.pid).children()
