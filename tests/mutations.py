@@ -66,7 +66,7 @@ GUARDS = {
     "9 the checks that ran are the Goal's": (
         "core/settlement.py", "if passed and checked_by != checks_for(books, turn):", "if False:", "test_decision.py -k sqlite"),
     "9 each check gets the snapshot": (
-        "activities/validate.py", "    await space.reset(commit)\n    guard", "    guard", contract("test_9_each_check")),
+        "activities/validate.py", "    await tree.reset(commit)\n    guard", "    await tree.reset(commit) if command == commands[0] else None\n    guard", contract("test_9_each_check")),
     "9 a check must pass without changes to protected paths": (
         "activities/validate.py", "    if strict.passed:", "    if True:", "test_cluster.py -k second_home"),
     "9 a moved branch means a rebase": ("activities/writeback.py", "if landing.base != tip.commit:", "if False:", contract("test_9_a_moved")),
@@ -74,9 +74,9 @@ GUARDS = {
     "10 a retry looks for its commit": (
         "activities/writeback.py", "if seen and await branch.contains(tip, seen.commit):", "if False:", contract("test_10_a_crash")),
     "10 the branch moves by compare-and-swap": (
-        "workspace/branch.py", " {landing.commit} {landing.base}\\n", " {landing.commit}\\n", contract("test_10_a_commit_at")),
+        "workspace/owners_repository.py", "self.ref, new, old)", "self.ref, new)", contract("test_10_a_commit_at")),
     "10 so does a remote's": (
-        "workspace/remote.py", '"--force-with-lease={}:{}".format(*expecting)', '"--force"', contract("test_10_a_commit_at")),
+        "workspace/shared_remote.py", '"--force-with-lease={}:{}".format(*expecting)', '"--force"', contract("test_10_a_commit_at")),
     "10 a stop does not hide a landing": (
         "core/settlement.py", ' or (step == "writeback" and turn.landing is not None)', "", contract("test_10_a_stop")),
 }  # fmt: skip

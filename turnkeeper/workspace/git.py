@@ -32,7 +32,7 @@ _CONFIG = (
     "rerere.enabled=false",
     "submodule.recurse=false",
 )
-SAFE_OPTIONS = tuple(word for setting in _CONFIG for word in ("-c", setting))
+_SAFE_OPTIONS = tuple(word for setting in _CONFIG for word in ("-c", setting))
 _CHATTER = re.compile(r"^(To |hint:|error: failed to push some refs).*", re.MULTILINE)
 
 
@@ -64,29 +64,25 @@ class Git:
         """For commands that need a repository and no working tree."""
         return cls(Path("/"), (f"--git-dir={git_dir}",))
 
-    async def __call__(self, *arguments: str, stdin: str = "") -> str:
+    async def __call__(self, *arguments: str, stdin: str | int = "", stdout: int = asyncio.subprocess.PIPE) -> str:
+        """Run a command, and return what it prints. `stdin` is a text or, like `stdout`, an open file."""
         inherited = {name: value for name, value in os.environ.items() if name not in REPOSITORY_VARIABLES}
-        source = asyncio.subprocess.PIPE if stdin else asyncio.subprocess.DEVNULL
-        if self.lock is not None:
-            if stdin:
-                os.ftruncate(self.lock, os.pwrite(self.lock, os.fsencode(stdin), 0))
-                os.lseek(self.lock, 0, os.SEEK_SET)
-            source, stdin = self.lock, ""
+        source, data = self._input(stdin)
         process = await asyncio.create_subprocess_exec(
             "git",
-            *SAFE_OPTIONS,
+            *_SAFE_OPTIONS,
             *self.options,
             *arguments,
             cwd=self.cwd,
             env={**inherited, "GIT_TERMINAL_PROMPT": "0", "GIT_OPTIONAL_LOCKS": "0", "LC_ALL": "C", **self.env},
             stdin=source,
-            stdout=asyncio.subprocess.PIPE,
+            stdout=stdout,
             stderr=asyncio.subprocess.PIPE,
             start_new_session=True,  # A Ctrl-C must not leave a ref half moved.
         )
         try:
             async with asyncio.timeout(self.timeout):
-                output, errors = await process.communicate(os.fsencode(stdin) or None)
+                output, errors = await process.communicate(data)
         except TimeoutError:
             with suppress(ProcessLookupError):
                 os.killpg(process.pid, signal.SIGKILL)
@@ -94,7 +90,18 @@ class Git:
         if process.returncode:
             cause = _CHATTER.sub("", errors.decode(errors="replace"))
             raise GitFailed(f"git {arguments[0]} failed: {one_line(ends(cause, 500), 600)}")
-        return os.fsdecode(output).removesuffix("\n")
+        return os.fsdecode(output or b"").removesuffix("\n")
+
+    def _input(self, stdin: str | int) -> tuple[int, bytes | None]:
+        """What to give git as its standard input, and what to write to that."""
+        if isinstance(stdin, int):
+            return stdin, None
+        if self.lock is None:
+            return (asyncio.subprocess.PIPE, os.fsencode(stdin)) if stdin else (asyncio.subprocess.DEVNULL, None)
+        if stdin:
+            os.ftruncate(self.lock, os.pwrite(self.lock, os.fsencode(stdin), 0))
+            os.lseek(self.lock, 0, os.SEEK_SET)
+        return self.lock, None
 
     async def maybe(self, *arguments: str, stdin: str = "") -> str | None:
         """As a plain call, but None if the command fails."""

@@ -2,12 +2,12 @@
 
 import asyncio
 import os
-import shlex
+import tempfile
 from pathlib import Path
 
 from turnkeeper.core.errors import BadInput
-from turnkeeper.workspace.git import SAFE_OPTIONS, Git, GitFailed
-from turnkeeper.workspace.remote import LIST_REFS, Remote, Tip, push
+from turnkeeper.workspace.git import Git, GitFailed
+from turnkeeper.workspace.remote import LIST_REFS, Remote, Tip
 from turnkeeper.workspace.store import Store, copy_new_files, copy_objects, mirror_file, replacing
 
 # Who commits, how files are converted, and where a partial clone or Git LFS gets what it lacks.
@@ -16,8 +16,6 @@ _INHERITED_SETTINGS = (
     r"|remote\..*\.(url|promisor|partialclonefilter)"
     r"|core\.(autocrlf|eol|excludesfile|attributesfile|sshcommand))$"
 )
-# The owner's hooks and clean-up are for the owner's own pushes.
-_RECEIVE_PACK = shlex.join(["git", *SAFE_OPTIONS, "-c", "receive.autogc=false", "receive-pack"])
 # Where git notes the branch that it will return to, and move, at the end of an operation.
 _OPERATIONS = {"rebase-merge/head-name": "rebase", "rebase-apply/head-name": "rebase", "BISECT_START": "bisect"}
 
@@ -87,8 +85,15 @@ class OwnersRepository(Remote):
     async def move(self, old: str, new: str, snapshots: frozenset[str] = frozenset()) -> None:
         if old and (self.store.git_dir / "lfs").is_dir():
             await self._give_large_files(old, new)
-        options = (f"--receive-pack={_RECEIVE_PACK}", "--no-thin")
-        await push(self.store.git, self.url, f"{new}:{self.ref}", expecting=(self.ref, old), options=options)
+        # These are the steps of a push. `git push` itself takes twice as long, and can hang in a shallow clone.
+        known = [old] if old else self.store.refs().values()
+        with tempfile.TemporaryFile() as pack:
+            packing = ("pack-objects", "--quiet", "--stdout", "--revs", "--window=0", "--missing=allow-promisor")
+            wanted = "".join(f"{line}\n" for line in (new, *(f"^{commit}" for commit in known)))
+            await self.store.git(*packing, stdin=wanted, stdout=pack.fileno())
+            pack.seek(0)
+            await self._git("unpack-objects", "-q", stdin=pack.fileno())
+        await self._git("update-ref", "-m", "turnkeeper: writeback", self.ref, new, old)
 
     async def _give_large_files(self, old: str, new: str) -> None:
         """Git LFS keeps a file's content outside of git, so a push does not carry it."""

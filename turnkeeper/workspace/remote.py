@@ -2,14 +2,13 @@
 
 import os
 from abc import ABC, abstractmethod
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
-from turnkeeper.workspace.git import Git, GitFailed
+from turnkeeper.workspace.git import GitFailed
 from turnkeeper.workspace.store import Store, replacing
 
 # A remote that hangs must become a failure that is seen and retried.
 TRANSFER_SECONDS = 1800
-PUSH = ("push", "--quiet", "--no-signed", "--no-follow-tags", "--recurse-submodules=no")
 LIST_REFS = ("for-each-ref", "--format=%(objectname) %(refname)", "refs/heads", "refs/remotes", "refs/tags")
 
 
@@ -22,15 +21,6 @@ class Tip:
     commit: str
     # Why the branch must not move just now, if it must not.
     in_use: str = ""
-
-
-async def push(
-    git: Git, url: str, *refspecs: str, expecting: tuple[str, str] | None = None, options: tuple[str, ...] = ()
-) -> None:
-    """`expecting` is a ref, and where it must be for anything to move. An empty place means that it is new."""
-    if expecting:
-        options += ("--force-with-lease={}:{}".format(*expecting), *(["--atomic"] if len(refspecs) > 1 else []))
-    await replace(git, timeout=git.timeout or TRANSFER_SECONDS)(*PUSH, *options, "--", url, *refspecs)
 
 
 class Remote(ABC):

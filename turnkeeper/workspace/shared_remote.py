@@ -10,12 +10,13 @@ from turnkeeper.core.errors import BadInput, CannotLand
 from turnkeeper.core.models import branch_name
 from turnkeeper.workspace.git import Git, GitFailed, GitHung
 from turnkeeper.workspace.locks import locked
-from turnkeeper.workspace.remote import LIST_REFS, PUSH, TRANSFER_SECONDS, Remote, RemoteFailed, Tip, push
+from turnkeeper.workspace.remote import LIST_REFS, TRANSFER_SECONDS, Remote, RemoteFailed, Tip
 from turnkeeper.workspace.store import Store
 
 _ASK_SECONDS = 60
 # Compacting can wait for the next retry, so it must not hold this one up.
 _GATHERED_AT_ONCE, _COMPACT_SECONDS = 100, 20
+_PUSH = ("push", "--quiet", "--no-signed", "--no-follow-tags", "--recurse-submodules=no")
 _FETCH = ("fetch", "--quiet", "--no-tags", "--no-write-fetch-head", "--no-recurse-submodules")
 
 
@@ -35,6 +36,13 @@ async def _listed(git: Git, *arguments: str) -> dict[str, str]:
 async def remote_tip(git: Git, url: str, branch_ref: str) -> str | None:
     """Without `--heads` the remote would send all of its refs."""
     return (await _listed(git, "--heads", "--", url, branch_ref)).get(branch_ref)
+
+
+async def push(git: Git, url: str, *refspecs: str, expecting: tuple[str, str] | None = None) -> None:
+    """`expecting` is a ref, and where it must be for anything to move. An empty place means that it is new."""
+    lease = ["--force-with-lease={}:{}".format(*expecting)] if expecting else []
+    atomic = ["--atomic"] if expecting and len(refspecs) > 1 else []
+    await replace(git, timeout=git.timeout or TRANSFER_SECONDS)(*_PUSH, *lease, *atomic, "--", url, *refspecs)
 
 
 async def address_of(git: Git, name: str) -> str | None:
@@ -160,4 +168,4 @@ class SharedRemote(Remote):
     async def _delete(self, *refs: str) -> None:
         """A remote that forbids deleting must not hold anything up."""
         if refs:
-            await replace(self._git, timeout=_ASK_SECONDS).maybe(*PUSH, "--", self.url, *(f":{ref}" for ref in refs))
+            await replace(self._git, timeout=_ASK_SECONDS).maybe(*_PUSH, "--", self.url, *(f":{ref}" for ref in refs))
