@@ -19,12 +19,18 @@ async def audit_commits(session: Session, goal_id: str, report: AuditReport) -> 
     goal, landed = await session.ledger.read(goal_id, _landed)
     if not landed:
         return
+    branch = Branch(session.settings, goal)
     try:
-        lost = await Branch(session.settings, goal).lost_work(landed)
+        lost = await branch.lost_work(landed)
     except (GitFailed, OSError) as failure:
         report.unread.append(f"The commits of Goal {goal_id} were not checked. {failure}")
         return
+    # Only the host that made a commit keeps it for good, and a squash cannot be recognised without it.
+    may_be_squashed = goal.place.remote and branch.base_tips() not in ([], [branch.start])
     for effect_id in lost:
+        if may_be_squashed and not await branch.store.has(landed[effect_id]):
+            report.unread.append(f"{effect_id} is in no branch, unless it was squashed. Its worker's audit can tell.")
+            continue
         report.ok = False
         report.problems.append(
             f"{effect_id} landed as {landed[effect_id][:12]}, but that work has left {goal.branch} and is in no other "

@@ -116,6 +116,8 @@ class Branch:
         if tip := await self.remote.tip():
             await self.fetch(tip.commit)
             tips.insert(0, tip.commit)
-        with suppress(GitFailed):
-            await self.fetch(self.head)
-        return await history.lost_work(self.store, landed, tips)
+        missing = await history.not_named(self.store, list(landed), tips)
+        for effect_id in missing[-history.MAX_TRIED :]:
+            with suppress(GitFailed):
+                await self.fetch(landed[effect_id])
+        return await history.not_squashed(self.store, {effect_id: landed[effect_id] for effect_id in missing}, tips)

@@ -8,7 +8,7 @@ from turnkeeper.workspace.store import Store
 
 EFFECT_TRAILER = "Turnkeeper-Effect"
 # How many commits are tried as the squash of a branch, and how many of a Goal's as the end of a squashed run.
-_MAX_TRIED = 50
+MAX_TRIED = 50
 _MAX_PATHS = 200
 
 
@@ -34,19 +34,24 @@ async def is_merged(store: Store, head: str, base: str) -> bool:
     touching = await store.git("rev-list", "--reverse", base, f"^{fork}", "--", *literally(paths[:_MAX_PATHS]))
     with tempfile.TemporaryDirectory() as folder:
         git = replace(store.git, env={"GIT_INDEX_FILE": f"{folder}/index"})
-        for commit in touching.split()[:_MAX_TRIED]:  # A commit has the changes if they can be taken out of it.
+        for commit in touching.split()[:MAX_TRIED]:  # A commit has the changes if they can be taken out of it.
             await git("read-tree", commit)
             if await git.maybe("apply", "--cached", "--check", "--reverse", "--unidiff-zero", stdin=patch) is not None:
                 return True
     return False
 
 
-async def lost_work(store: Store, landed: dict[str, str], tips: list[str]) -> list[str]:
-    """The `effect_id`s of landed commits whose work is in none of the project's branches, nor under `tips`."""
-    branches = [commit for ref, commit in store.refs().items() if not ref.startswith("refs/tags/")]
-    named = await _effects_named(store, [*tips, *branches]) if tips or branches else set()
-    lost = [effect_id for effect_id in landed if effect_id not in named]
-    for effect_id in lost[::-1][:_MAX_TRIED]:  # A squash holds the newest commit of a run, and so all before it.
+async def not_named(store: Store, effect_ids: list[str], tips: list[str]) -> list[str]:
+    """Those that no commit names, in any of the project's branches or under `tips`."""
+    revisions = [*tips, *(commit for ref, commit in store.refs().items() if not ref.startswith("refs/tags/"))]
+    named = await _effects_named(store, revisions) if revisions else set()
+    return [effect_id for effect_id in effect_ids if effect_id not in named]
+
+
+async def not_squashed(store: Store, landed: dict[str, str], tips: list[str]) -> list[str]:
+    """The `effect_id`s of those commits, given oldest first, whose changes have reached none of `tips`."""
+    lost = list(landed)
+    for effect_id in lost[::-1][:MAX_TRIED]:  # A squash holds the newest commit of a run, and so all before it.
         head = landed[effect_id]
         if effect_id in lost and await store.has(head):
             for tip in tips:
