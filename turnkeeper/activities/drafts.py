@@ -8,7 +8,7 @@ from turnkeeper.core.refs import TurnRef
 from turnkeeper.core.result import TurnResult
 from turnkeeper.core.screening import Snapshot
 from turnkeeper.core.text import head, one_line, printable
-from turnkeeper.runner.secrets import mask
+from turnkeeper.masking import mask
 from turnkeeper.workspace.copies import plan_paths
 from turnkeeper.workspace.guard import Guard
 from turnkeeper.workspace.history import EFFECT_TRAILER

@@ -20,8 +20,8 @@ from turnkeeper.core.errors import Delay, Refusal
 from turnkeeper.core.models import Turn
 from turnkeeper.core.prompt import CHECK_COMMAND
 from turnkeeper.core.screening import advice
+from turnkeeper.masking import mask
 from turnkeeper.runner.functions import is_function
-from turnkeeper.runner.secrets import mask
 from turnkeeper.workspace.folder import Interrupted
 from turnkeeper.workspace.workspace import Workspace
 

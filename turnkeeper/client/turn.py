@@ -14,6 +14,7 @@ from turnkeeper.core.models import Goal
 from turnkeeper.core.refs import TurnRef
 from turnkeeper.core.result import TurnResult
 from turnkeeper.core.values import parse
+from turnkeeper.ledger.masking import masked
 from turnkeeper.runner.processes import warm_up
 
 
@@ -53,7 +54,7 @@ class TurnHandle:
         """Store a self-driven Turn's result and settle it. With no result, settle the stored one."""
         refuse_inside_turn()
         if result is not None:
-            await self._store(parse(TurnResult, result, "The result is malformed", MalformedResult))
+            await self._store(masked(parse(TurnResult, result, "The result is malformed", MalformedResult)))
         goal, turn = await self._site.state(self.ref)
         if turn.result is None and not turn.ending:
             raise OutOfOrder(f"Turn {turn.turn_id} of Goal {goal.goal_id} has no result yet. Give --result.")

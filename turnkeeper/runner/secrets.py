@@ -2,9 +2,7 @@
 
 import os
 
-from turnkeeper.masking import MASK, mask, secret_values, spellings
-
-__all__ = ["StreamMask", "mask", "secret_values"]
+from turnkeeper.masking import MASK, spellings
 
 
 class StreamMask:

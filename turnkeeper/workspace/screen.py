@@ -8,7 +8,7 @@ from functools import cache
 from pathlib import Path, PurePosixPath
 
 from turnkeeper.core.patterns import matches, words
-from turnkeeper.runner.secrets import secret_values
+from turnkeeper.masking import secret_values
 from turnkeeper.workspace.git import Git
 from turnkeeper.workspace.tree import Change, Tree
 
