@@ -9,6 +9,7 @@ from pathlib import Path
 from turnkeeper.client.options import CONFIG_NAME
 from turnkeeper.core.choice import BUILT_IN
 from turnkeeper.core.errors import BadInput
+from turnkeeper.workspace.setup import default_setup
 
 _TEMPLATE = """\
 # Settings for `turnkeeper run`. Each of its options can be a key here, and an option that you type wins.
@@ -17,7 +18,7 @@ _TEMPLATE = """\
 {check}
 # Must pass for the Goal to end. Set it if that will take several Turns.
 # done-when = "make acceptance"
-# Prepares each new worktree, which has none of your ignored files.
+# Installs what a commit needs. By default, its lock file says what to run.
 {setup}
 
 # codex, claude or acp:COMMAND. For any other program, use agent-command.
@@ -60,7 +61,7 @@ def _node(folder: Path) -> tuple[str | None, str | None]:
     if not (folder / "package.json").is_file():
         return None, None
     tool = next((name for lock, name in _NODE.items() if (folder / lock).exists()), "npm")
-    setup = "npm ci" if tool == "npm" and (folder / "package-lock.json").exists() else f"{tool} install"
+    setup = None if default_setup(folder, ".") else f"{tool} install"
     try:
         script = str(json.loads((folder / "package.json").read_bytes())["scripts"]["test"])
     except (ValueError, KeyError, TypeError, RecursionError):
