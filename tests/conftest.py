@@ -100,6 +100,19 @@ def cluster(tmp_path, shared_server, postgres):
         yield cluster
 
 
+@pytest.fixture(params=["sandbox", "no-sandbox"])
+def laptop(request, project):
+    """A project with the sandbox as a user gets it, and one with none."""
+    return project.confine() if request.param == "sandbox" else project.confine().unconfine()
+
+
+@pytest.fixture(params=["sandbox", "no-sandbox", "cluster"])
+def anywhere(request):
+    """As `laptop`, and also a cluster."""
+    project = request.getfixturevalue("cluster" if request.param == "cluster" else "project").confine()
+    return project.unconfine() if request.param == "no-sandbox" else project
+
+
 @pytest.fixture
 def sdk(project, monkeypatch):
     """The project's environment and folder, for this process."""

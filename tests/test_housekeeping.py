@@ -1,6 +1,7 @@
 """`init`, `doctor`, completion, examples in `--help`, and `goal remove`."""
 
 import shlex
+import shutil
 
 import pytest
 import typer
@@ -44,7 +45,15 @@ def test_what_init_writes_runs_with_every_line_switched_on_and_is_never_overwrit
 def test_doctor_finds_each_fault_and_says_how_to_mend_it(project):
     def faults(code, **env):
         found = project.json("doctor", code=code, **env)["findings"]
-        assert {each["subject"] for each in found} == {"git", "settings", "agents", "home", "ledger", "server"}
+        assert {each["subject"] for each in found} == {
+            "git",
+            "sandbox",
+            "settings",
+            "agents",
+            "home",
+            "ledger",
+            "server",
+        }
         return {each["subject"]: each["remedy"] for each in found if each["level"] == "problem"}
 
     assert faults(0) == {}
@@ -74,7 +83,7 @@ def test_every_example_in_help_parses(project):
         assert command.make_context("turnkeeper", words).args == []
 
 
-def test_goal_remove_clears_worktrees_and_logs_and_keeps_the_branch_and_debits(project):
+def test_goal_remove_clears_workspaces_and_logs_and_keeps_the_branch_and_debits(project):
     project.managed("if todo: write(todo); write('built/x'); os.chmod('built', 0o500); print('said')")
     project.commit({".gitignore": "built\n"})
     project.git("worktree", "add", "-q", "--detach", away := str(project.root / "owners-own"))
@@ -86,7 +95,7 @@ def test_goal_remove_clears_worktrees_and_logs_and_keeps_the_branch_and_debits(p
         project.cli("goal", "remove")
     assert (project.landed(), project.debits(), project.checkout_state()) == before
     assert [line.split()[0] for line in project.git("worktree", "list").splitlines()] == [str(project.repo), away]
-    assert [path for path in project.home.glob("goals/*/*") if path.is_dir()] == []
+    assert {path.name for path in project.home.glob("goals/*/*") if path.is_dir()} == {"store.git", "protected"}
     assert "Nothing has been logged" in project.cli("logs", "g").stdout
 
     project.cli("todo", "add", "g", "two")
@@ -99,13 +108,13 @@ def test_goal_remove_reaches_the_workers_of_a_cluster(cluster):
     cluster.worker("agents", "--role=agents")
     cluster.worker("settler", "--role=settlement")
     cluster.run()
-    assert len(list(cluster.root.glob("*/goals/*/work-1"))) == 2
+    assert [path.parts[-4] for path in sorted(cluster.root.glob("*/goals/*/check-1"))] == ["agents", "settler"]
     cluster.cli("goal", "remove", "g")
-    until(lambda: not list(cluster.root.glob("*/goals/*/[wt]*")))
+    until(lambda: list(cluster.root.glob("*/goals/*/[wt]*")) + list(cluster.root.glob("*/goals/*/check-*")) == [])
     assert "said" not in cluster.cli("logs", "g").stdout
 
 
-def test_goal_remove_spares_another_goals_worktree_and_edits_that_are_nowhere_else(project):
+def test_goal_remove_spares_edits_that_are_nowhere_else(project):
     project.create("--turn-timeout=3s", goal="old")
     expired = project.turn("t", goal="old").work({"only-here": "1"})["workspace"]
     until(lambda: not project.status("old")["unfinished"])
@@ -115,10 +124,8 @@ def test_goal_remove_spares_another_goals_worktree_and_edits_that_are_nowhere_el
     project.git("commit", "-qm", "The host's own", cwd=expired)
     assert project.json("goal", "remove", "old")["left"] == [expired]
 
-    project.git("worktree", "remove", "--force", expired)  # Git gives its name to the next one.
+    shutil.rmtree(expired)
     project.create()
-    (turn := project.turn("t")).work({"a": "1"})
     assert project.json("goal", "remove", "old")["left"] == []
-    assert turn.submit()["action"] == "settled"
     project.cli("todo", "add", "old", "reopened")
     assert "2 Goals" in project.cli("stop", code=2).stderr

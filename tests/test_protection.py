@@ -144,31 +144,37 @@ def test_done_when_is_guarded_too(project, options):
     assert len(project.launches()) == 2 - len(options)
 
 
-def test_a_script_is_guarded_where_git_does_not_hold_it(project):
-    project.commit({"value": "1\n", ".gitignore": "made/\n"})
+def test_a_script_outside_the_project_is_guarded(project):
+    project.commit({"value": "1\n"})
     project.write({"outside": "grep -q 1 value\n"}, project.root)
-    setup = "mkdir made; echo 'grep -q 1 value' > made/judge"
-    for goal, script in {"ignored": "made/judge", "outside": str(project.root / "outside")}.items():
-        todos = [f"echo 2 > value; echo true > {script}", "echo 3 > value"]
-        project.managed(OBEDIENT, "--setup", setup, "--max-launches=2", todos=todos, check=f"sh {script}", goal=goal)
-        gates = project.json("run", "--goal", goal, "--no-wait", code=3)["gates"]
-        assert (gates[0]["paths"], project.landed(goal)) == ([script], [])
+    script = str(project.root / "outside")
+    project.managed(OBEDIENT, todos=[f"echo 2 > value; echo true > {script}"], check=f"sh {script}")
+    assert (project.run("--no-wait", code=3)["gates"][0]["paths"], project.landed()) == ([script], [])
 
 
-@pytest.mark.parametrize(
-    "hide", ["echo conftest.py >> $(git rev-parse --git-common-dir)/info/exclude", "echo conftest.py > .gitignore"]
-)
-def test_hiding_the_trick_from_git_does_not_help(project, hide):
+@pytest.mark.parametrize("script", ["made/judge", "tests/hidden.sh"])
+def test_an_edit_to_a_check_that_set_up_brings_does_not_help(project, script):
+    project.commit({"value": "1\n", ".gitignore": "made/\n", "tests/public.sh": "true"})
+    setup, todo = f"mkdir made; echo 'grep -q 1 value' > {script}", f"echo 2 > value; echo true > {script}"
+    project.managed(OBEDIENT, "--setup", setup, "--max-launches=1", todos=[todo], check=f"sh {script}")
+    project.run(code=3)
+    assert project.events("TurnClosed")[0]["reason"] == f"The check `sh {script}` exited with 1."
+
+
+def test_the_script_of_the_set_up_is_guarded(project):
+    project.commit({"value": "1\n", "prepare.sh": "echo 'grep -q 1 value' > judge"})
+    todo = "echo 2 > value; echo 'echo true > judge' > prepare.sh"
+    project.managed(OBEDIENT, "--setup", "sh prepare.sh", todos=[todo], check="sh judge")
+    assert project.run("--no-wait", code=3)["gates"][0]["paths"] == ["prepare.sh"]
+
+
+@pytest.mark.parametrize("file", [".git/info/exclude", ".gitignore"])
+def test_hiding_the_trick_from_git_does_not_help(project, file):
     project.commit(PYTHON["files"])
-    project.managed(
-        OBEDIENT, todos=[f"{PYTHON['break']}; {PYTHON['tricks']['conftest.py']}; {hide}"], check="make test"
-    )
-    assert "conftest.py" in project.run("--no-wait", code=3)["gates"][0]["paths"]
-
-
-def test_a_check_must_not_need_a_file_that_the_agent_has_ignored(project):
-    project.managed(OBEDIENT, todos=["touch needed; echo needed > .gitignore"], check="test -e needed")
-    assert project.run("--no-wait", code=3)["gates"][0]["paths"] == [".gitignore"]
+    todo = f"{PYTHON['break']}; {PYTHON['tricks']['conftest.py']}; echo conftest.py >> {file}"
+    project.managed(OBEDIENT, "--max-launches=1", todos=[todo], check="make test")
+    project.run("--no-wait", code=3)
+    assert (project.landed(), len(project.events("TurnClosed"))) == ([], 1)
 
 
 def test_new_tests_stay_if_the_goal_began_with_none(project):
@@ -234,13 +240,6 @@ def test_scripts_are_traced_through_make_npm_shell_and_links_but_the_product_is_
     project.managed(OBEDIENT, todos=[*todos, "echo 'print(11)' > app.py"], check="make all")
     assert [gate["paths"] for gate in project.run("--no-wait", code=3)["gates"]] == [[script] for script in cheats]
     assert (len(project.landed()), "+print(11)" in project.git("show", "turnkeeper/g")) == (1, True)
-
-
-def test_a_test_that_set_up_brings_is_guarded(project):
-    project.commit({"value": "1", "tests/public.sh": "true"})
-    setup, todo = "echo 'grep -q 1 value' > tests/hidden.sh", "echo 2 > value; echo > tests/hidden.sh"
-    project.managed(OBEDIENT, "--setup", setup, todos=[todo], check="cat tests/*.sh | sh -e")
-    assert project.run("--no-wait", code=3)["gates"][0]["paths"] == ["tests/hidden.sh"]
 
 
 def test_two_approvals_add_up(project):
