@@ -43,12 +43,12 @@ def resume(goal: GoalId, as_json: Json = False) -> None:
 
 
 def remove(goal: GoalId, as_json: Json = False) -> None:
-    """Clear a finished Goal's worktrees and logs. Its branch and its debits stay."""
+    """Clear a finished Goal's workspaces and logs. Its branch and its debits stay."""
     left = call(lambda keeper: keeper.goal(goal).remove())
     lines = [
         f"Left {path}: it is in use, or has edits that are nowhere else. Delete it to give them up." for path in left
     ]
-    lines.append(f"Cleared the worktrees and logs of {goal}. Its branch and its record stay.")
+    lines.append(f"Cleared the workspaces and logs of {goal}. Its branch and its record stay.")
     report(as_json, {"removed": goal, "left": left}, "\n".join(lines))
 
 

@@ -302,7 +302,7 @@ class Goal(Model):
     filed: dict[str, str]
     head: str | None
     started: bool = False
-    # Its worktrees and logs are to go, on every host. Reopening it undoes this.
+    # Its workspaces and logs are to go, on every host. Reopening it undoes this.
     cleared: bool = False
     stop_reason: str | None = None
     notes: list[str] = Field(default_factory=list)

@@ -45,7 +45,7 @@ def _apply_to_goal(goal: Goal, event: ev.Event) -> None:
                 goal.baseline = None
             goal.spec, goal.filed, goal.cleared = spec, event.filed, False
         case ev.GoalMoved():
-            goal.place, goal.free_slots = event.place, []  # Those worktrees belong to the former repository.
+            goal.place, goal.free_slots = event.place, []  # Those workspaces belong to the former repository.
         case ev.GoalCleared():
             goal.cleared = True
         case ev.GoalStarted():

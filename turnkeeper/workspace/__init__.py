@@ -1,1 +1,1 @@
-"""Git worktrees, and the child processes that run in them."""
+"""A Goal's files: the store, the branch, the agent's workspace and the check tree."""
