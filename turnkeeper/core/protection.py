@@ -27,6 +27,7 @@ FOREIGN_FOLDERS = frozenset(
     ".git .venv venv site-packages node_modules .tox .nox __pycache__ target build dist vendor .gradle".split()  # noqa: SIM905
 )
 
+_IN_ANY_PROJECT = (".gitignore", "turnkeeper.toml")
 _NO_TESTS = ("__init__.py", "conftest.py", ".*", "*.md")
 
 
@@ -47,6 +48,13 @@ class Protection:
         """Whether it decides how the checks run, as opposed to being one of the tests."""
         named = path in self.scripts or self._has(self.protect, path) or self._has(CONFIGURATION, path)
         return named and not self._has(self.unprotect, path)
+
+    def is_usual_configuration(self, path: str) -> bool:
+        """Whether it is protected by default, and not by the owner's choice."""
+        return self._has(CONFIGURATION, path) and not self._has(self.protect, path)
+
+    def sets_up_checks(self, path: str) -> bool:
+        return self.is_configuration(path) and not matches(_IN_ANY_PROJECT, path)
 
     def is_test(self, path: str) -> bool:
         return self._has(TESTS, path) and not self._has(self.unprotect, path) and not self.is_configuration(path)

@@ -106,14 +106,19 @@ class Guard:
     async def differences(self, commit: str | None) -> Differences:
         rules, tree = self._rules, self._space.tree
         untracked, tracked = self._untracked.changed(rules), await self._changed_in_git(commit)
-        if any(map(rules.is_among_tests, [*tracked, *untracked])):
-            at_start = list(self._untracked.in_baseline())
-            at_start += await tree.git.paths("ls-tree", "-r", "-z", "--name-only", self._baseline) if tree else []
-            if not any(map(rules.holds_a_test, at_start)):  # Without its new tests, this Goal would have none to run.
-                tracked, untracked = (
-                    [n for n in names if not rules.is_among_tests(n)] for names in (tracked, untracked)
-                )
-        return Differences(tracked, untracked)
+        if not (tracked or untracked):
+            return Differences([], [])
+        at_start = list(self._untracked.in_baseline())
+        at_start += await tree.git.paths("ls-tree", "-r", "-z", "--name-only", self._baseline) if tree else []
+        if any(map(rules.holds_a_test, at_start)):
+            return Differences(tracked, untracked)
+        # Without its new tests, this Goal would have none to run. If it began empty, it needs its new manifests too.
+        began_empty = not any(map(rules.sets_up_checks, at_start)) and not any(n[0] == "/" for n in rules.scripts)
+
+        def stays(name: str) -> bool:
+            return rules.is_among_tests(name) or (began_empty and rules.is_usual_configuration(name))
+
+        return Differences(*([name for name in names if not stays(name)] for names in (tracked, untracked)))
 
     async def _changed_in_git(self, commit: str | None) -> list[str]:
         if not (self._space.tree and commit and commit != self._baseline):
