@@ -26,6 +26,8 @@ LOOPX, DBOS = "loopx==2.1.1", "dbos==3.9.0"
 # Not pinned, on purpose. Delete its folder in `.tools` to get a newer one.
 NEWEST_PYTHON = "python"
 SOURCE_DISTRIBUTION = "toolz==1.0.0"
+UV = "uv ==0.12.21"
+UV_PROJECT, NPM_PROJECT = "click==8.5.1", "minimist@1.2.5"
 # Any test may be the first to need a tool, also one that runs in an event loop or has replaced the environment.
 _ENV = dict(os.environ)
 
@@ -79,9 +81,29 @@ def virtualenv(requirement):
     return _once(f"venv {requirement}", install) / "bin"
 
 
-def source_distribution():
-    download = [sys.executable, "-m", "pip", "download", "-q", "--no-deps", "--no-binary", "toolz", SOURCE_DISTRIBUTION]
-    return next(_once(SOURCE_DISTRIBUTION, lambda folder: _run(*download, "-d", folder)).glob("*.tar.gz"))
+def source_distribution(requirement=SOURCE_DISTRIBUTION):
+    name = requirement.partition("=")[0]
+    download = [sys.executable, "-m", "pip", "download", "-q", "--no-deps", "--no-binary", name, requirement]
+    return next(_once(requirement, lambda folder: _run(*download, "-d", folder)).glob("*.tar.gz"))
+
+
+def uv_project():
+    """A real project's source, with its own `uv.lock`."""
+    unpack = partial(_run, "tar", "xf", source_distribution(UV_PROJECT), "-C")
+    return next(_once(f"source {UV_PROJECT}", unpack).glob("*/uv.lock")).parent
+
+
+def npm_project():
+    """A real package with its tests. The registry never holds a package's lock file, so one is made."""
+    node = conda(NODE)
+
+    def fetch(folder):
+        npm = partial(_run, node / "npm", "--silent", "--no-audit", PATH=f"{node}:{_ENV['PATH']}")
+        npm("pack", NPM_PROJECT, "--pack-destination", folder)
+        _run("tar", "xf", *folder.glob("*.tgz"), "-C", folder)
+        npm("install", "--package-lock-only", "--prefix", (folder / "package").resolve())
+
+    return _once(NPM_PROJECT, fetch) / "package"
 
 
 def temporal():
@@ -96,9 +118,11 @@ def fetch_all():
     fetches = [
         temporal,
         source_distribution,
+        uv_project,
+        npm_project,
         partial(library, LOOPX),
         *(partial(agent, name) for name in AGENTS),
-        *(partial(conda, spec) for spec in (POSTGRES, COMPOSE, KUSTOMIZE)),
+        *(partial(conda, spec) for spec in (POSTGRES, COMPOSE, KUSTOMIZE, UV)),
     ]
     with ThreadPoolExecutor(len(fetches)) as threads:
         list(threads.map(lambda fetch: fetch(), fetches))
