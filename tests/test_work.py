@@ -256,6 +256,15 @@ def test_a_goal_begun_in_a_subfolder_works_there(project):
     assert "service/made" in project.files()
 
 
+def test_the_folder_of_goals_can_be_a_link_to_another_disk(project):
+    project.home.mkdir()
+    (project.root / "disk").mkdir()
+    (project.home / "goals").symlink_to(project.root / "disk")
+    project.managed()
+    project.run()
+    assert project.files() == ["README", "todo-1"]
+
+
 def test_in_place_needs_no_git(project):
     folder = project.root / "plain"
     folder.mkdir()

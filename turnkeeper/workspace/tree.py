@@ -45,6 +45,7 @@ def pattern_for(path: str) -> str:
 
 class Tree:
     def __init__(self, store: Store, path: Path, git_dir: Path, lock: int | None, options: Sequence[str] = ()) -> None:
+        path = path.parent.resolve() / path.name  # So that any link on the way to a file is one inside the tree.
         self.store, self.path, self.git_dir = store, path, git_dir
         self.git = Git(path, (f"--git-dir={git_dir}", f"--work-tree={path}", *options), lock=lock)
 
