@@ -18,6 +18,12 @@ def test_a_needed_file_that_git_ignores_fails_the_check_and_is_named_and_kept_fo
     assert changes(anywhere) == [["app/lib/dates.py", "main.py"]]
 
 
+def test_an_ignored_folder_that_is_named_like_a_builds_can_be_added_too(project):
+    project.commit({".gitignore": "build/\n"})
+    work(project, "mkdir -p app/build; touch app/build/steps.py; git add --force app")
+    assert changes(project) == [["app/build/steps.py"]]
+
+
 def test_a_retry_in_another_lane_has_the_ignored_files_too(project):
     project.commit({".gitignore": "lib/\n", "main.py": ""})
     project.create("--parallel=2", todos=["one", "two"], check="test ! -e main.py -o -e lib/dates.py")

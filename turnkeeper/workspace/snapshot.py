@@ -7,11 +7,12 @@ from pathlib import Path
 
 from turnkeeper.core.errors import CannotLand
 from turnkeeper.core.models import Draft, Screening
+from turnkeeper.core.protection import FOREIGN_FOLDERS
 from turnkeeper.core.screening import Snapshot, named
 from turnkeeper.workspace import disposable
 from turnkeeper.workspace.files import remove, walk
 from turnkeeper.workspace.git import GitFailed
-from turnkeeper.workspace.screen import Screen, covering
+from turnkeeper.workspace.screen import INSTALL_FOLDERS, Screen, covering
 from turnkeeper.workspace.tree import Change, MergeConflict, Tree
 from turnkeeper.workspace.workspace import Workspace
 
@@ -83,13 +84,7 @@ async def _find_changes(tree: Tree, screen: Screen) -> tuple[list[Change], list[
     if staged:
         await tree.git("read-tree", "--reset", "HEAD")
         entries = await tree.status()
-    ignored = [
-        path
-        for entry in entries
-        if entry.is_ignored and not screen.installs.holding(entry.path) and not covering(screen.supplied, entry.path)
-        for path in (walk(tree.path, entry.path) if entry.path.endswith("/") else [entry.path])
-        if not covering(screen.supplied, path)
-    ]
+    ignored = _own_ignored_files(tree, entries, screen)
     forced = (staged | await _forced(tree)) & set(ignored) if ignored else set()
     changes = [*(entry for entry in entries if not entry.is_ignored), *(Change("??", path) for path in sorted(forced))]
     changes = await screen.by_origin(changes)
@@ -109,6 +104,18 @@ async def _find_changes(tree: Tree, screen: Screen) -> tuple[list[Change], list[
         flaw = f"{named([submodules[0].path])[0]} is a repository of its own, so changes in it cannot land."
     changes = await screen.by_content([each for each in changes if each not in repositories])
     return changes, [path for path in ignored if path not in forced], flaw
+
+
+def _own_ignored_files(tree: Tree, entries: list[Change], screen: Screen) -> list[str]:
+    """Those that are no install and were not supplied. What is likely to be a build's output comes last."""
+
+    def is_own(path: str) -> bool:
+        return not (screen.installs.holding(path) or covering(screen.supplied, path))
+
+    tops = [entry.path for entry in entries if entry.is_ignored and is_own(entry.path)]
+    skip = {".git", *INSTALL_FOLDERS}
+    files = [path for top in tops for path in (walk(tree.path, top, skip=skip) if top.endswith("/") else [top])]
+    return sorted(filter(is_own, files), key=lambda path: (path.partition("/")[0] in FOREIGN_FOLDERS, path))
 
 
 async def _forced(tree: Tree) -> set[str]:

@@ -130,7 +130,7 @@ class Workspace(Folder):
 
     def _bring_back_ignored(self, todo_id: str) -> None:
         folder = self.settings.ignored_folder(self.goal, todo_id)
-        _keep(folder, self.root, (path for path in walk(folder) if not os.path.lexists(self.root / path)))
+        _keep(folder, self.root, (path for path in walk(folder, skip=()) if not os.path.lexists(self.root / path)))
 
 
 def _keep(source: Path, target: Path, paths: Iterable[str]) -> None:
