@@ -127,6 +127,16 @@ def test_after_a_squash_merge_the_goal_goes_on_from_todays_base(anywhere):
     assert anywhere.git("show", "turnkeeper/g:b", cwd=where) == "edited since"
 
 
+def test_a_deletion_is_not_taken_for_merged_because_the_owner_edited_the_same_file(project):
+    project.commit({"long": "".join(f"{number}\n" for number in range(20))})
+    work(project, "sed -i /^2$/d long")
+    project.commit({"long": (project.repo / "long").read_text().replace("17", "owner's")})
+    project.git("branch", "-D", "turnkeeper/g")
+    project.cli("todo", "add", "g", "touch a")
+    project.run("--max-launches=2")
+    assert changes(project) == [["long"], ["a"]]
+
+
 def test_deleting_the_branch_and_pruning_during_a_turn_loses_nothing(project):
     work(project, "touch a")
     project.cli("todo", "add", "g", "two")

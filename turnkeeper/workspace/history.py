@@ -30,13 +30,13 @@ async def is_merged(store: Store, head: str, base: str) -> bool:
     paths = await store.git.paths("diff-tree", "-r", "-z", "--name-only", fork, head)
     if not paths:
         return True
-    patch = await store.git("diff-tree", "-p", "--binary", "--unified=0", fork, head) + "\n"
+    patch = await store.git("diff-tree", "-p", "--binary", "--unified=1", fork, head) + "\n"
     touching = await store.git("rev-list", "--reverse", base, f"^{fork}", "--", *literally(paths[:_MAX_PATHS]))
     with tempfile.TemporaryDirectory() as folder:
         git = replace(store.git, env={"GIT_INDEX_FILE": f"{folder}/index"})
         for commit in touching.split()[:MAX_TRIED]:  # A commit has the changes if they can be taken out of it.
             await git("read-tree", commit)
-            if await git.maybe("apply", "--cached", "--check", "--reverse", "--unidiff-zero", stdin=patch) is not None:
+            if await git.maybe("apply", "--cached", "--check", "--reverse", stdin=patch) is not None:
                 return True
     return False
 
