@@ -2,10 +2,12 @@
 
 import os
 import shutil
+import sys
 
 import pytest
 import tools
 from careless import changes, feedback, work
+from harness import BIN
 
 # A machine behind a proxy needs these to reach the registries.
 NETWORK = ("NODE_EXTRA_CA_CERTS", "HTTPS_PROXY", "https_proxy", "UV_DEFAULT_INDEX", "npm_config_registry")
@@ -14,7 +16,11 @@ NETWORK = ("NODE_EXTRA_CA_CERTS", "HTTPS_PROXY", "https_proxy", "UV_DEFAULT_INDE
 @pytest.fixture
 def online(project):
     programs = f"{tools.conda(tools.NODE)}:{tools.conda(tools.UV)}:{project.env['PATH']}"
-    project.env |= {"PATH": programs, **{name: os.environ[name] for name in NETWORK if name in os.environ}}
+    project.env |= {
+        "PATH": programs,
+        "UV_PYTHON": sys.executable,
+        **{name: os.environ[name] for name in NETWORK if name in os.environ},
+    }
     return project.confine()
 
 
@@ -41,3 +47,10 @@ def test_an_empty_project_that_the_agent_fills(online):
     first = """npm init -y && npm pkg set scripts.test='node --test' && npm install ms"""
     work(online, f"""{first} && echo "require('ms');" > a.test.js""", "npm test && touch second", check="npm test")
     assert changes(online) == [["a.test.js", "package-lock.json", "package.json"], ["second"]]
+
+
+def test_an_empty_project_whose_first_turn_brings_pytest(online):
+    online.env["PATH"] = online.env["PATH"].replace(f":{BIN}", "")
+    todo = "uv init -q --bare && uv add -q --dev pytest"
+    work(online, f"{todo} && echo 'def test_it(): pass' > test_it.py", check="pytest -q")
+    assert changes(online) == [["pyproject.toml", "test_it.py", "uv.lock"]]

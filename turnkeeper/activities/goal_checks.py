@@ -15,6 +15,7 @@ from turnkeeper.workspace.branch import Branch
 from turnkeeper.workspace.folder import Interrupted
 from turnkeeper.workspace.guard import Guard
 from turnkeeper.workspace.locks import locked
+from turnkeeper.workspace.setup import may_come_with_lock_file
 from turnkeeper.workspace.workspace import Workspace
 
 _CANNOT_RUN = (126, 127)
@@ -59,10 +60,16 @@ async def check_baseline_in(site: Site, space: Workspace) -> None:
     await tree.reset(head)
     await Guard.over(tree, [], head)  # Before the check, so that what it builds is no part of the baseline.
     run = await tree.check(spec.check) if spec.check else None
-    if run and run.exit_code in _CANNOT_RUN:
+
+    def is_to_come(command: str | None) -> bool:
+        return bool(goal.branch) and may_come_with_lock_file(command, tree.folder)
+
+    if run and run.exit_code in _CANNOT_RUN and not is_to_come(spec.check):
         cause = one_line(tail(run.output, 200))
         raise CannotRun(f"The check cannot be run: {run.verdict} ({cause}). Mend --check, or add --setup.")
-    if program := await missing_program(spec.done_when, tree.folder, tree.shell.env):
+    if (program := await missing_program(spec.done_when, tree.folder, tree.shell.env)) and not is_to_come(
+        spec.done_when
+    ):
         raise CannotRun(f"--done-when cannot be run: there is no program {program!r}.")
     if run:
         await site.ledger.change(goal.goal_id, steering.record_baseline, run)

@@ -74,8 +74,10 @@ async def _check(tree: Folder, commands: list[str], commit: str | None, base: st
     run = await tree.check(command)
     # It could be run before the first Turn, so if it cannot now, this shell is at fault and not the work.
     # On a cluster, the host that ran the agent may have what this one lacks.
-    spec = tree.goal.spec
-    if tree.goal.place.queue:
+    spec, baseline = tree.goal.spec, tree.goal.baseline
+    if baseline and baseline.exit_code == 127:
+        was_runnable = False
+    elif tree.goal.place.queue:
         was_runnable = command in (spec.check, spec.done_when)
     else:
         was_runnable = command == spec.check and not tree.setup_command

@@ -26,7 +26,7 @@ from turnkeeper.runner.programs import can_run, missing_program, program_of
 from turnkeeper.runner.sandbox import require_sandbox
 from turnkeeper.workspace import git
 from turnkeeper.workspace.branch import Branch
-from turnkeeper.workspace.setup import committed_setup
+from turnkeeper.workspace.setup import committed_setup, may_come_with_lock_file
 
 
 async def create(session: Session, given: Options, folder: Path, *, to_run: bool) -> GoalHandle:
@@ -161,7 +161,8 @@ async def _refuse_missing_agent(agent: AgentChoice, spec: GoalSpec, place: Place
 async def _refuse_unsound_checks(spec: GoalSpec, place: Place, head: str | None, to_run: bool) -> None:
     has_setup = spec.setup or await committed_setup(place, head)
     for option, command in {"--check": spec.check, "--done-when": spec.done_when}.items():
-        if to_run and not has_setup and (program := await missing_program(command, place.folder)):
+        program = await missing_program(command, place.folder) if to_run and not has_setup else None
+        if program and not (place.checkout and may_come_with_lock_file(command, place.folder)):
             raise CannotRun(f"{option} cannot be run: there is no program {program!r}. Mend it, or add --setup.")
         if not (command and place.checkout and head):
             continue

@@ -5,6 +5,7 @@ import os
 import posixpath
 import re
 import shlex
+import shutil
 from collections.abc import Collection, Iterable
 from contextlib import suppress
 from pathlib import Path, PurePosixPath
@@ -12,6 +13,8 @@ from pathlib import Path, PurePosixPath
 from turnkeeper.core.models import Place
 from turnkeeper.core.patterns import matches, words
 from turnkeeper.core.scripts import uses_of
+from turnkeeper.runner.programs import program_of
+from turnkeeper.workspace.files import walk
 from turnkeeper.workspace.git import Git, literally
 from turnkeeper.workspace.screen import Installs
 from turnkeeper.workspace.tree import Tree
@@ -78,6 +81,13 @@ async def committed_setup(place: Place, commit: str | None) -> str | None:
     yarn = literally(path for path in locks if path.endswith("yarn.lock"))
     is_modern = bool(yarn and await git.maybe("grep", "-l", _MODERN_YARN, commit, "--", *yarn))
     return _command_for(locks, folder, is_modern_yarn=is_modern) or None
+
+
+def may_come_with_lock_file(command: str | None, folder: Path) -> bool:
+    """Whether the command is pytest in a project that is yet to be made, so that a first Turn can bring it."""
+    if program_of(command or "") != "pytest" or not any(map(shutil.which, ("uv", "poetry"))):
+        return False
+    return not any(name.endswith(".py") or matches(MANIFESTS, name) for name in walk(folder))
 
 
 def files_named(command: str, folder: str) -> set[str]:
