@@ -79,6 +79,12 @@ def test_a_self_driven_turn_is_submitted_from_the_worktree_that_it_was_given(pro
     assert changes(project) == [["a"]]
 
 
+def test_in_place_a_set_up_that_has_run_does_not_run_again(project, old):
+    arguments = run_arguments(project, SHELL, "touch a", "touch b")
+    project.finished(old(*arguments, "--in-place", "--setup=mkdir once", "--max-launches=1"), code=3)
+    assert project.run("--max-launches=2")["action"] == "terminal_no_followup"
+
+
 def test_the_old_release_refuses_a_ledger_of_today(project, old):
     project.create()
     project.finished(status := old("status"), code=1)

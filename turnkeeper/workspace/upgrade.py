@@ -1,4 +1,4 @@
-"""Taking over a workspace that release 0.2.1 or earlier left, which is a linked worktree of the owner's repository."""
+"""Taking over a workspace that release 0.2.1 or earlier left. With git, that is a linked worktree."""
 
 import json
 import os
@@ -22,6 +22,13 @@ def forget_worktree(root: Path, state: Path) -> None:
         if (entry / os.fsdecode((entry / "gitdir").read_bytes().removesuffix(b"\n"))).parent.resolve() == root:
             remove(entry)
     (state / _LINK).unlink(missing_ok=True)
+
+
+def adopt_setup_mark(space: Folder) -> None:
+    """In place, set-up has run in the owner's own folder, and may be one that cannot run twice."""
+    if (mark := space.state / "setup.mark").exists():
+        space.supplies = Supplies(recipe=mark.read_text(encoding="utf-8"))
+        mark.unlink(missing_ok=True)
 
 
 async def adopt_worktree(space: Folder, base: str | None) -> None:

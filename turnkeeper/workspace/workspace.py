@@ -45,6 +45,7 @@ class Workspace(Folder):
     async def taken(self, patience: float, base: str | None = None) -> AsyncIterator[bool]:
         """Hold the folder. False if an earlier attempt will not let go of it. `base` is that of the Turn in it."""
         if self.goal.place.checkout is None:
+            upgrade.adopt_setup_mark(self)
             yield True
             return
         async with locked(self.state / "lock", patience) as lock:
