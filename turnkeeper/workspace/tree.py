@@ -8,6 +8,7 @@ import asyncio
 import os
 import re
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -16,6 +17,8 @@ from turnkeeper.workspace import disposable
 from turnkeeper.workspace.files import make_writable, remove
 from turnkeeper.workspace.git import Git, GitFailed, literally
 from turnkeeper.workspace.store import Store
+
+_FEW_FILES = 50
 
 
 class MergeConflict(Exception):
@@ -75,6 +78,8 @@ class Tree:
         """Make the files exactly that commit's, apart from those that match a pattern in `keep`."""
         self.point_at(commit)
         clean = ("clean", "-ffdq" if keep_ignored else "-ffdxq", *(f"--exclude={pattern}" for pattern in keep))
+        if await self._update_few_files(commit, clean, may_differ=not keep_ignored):
+            return
         for may_retry in (True, False):
             try:
                 await self.git("read-tree", "-u", "--reset", commit)
@@ -87,6 +92,29 @@ class Tree:
                     raise CannotRun(f"A filter in .gitattributes does not work in a clone: {failure}") from None
                 else:
                     raise
+
+    async def _update_few_files(self, commit: str, clean: tuple[str, ...], *, may_differ: bool) -> bool:
+        """The usual case, which takes half as long in a large repository. False if the tree needs a full reset.
+
+        It looks at every file all the same. It applies if nothing has touched the tracked files since they were last
+        indexed, and few of them differ from the commit. Where ignored files are kept, none may differ, since a
+        different `.gitignore` changes what has to be cleaned.
+        """
+        if not (self.git_dir / "index").exists():
+            return False
+        compare = ("diff-index", "-z", "--name-only", "--no-renames", "--ignore-submodules=dirty")
+        on_disk, indexed, cleaned = await asyncio.gather(
+            self.git.maybe(*compare, commit), self.git.maybe(*compare, "--cached", commit), self.git.maybe(*clean)
+        )
+        if indexed is None or cleaned is None or on_disk != indexed:
+            return False
+        if not (paths := indexed.split("\0")[:-1]):
+            return True
+        if may_differ and len(paths) <= _FEW_FILES:
+            with suppress(GitFailed):
+                await self.git.on_paths(paths, "checkout", "--quiet", "--no-overlay", commit)
+                return True
+        return False
 
     def renew_git(self, ref: str | None, commit: str, excludes: Iterable[str] = ()) -> None:
         """Give the tree a new disposable `.git`, in which the files are as they are in Turnkeeper's index."""
