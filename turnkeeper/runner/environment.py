@@ -1,6 +1,5 @@
 """The environment of agents, checks and set-up: the owner's, less credentials, pointed at the worktree."""
 
-import asyncio
 import os
 import re
 import shutil
@@ -19,6 +18,7 @@ REPOSITORY_VARIABLES = frozenset(
 _SEARCH_PATHS = ("PATH", "PYTHONPATH", "NODE_PATH")
 _SITE = Path(__file__).with_name("python_site")
 _PRIVATE = ("TEMPORAL_", "TURNKEEPER_LEDGER", "TURNKEEPER_CRASH_AT", "TURNKEEPER_TASK_QUEUE")
+_PYTHON = re.compile(r"(python|pypy)[\d.]*t?")
 # With another kind of ledger, these are the project's own.
 _LIBPQ = re.compile("PG[A-Z]+")
 
@@ -87,17 +87,23 @@ def _virtualenv_of(active: str | None, path: str | None) -> Path | None:
     return next((Path(folder) for folder in candidates if folder and Path(folder, "pyvenv.cfg").exists()), None)
 
 
-async def overlay_virtualenv(overlay: Path, owners: Path) -> None:
+def overlay_virtualenv(overlay: Path, owners: Path) -> None:
     """Make a virtualenv that sees all of the owner's.
 
     `pip install` then changes only this one. It also redirects editable installs to the
     worktree by itself, which PYTHONPATH cannot do for a check that sets its own, or runs `python -I`.
     """
-    maker = await asyncio.create_subprocess_exec(owners / "bin/python", "-Im", "venv", "--without-pip", overlay)
-    if await maker.wait():
+    theirs = list(owners.glob("lib/*/site-packages"))
+    if not (theirs and (owners / "bin/python").exists()):
         raise CannotRun(f"The virtualenv {owners} cannot be copied. Deactivate it, and run again.")
-    lines = [f"import site; site.addsitedir({str(folder)!a})\n" for folder in owners.glob("lib/*/site-packages")]
-    packages = next(overlay.glob("lib/*/site-packages"))
+    # A virtualenv is no more than its settings, links to Python and a folder for packages (PEP 405).
+    (packages := overlay / theirs[0].relative_to(owners)).mkdir(parents=True)
+    (overlay / "lib64").symlink_to("lib")
+    (overlay / "bin").mkdir()
+    shutil.copy(owners / "pyvenv.cfg", overlay)
+    for python in (file for file in (owners / "bin").iterdir() if _PYTHON.fullmatch(file.name)):
+        (overlay / "bin" / python.name).symlink_to(python.resolve())
+    lines = [f"import site; site.addsitedir({str(folder)!a})\n" for folder in theirs]
     shutil.copy(_SITE / "sitecustomize.py", packages / "turnkeeper_redirect.py")
     (packages / "owners.pth").write_text("".join(lines) + "import turnkeeper_redirect as it; it.redirect()\n")
     for script in (owners / "bin").iterdir():

@@ -140,7 +140,7 @@ class Folder:
         command, owners, overlay = self.setup_command, owners_virtualenv(), self.state / "venv"
         remove(overlay)
         if owners and (self.tree or command):
-            await overlay_virtualenv(overlay, owners)
+            overlay_virtualenv(overlay, owners)
         if not command:
             return
         shell, from_lock_file = self.shell, not self.goal.spec.setup
