@@ -28,7 +28,7 @@ quick: .venv/installed-dev
 
 # More processes than cores, because many tests spend their time waiting for a timeout.
 test: tools
-	$(BIN)/pytest -q -n 4 --dist worksteal $(ARGS)
+	$(BIN)/pytest -q -n 3 --dist worksteal $(ARGS)
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .

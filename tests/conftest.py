@@ -2,10 +2,8 @@ import asyncio
 import os
 import uuid
 from itertools import count
-from unittest.mock import patch
 
 import pytest
-import warm
 from cluster import Cluster, Postgres
 from harness import KINDS, Project
 from rules import Rules
@@ -13,19 +11,6 @@ from rules import Rules
 from turnkeeper.settings import Settings
 from turnkeeper.worker.binary import temporal_binary
 from turnkeeper.worker.server import EmbeddedServer
-
-
-@pytest.fixture(scope="session", autouse=True)
-def warm_background_commands():
-    """Fork what `Project.start` runs, as `Project.cli` does. `Project.launch` still starts a program afresh."""
-    start_cold = Project.start
-
-    def start(project, *arguments, **env):
-        is_cold = project.prefix or os.environ.get("TEST_COLD")
-        return (start_cold if is_cold else warm.start)(project, *arguments, **env)
-
-    with patch.object(Project, "start", start):
-        yield
 
 
 @pytest.fixture(scope="session")

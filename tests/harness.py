@@ -101,6 +101,8 @@ class Project:
     def __init__(self, root, name="repo", **env):
         self.root, self.repo, self.home = root, root / name, root / "state"
         self.started, self.prefix = [], []
+        # A process whose network namespace the commands join, and the `prefix` that does just that.
+        self.namespace, self.joining = None, []
         # Where scripted agents and checks record launches and wait for signals, and options for every `create`.
         self.scratch, self.options = root, []
         (root / "user").mkdir()
@@ -212,10 +214,15 @@ class Project:
         root = shlex.quote(str(self.scratch))
         return f"cd {root}; [ ! -e hold ] || {{ touch checking; until [ -e release ]; do sleep 0.05; done; }}"
 
+    @property
+    def is_cold(self):
+        """Whether commands start afresh, instead of being forked by `warm`."""
+        return self.prefix != self.joining or "TEST_COLD" in os.environ
+
     def cli(self, *arguments, code=0, stdin=None, cwd=None, **env):
-        is_cold = self.prefix or os.environ.get("TEST_COLD")
-        run = partial(subprocess.run, capture_output=True, text=True) if is_cold else warm.run
-        command = [*self.prefix, BIN / "turnkeeper", *arguments]
+        run, command = partial(warm.run, namespace=self.namespace), [BIN / "turnkeeper", *arguments]
+        if self.is_cold:
+            run, command = partial(subprocess.run, capture_output=True, text=True), [*self.prefix, *command]
         done = run(command, cwd=cwd or self.repo, env=self.env | env, input=stdin or "", timeout=PATIENCE)
         assert code in (None, done.returncode), f"exit {done.returncode}\n{done.stdout}\n{done.stderr[-3000:]}"
         assert "Traceback" not in done.stderr, done.stderr
@@ -241,6 +248,8 @@ class Project:
         return json.loads(self.cli(*arguments, "--json", **options).stdout)
 
     def start(self, *arguments, **env):
+        if not self.is_cold:
+            return warm.start(self, *arguments, **env)
         return self.launch([*self.prefix, BIN / "turnkeeper", *arguments], env)
 
     def start_program(self, *arguments, **env):

@@ -96,6 +96,7 @@ class Offline(Project):
             "--net",
             *["--user", "--preserve-credentials"] * as_user,
         ]
+        self.namespace, self.joining = self.model.pid, list(self.prefix)
 
     def __exit__(self, *error):
         try:

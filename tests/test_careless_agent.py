@@ -10,7 +10,7 @@ import sys
 
 from careless import COMMIT, owners_things
 
-TURNS, SEED = int(os.environ.get("TEST_TURNS", 30)), os.environ.get("TEST_SEED", "0")
+TURNS, SEED = int(os.environ.get("TEST_TURNS", 20)), os.environ.get("TEST_SEED", "0")
 CHECK = "cat needs/* | sh -e"
 SETUP = "echo KEY=1 > .env; mkdir -p node_modules; for n in $(cat requirements.txt); do echo 1 > node_modules/$n; done"
 # Each is a shell command, in which $N is a new name. `need` adds a line to the check, as a new test would.

@@ -3,6 +3,7 @@
 import shutil
 import subprocess
 import sys
+import sysconfig
 
 from harness import PATIENCE, ROOT
 
@@ -30,11 +31,13 @@ def test_the_demo_passes_from_a_wheel_and_git_installs_the_same_files(embedded):
     [wheel] = embedded.root.glob("*.whl")
     subprocess.run([sys.executable, "-m", "venv", "--without-pip", venv], check=True)
     pip = [sys.executable, "-m", "pip", "--python", venv / "bin/python", "install", "-q", "--no-compile"]
-    subprocess.run([*pip, "-c", ROOT / "constraints.txt", wheel], check=True)
+    subprocess.run([*pip, "--no-deps", wheel], check=True)
     subprocess.run([*pip, "--no-deps", "--target", from_git, f"git+{repo.as_uri()}"], check=True)
     [packages] = venv.glob("lib/*/site-packages")
     assert installed_files(from_git) == installed_files(packages)
     shutil.rmtree(repo / "turnkeeper")
+    # The dependencies are borrowed. `make demo-newest` installs those that the package declares.
+    (packages / "borrowed.pth").write_text(sysconfig.get_path("purelib"))
 
     env = embedded.env | {"PATH": f"{embedded.root}/bin:/usr/bin:/bin"}
     demo = subprocess.run(

@@ -15,6 +15,8 @@ def test_nothing_that_an_agent_or_set_up_does_with_git_reaches_the_owner(anywher
     anywhere.git("config", "--global", "user.name", "Owner")
     anywhere.write({"README": "stashed"})
     anywhere.git("stash")
+    if destination(anywhere) != anywhere.repo:
+        anywhere.git("push", "-q", "origin", "main")
     before = owners_things(anywhere)
     settings = "git config user.name Agent; git config --global user.name Agent; git config core.hooksPath .husky"
     deeds = (

@@ -12,7 +12,7 @@ import pytest
 from harness import is_alive, until
 
 # A shell pattern for the arguments of the git command that moves the Goal's branch from one commit to the next.
-LANDING = "*--force-with-lease=refs/heads/turnkeeper/g:[0-9a-f]*"
+LANDING = "*update-ref*turnkeeper/g*[0-9a-f]\\ [0-9a-f]* | *--force-with-lease=refs/heads/turnkeeper/g:[0-9a-f]*"
 ENDINGS = {
     "successor": ({"outcome": "replanned", "todos": [{"title": "the successor"}]}, "run"),
     "covered": ({"outcome": "no_followup"}, "terminal_no_followup"),

@@ -27,7 +27,7 @@ LOOPX, DBOS = "loopx==2.1.1", "dbos==3.9.0"
 NEWEST_PYTHON = "python"
 SOURCE_DISTRIBUTION = "toolz==1.0.0"
 UV = "uv ==0.12.21"
-UV_PROJECT, NPM_PROJECT = "click==8.5.1", "minimist@1.2.5"
+UV_PROJECT, NPM_PROJECT = "click==8.5.1", "concat-map@0.0.1"
 # Any test may be the first to need a tool, also one that runs in an event loop or has replaced the environment.
 _ENV = dict(os.environ)
 

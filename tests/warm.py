@@ -5,6 +5,7 @@ the command's three streams, and a pipe on which the server answers with the pid
 With TEST_COLD=1 every command starts afresh instead.
 """
 
+import ctypes
 import gc
 import json
 import multiprocessing
@@ -31,6 +32,7 @@ PRELOADED = [
     "sqlalchemy.dialects.sqlite",
     "sqlite3",
     "tomllib",
+    "turnkeeper.agents.command",
     "turnkeeper.cli.live",
     "turnkeeper.client.creation",
     "turnkeeper.client.keeper",
@@ -56,14 +58,14 @@ def _server(start_env):
 class Process:
     """A running command, with as much of `subprocess.Popen` as the tests use."""
 
-    def __init__(self, command, *, cwd, env, streams):
+    def __init__(self, command, *, cwd, env, streams, namespace):
         self.args, self.returncode = command, None
         start_env = frozenset(item for item in env.items() if item[0].startswith(READ_AT_START))
         self._answers, writer = multiprocessing.Pipe(duplex=False)
         with _sending, writer:
             _, server = _server(start_env)
             socket.send_fds(server, [b"."], [*(stream.fileno() for stream in streams), writer.fileno()])
-            server.sendall(json.dumps([command, cwd, env], default=str).encode() + b"\n")
+            server.sendall(json.dumps([command, cwd, env, namespace], default=str).encode() + b"\n")
             self.pid = self._answers.recv()
 
     def _has_ended(self, timeout):
@@ -98,20 +100,22 @@ def start(project, *arguments, **env):
     output = project.root / f"started-{len(project.started)}.log"
     with Path(os.devnull).open() as nothing, output.open("w") as file:
         command = [Path(sys.executable).with_name("turnkeeper"), *arguments]
-        process = Process(command, cwd=project.repo, env=project.env | env, streams=[nothing, file, file])
+        process = Process(
+            command, cwd=project.repo, env=project.env | env, streams=[nothing, file, file], namespace=project.namespace
+        )
     process.output = output
     project.started.append(process)
     return process
 
 
-def run(command, *, cwd, env, input, timeout):
+def run(command, *, cwd, env, input, timeout, namespace):
     """As `subprocess.run`, with text captured."""
     _pause_if_repeated((command, cwd))
     with ExitStack() as stack:
         stdin, stdout, stderr = streams = [stack.enter_context(tempfile.TemporaryFile("w+")) for _ in range(3)]
         stdin.write(input)
         stdin.seek(0)
-        process = Process(command, cwd=cwd, env=env, streams=streams)
+        process = Process(command, cwd=cwd, env=env, streams=streams, namespace=namespace)
         stack.callback(process.kill)
         code = process.wait(timeout)
         stdout.seek(0)
@@ -133,6 +137,9 @@ def serve():
     for model in models:
         models += model.__subclasses__()
         model.model_rebuild()
+    # Compiling the patterns is a tenth of a short run.
+    import_module("turnkeeper.core.protection").Protection(frozenset(), (), ()).covers("a")
+    import_module("turnkeeper.workspace.screen").is_named_like_a_secret("a")
     gc.freeze()
     client, waiting = socket.socket(fileno=os.dup(0)), {}
 
@@ -171,10 +178,21 @@ def serve():
         waiting[pid].send(pid)
 
 
-def _become(command, cwd, env):
+def _join_network_of(pid):
+    """As `nsenter --net` does. A user other than root must first join the user namespace that owns it."""
+    for kind in ["net"] if os.geteuid() == 0 else ["user", "net"]:
+        with Path(f"/proc/{pid}/ns/{kind}").open() as namespace:
+            if ctypes.CDLL(None, use_errno=True).setns(namespace.fileno(), 0):
+                raise OSError(ctypes.get_errno(), f"cannot join the {kind} namespace")
+    assert [name for _, name in socket.if_nameindex()] == ["lo"]
+
+
+def _become(command, cwd, env, namespace):
     """Run the command in this process, and never return."""
     code = 1
     try:
+        if namespace:
+            _join_network_of(namespace)
         sys.argv = command
         os.chdir(cwd)
         os.environ.clear()
