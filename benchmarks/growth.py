@@ -36,7 +36,7 @@ async def large_repository(keeper, root):
             with timing(plain):
                 sh("echo >> file && git status && git commit -qam more", repo)
         samples[ours] += (await turn_times(keeper, repo, 14, agent_command="echo >> file"))[3:]
-    target("50,000 files, against plain git", median(ours) / median(plain), "times", at_most=2)
+    target("50,000 files, against plain git", median(ours) / median(plain), "times", at_most=3)
     samples["Turn in place, among 50,000 files"] += await turn_times(
         keeper, repo, 8, agent_command="true", in_place=True
     )

@@ -2,10 +2,13 @@
 
 import statistics
 from collections import defaultdict
+from dataclasses import replace
 
 import bare
-from measuring import command, folder, gaps, new_goal, repository, samples, target, temporal, timing, turn_times
+from measuring import command, folder, gaps, median, new_goal, repository, samples, target, temporal, timing, turn_times
 from peers import LoopX, dbos_turns
+
+from turnkeeper.workspace.workspace import Workspace
 
 ROUNDS, TURNS = 10, 20
 
@@ -32,6 +35,23 @@ async def self_driven(keeper, plain) -> int:
     return len(envelope.encode())
 
 
+async def sandbox_cost(keeper, repo):
+    """The same command in a Goal's real workspace, with the sandbox and without, by turns."""
+    handle = await new_goal(keeper, repo, 1)
+    await handle.should_run("only")
+    site = keeper._session.site
+    goal = await site.ledger.goal(handle.goal_id)
+    space = Workspace(site.settings, goal, 1, site.settings.turn_folder(goal, 1))
+    async with space.taken(patience=1):
+        shells = {"`true`, in the sandbox": space.shell, "`true`, unconfined": replace(space.shell, sandbox=None)}
+        for _ in range(200):
+            for name, shell in shells.items():
+                with timing(name):
+                    assert await shell.run("true", print) == 0
+    confined, free = map(median, shells)
+    target("What the sandbox adds to a command", (confined - free) * 1000, "ms", at_most=10)
+
+
 async def run(keeper, root):
     client, plain, repo, rounds = await temporal(keeper), folder(root), repository(root), defaultdict(list)
     with LoopX(root) as loopx:
@@ -40,9 +60,7 @@ async def run(keeper, root):
             for _ in range(2):
                 samples["Bare workflow"] += gaps(await bare.debit_times(client, TURNS))
                 samples["Turn, in place"] += await turn_times(keeper, plain, TURNS, agent_command="true", in_place=True)
-            samples["Turn, with worktree and commit"] += await turn_times(
-                keeper, repo, TURNS, agent_command="echo >> file"
-            )
+            samples["Turn, with git"] += await turn_times(keeper, repo, TURNS, agent_command="echo >> file")
             loopx.round()
             samples["Five steps on DBOS"] += dbos_turns(root)
             envelope_bytes = await self_driven(keeper, plain)
@@ -55,7 +73,8 @@ async def run(keeper, root):
     turn, ask = "LoopX `turn run-once`", "LoopX `quota should-run`"
     target("Turn in place, against LoopX", ratio(turn, "Turn, in place"), "times less", at_least=10)
     target("Turn in place, against bare Temporal", ratio("Turn, in place", "Bare workflow"), "times", at_most=1.5)
-    target("Turn with git, against LoopX", ratio(turn, "Turn, with worktree and commit"), "times less", at_least=6)
+    target("Turn with git, against LoopX", ratio(turn, "Turn, with git"), "times less", at_least=6)
+    await sandbox_cost(keeper, repo)
     target("SDK `should_run`, against LoopX's command", ratio(ask, "SDK `should_run`"), "times less", at_least=100)
     target("The same, admitting a Turn", ratio(ask, "SDK `should_run`, admitting"), "times less", at_least=100)
     target(
