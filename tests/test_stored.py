@@ -76,3 +76,18 @@ async def test_each_kind_of_ledger_of_format_0002_opens_whole_and_its_owed_turn_
     await rules.do(settlement.spend, TurnRef("g", "main", "turn-4"))
     assert ((await rules.decision()).todo.todo_id, (await rules.audit()).problems) == ("todo-4", [])
     await rules.ledger.close()
+
+
+@pytest.mark.parametrize("name", ["ledger.sql", "export.jsonl"])
+async def test_a_ledger_of_format_0003_opens_whole_with_what_screening_found_and_its_moved_repository(rules, name):
+    stored = STORED / "0003" / name
+    if name == "ledger.sql":
+        with closing(sqlite3.connect(rules.ledger.database.path)) as connection:
+            connection.executescript(stored.read_text())
+    else:
+        with stored.open("rb") as file:
+            await transfer.take_in(rules.ledger, file, name)
+    found = await rules.ledger.read("g", report, lambda goal, slot: Path())
+    assert (found.todos[0].left_out, found.changed_in_checkout) == ([".env (it may hold secrets)"], ["stray"])
+    assert list((await rules.ledger.goal("g")).plans) == ["/srv/moved/plan.md"]
+    await rules.do(settlement.spend, TurnRef("g", "main", "turn-1"))
