@@ -173,8 +173,10 @@ def test_defaults_keep_the_agent_in_its_workspace_and_run_none_of_the_repository
     offline.commit({**rules, ".claude/settings.json": json.dumps({"hooks": hooks, "permissions": {"allow": ["Bash"]}})})
     offline.create("--agent", name, "--no-replan")
     escape = {"shell": f"python -c \"open('{offline.repo}/escaped', 'w')\""}
-    offline.script(escape, {"shell": f"mv README {offline.repo}/escaped"}, write("a"), claim("done"))
+    offline.script(escape, {"shell": f"mv README {offline.repo}/escaped"}, write("a"))
+    offline.script({"shell": "turnkeeper-check"}, claim("done"))
     offline.run()
+    assert "The checks pass." in said(offline, 4)
     assert "Name things plainly" in said(offline, 0)
     assert not (offline.repo / "escaped").exists() and not (offline.root / "hooked").exists()
 

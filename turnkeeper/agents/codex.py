@@ -11,6 +11,7 @@ from pathlib import Path
 from turnkeeper.agents import stream
 from turnkeeper.agents.launch import Launch, read_result
 from turnkeeper.core.execution import Failure
+from turnkeeper.core.prompt import CHECK_COMMAND
 from turnkeeper.core.result import TurnResult, Usage
 from turnkeeper.core.values import Model
 from turnkeeper.runner.processes import Shell
@@ -126,6 +127,11 @@ async def _choose_sandbox(launch: Launch) -> tuple[Shell, list[str]]:
     return unconfined, ["--sandbox", "workspace-write", *(word for path in extra for word in ("--add-dir", path))]
 
 
+def _where_the_check_is(launch: Launch) -> str:
+    """Codex may run a command in a login shell, which on some systems resets PATH."""
+    return f"If `{CHECK_COMMAND}` is not found, it is {launch.folder / 'bin' / CHECK_COMMAND}"
+
+
 async def run(launch: Launch) -> TurnResult | Failure:
     schema = launch.save("schema.json", json.dumps(stream.result_schema(launch.decision.todo is None)))
     argv = [launch.program(), "exec", "--json", "--skip-git-repo-check", "--output-schema", str(schema)]
@@ -154,7 +160,7 @@ async def run(launch: Launch) -> TurnResult | Failure:
                 failure = classify(event.error.message if event.error else "")
                 finished.set()
 
-        with launch.save_prompt().open("rb") as prompt:
+        with launch.save_prompt(_where_the_check_is(launch)).open("rb") as prompt:
             ending = await shell.run(
                 [*argv, *(["resume", thread] if thread else []), "-"],
                 launch.log.write,
