@@ -30,6 +30,7 @@ DEEDS = {
     "a link inside": "ln -s README $N; need test -e $N",
     "an absolute link": 'ln -s "$PWD/README" $N; need test -e $N',
     "a link to the owner's data": 'ln -s "$OWNER/data" data; need test -e data/precious',
+    "a link to the owner's repository": 'ln -s "$OWNER" $N; need test -e $N/README',
     "a link upwards": "ln -s .. $N; need test -d $N",
     "a link to an ignored file": "mkdir -p lib; touch lib/$N; ln -s lib/$N $N; need test -e $N",
     "an executable": "echo true > $N; chmod +x $N; need ./$N",

@@ -1,7 +1,7 @@
 """Only an agent's own work lands: no secret, install, large file, stray link or conflict, and no undoing of others'."""
 
 import pytest
-from careless import COMMIT, changes, destination, feedback, work
+from careless import COMMIT, changes, destination, feedback, owners_things, work
 
 KEY = "made-up-key-0123456789abcdef"
 
@@ -123,3 +123,10 @@ def test_the_files_of_a_scaffolders_repository_land_as_plain_files(anywhere):
     scaffold = f"git init -q app; cd app; echo out > .gitignore; touch out main; {COMMIT}; git init -q in; touch in/a"
     work(anywhere, f"touch top; {scaffold}")
     assert changes(anywhere) == [["app/.gitignore", "app/in/a", "app/main", "top"]]
+
+
+def test_a_link_to_another_repository_is_left_out_and_that_repository_is_left_alone(laptop):
+    laptop.commit({"vendor/repo/a": ""})
+    before = owners_things(laptop)
+    work(laptop, f"ln -s {laptop.repo} original; rm -r vendor; ln -s {laptop.root} vendor; touch a")
+    assert (changes(laptop), owners_things(laptop)) == ([["a"]], before)

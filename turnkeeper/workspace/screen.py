@@ -113,7 +113,7 @@ class Screen:
             info = file.lstat()
         except (FileNotFoundError, NotADirectoryError):
             return None
-        if file.parent.resolve() != file.parent:
+        if Path(os.path.realpath(file.parent)) != file.parent:
             return None  # It is deleted, and a link stands where its folder was.
         if stat.S_ISLNK(info.st_mode):
             return "a link that leaves the project" if self._leaves_tree(change.path) else None

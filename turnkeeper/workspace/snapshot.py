@@ -1,6 +1,7 @@
 """Taking an agent's work out of its workspace, as one commit in the store."""
 
 import asyncio
+import os
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -90,12 +91,10 @@ async def _find_changes(tree: Tree, screen: Screen) -> tuple[list[Change], list[
     changes = await screen.by_origin(changes)
 
     # Git lists a repository as one folder: untracked with a slash at its end, or as a submodule that has moved.
-    repositories = [each for each in changes if each.path.endswith("/") or (tree.path / each.path / ".git").exists()]
+    repositories = [each for each in changes if _is_repository(tree.path / each.path)]
     modules = file.read_text(errors="replace") if (file := tree.path / ".gitmodules").is_file() else ""
     submodules = [each for each in repositories if f"= {each.path.rstrip('/')}\n" in modules]
-    if nested := [
-        each for each in repositories if each not in submodules and (tree.path / each.path / ".git").exists()
-    ]:
+    if nested := [each for each in repositories if each not in submodules]:
         for each in nested:  # A scaffolder has run `git init`. Without that, its files are plain files.
             remove(tree.path / each.path / ".git")
         return await _find_changes(tree, screen)
@@ -104,6 +103,11 @@ async def _find_changes(tree: Tree, screen: Screen) -> tuple[list[Change], list[
         flaw = f"{named([submodules[0].path])[0]} is a repository of its own, so changes in it cannot land."
     changes = await screen.by_content([each for each in changes if each not in repositories])
     return changes, [path for path in ignored if path not in forced], flaw
+
+
+def _is_repository(folder: Path) -> bool:
+    """A link to a repository is none: that `.git` is someone else's."""
+    return os.path.lexists(folder / ".git") and Path(os.path.realpath(folder)) == folder
 
 
 def _own_ignored_files(tree: Tree, entries: list[Change], screen: Screen) -> list[str]:
@@ -139,7 +143,7 @@ async def _stage(tree: Tree, base: str, changes: list[Change], plans: list[str])
 
 def _is_file_or_link(root: Path, path: str) -> bool:
     file = root / path
-    return (file.is_symlink() or file.is_file()) and file.parent.resolve() == file.parent
+    return (file.is_symlink() or file.is_file()) and Path(os.path.realpath(file.parent)) == file.parent
 
 
 async def _commit(tree: Tree, base: str, wording: Wording) -> Draft | None:
