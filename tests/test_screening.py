@@ -130,3 +130,10 @@ def test_a_link_to_another_repository_is_left_out_and_that_repository_is_left_al
     before = owners_things(laptop)
     work(laptop, f"ln -s {laptop.repo} original; rm -r vendor; ln -s {laptop.root} vendor; touch a")
     assert (changes(laptop), owners_things(laptop)) == ([["a"]], before)
+
+
+def test_files_that_the_project_has_already_can_be_moved(project):
+    files = {".env.development": "A=1", "key.pem": "-----BEGIN PRIVATE KEY-----", "node_modules/a.js": "1"}
+    project.commit({**files, "guide.md": "<<<<<<< ours\n"})
+    work(project, "mkdir web; git mv .env.* node_modules guide.md web; mv key.pem web/id.pem; echo >> web/guide.md")
+    assert project.files() == ["README", "web/.env.development", "web/guide.md", "web/id.pem", "web/node_modules/a.js"]

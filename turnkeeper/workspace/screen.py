@@ -1,6 +1,7 @@
 """Deciding which of a workspace's changes may go into a snapshot. It runs before git has stored any of them."""
 
 import os
+import posixpath
 import re
 import stat
 from collections.abc import Collection
@@ -83,8 +84,10 @@ class Screen:
         """The changes that are the agent's own: no part of an install, nor of what set-up or the owner supplied."""
         new = [change.path for change in changes if change.is_untracked and not self._is_allowed(change.path)]
         folders = {path: self.installs.holding(path) for path in new}
-        # A project that commits its dependencies may go on doing so.
+        # A project that commits its dependencies may go on doing so, and may move them.
         committed = await self._tree.in_commit(self._base, [f[:-1] for f in set(folders.values()) if f])
+        moved = {part for each in changes if each.code == " D" for part in each.path.split("/")[:-1]}
+        committed += [f[:-1] for f in set(folders.values()) if f and PurePosixPath(f).name in moved]
         dropped = set()
         for path, folder in folders.items():
             if supplied := covering(self.supplied, path):
@@ -99,7 +102,16 @@ class Screen:
     async def by_content(self, changes: list[Change]) -> list[Change]:
         """The changes that are safe to store and to merge."""
         screened = [change for change in changes if not self._is_allowed(change.path)]
-        found = {change.path: reason for change in screened if (reason := await self._objection(change))}
+        found, deleted = {}, [change.path for change in changes if change.code == " D"]
+        for change in screened:
+            known = len(self.conflict_markers)
+            reason = await self._objection(change.path, None if change.is_untracked else change.path)
+            is_suspect = change.is_untracked and (reason or len(self.conflict_markers) > known)
+            if is_suspect and deleted and (former := await self._moved_from(change.path, deleted)):
+                del self.conflict_markers[known:]  # Leaving it out would land the deletion alone.
+                reason = await self._objection(change.path, former)
+            if reason:
+                found[change.path] = reason
         for path in await self._in_owners_way([each.path for each in screened if each.is_untracked]):
             found.setdefault(path, "a merge would overwrite what the owner's checkout ignores there")
         self.left_out |= found
@@ -107,8 +119,18 @@ class Screen:
         gone = {*found, *(f"{path}/" for path in found)}
         return [change for change in changes if not covering(gone, change.path)]
 
-    async def _objection(self, change: Change) -> str | None:
-        file = self._tree.path / change.path
+    async def _moved_from(self, path: str, deleted: list[str]) -> str | None:
+        """The deleted file that has the same name, or the same content."""
+        name, git = posixpath.basename(path), self._tree.git
+        if former := next((each for each in deleted if posixpath.basename(each) == name), None):
+            return former
+        blob = await git.maybe("hash-object", "--", path)
+        gone = await git.paths("diff-files", "-z", "--diff-filter=D", "--ignore-submodules")
+        return next((each for about, each in zip(gone[::2], gone[1::2], strict=True) if about.split()[2] == blob), None)
+
+    async def _objection(self, path: str, former: str | None) -> str | None:
+        """Why a file must be left out. `former` is its path in the base, unless it is new."""
+        file = self._tree.path / path
         try:
             info = file.lstat()
         except (FileNotFoundError, NotADirectoryError):
@@ -116,33 +138,33 @@ class Screen:
         if Path(os.path.realpath(file.parent)) != file.parent:
             return None  # It is deleted, and a link stands where its folder was.
         if stat.S_ISLNK(info.st_mode):
-            return "a link that leaves the project" if self._leaves_tree(change.path) else None
+            return "a link that leaves the project" if self._leaves_tree(path) else None
         if not stat.S_ISREG(info.st_mode) or not os.access(file, os.R_OK):
             return None
-        if change.is_untracked and is_named_like_a_secret(change.path):
+        if former is None and is_named_like_a_secret(path):
             return "it may hold secrets"
         with file.open("rb") as source:
             start = source.read(8000)  # Git also takes a file for binary by this much of it.
             is_binary = b"\0" in start
             if info.st_size > (MAX_BINARY_BYTES if is_binary else MAX_TEXT_BYTES):
-                return None if await self._may_be_large(change, info.st_size) else f"{info.st_size >> 20} MB"
+                return None if await self._may_be_large(path, former, info.st_size) else f"{info.st_size >> 20} MB"
             content = start + source.read()
-        if change.is_untracked and _PRIVATE_KEY.match(content):
+        if former is None and _PRIVATE_KEY.match(content):
             return "a private key"
-        return await self._look_inside(change, content, is_binary)
+        return await self._look_inside(path, former, content, is_binary)
 
-    async def _look_inside(self, change: Change, content: bytes, is_binary: bool) -> str | None:
+    async def _look_inside(self, path: str, former: str | None, content: bytes, is_binary: bool) -> str | None:
         """Only what the Turn has added counts."""
         secrets = [value for value in self._secrets if value in content]
         markers = [] if is_binary else list(_CONFLICT_MARKER.finditer(content))
         if not (secrets or markers):
             return None
-        before = os.fsencode(await self._tree.git.maybe("cat-file", "blob", f"{self._base}:{change.path}") or "")
+        before = os.fsencode(await self._tree.git.maybe("cat-file", "blob", f"{self._base}:{former or path}") or "")
         if any(value not in before for value in secrets):
             return "it holds the value of a secret variable"
         for marker in [each for each in markers[:1000] if each[0].rstrip() not in before][:10]:
             line = content.count(b"\n", 0, marker.start()) + 1
-            self.conflict_markers.append(f"{change.path}:{line}")
+            self.conflict_markers.append(f"{path}:{line}")
         return None
 
     def _leaves_tree(self, path: str) -> bool:
@@ -153,11 +175,11 @@ class Screen:
         escapes = target.is_absolute() or written.split("/")[0] in ("..", ".git")
         return escapes or not real.is_relative_to(root)
 
-    async def _may_be_large(self, change: Change, size: int) -> bool:
+    async def _may_be_large(self, path: str, former: str | None, size: int) -> bool:
         """Whether Git LFS takes the file, or the project already has it at about this size."""
         git = self._tree.git
-        before = await git.maybe("cat-file", "-s", f"{self._base}:{change.path}")
-        return 2 * int(before or 0) > size or (await git("check-attr", "filter", "--", change.path)).endswith(": lfs")
+        before = await git.maybe("cat-file", "-s", f"{self._base}:{former or path}")
+        return 2 * int(before or 0) > size or (await git("check-attr", "filter", "--", path)).endswith(": lfs")
 
     async def _in_owners_way(self, paths: list[str]) -> list[str]:
         """Git overwrites an ignored file or folder without a word, when a merge brings one of the same name."""
