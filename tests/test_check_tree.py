@@ -216,3 +216,14 @@ def test_copied_files_reach_agent_and_check_and_never_land(project, options, inc
     work(project, todo, check="test -e .env && grep -q owner data/fixture", options=options)
     assert (changes(project), project.git("show", "turnkeeper/g:seen")) == ([["seen"]], "A=1owner's")
     assert (project.repo / "data/fixture").read_text() == "owner's"
+
+
+def test_a_file_that_the_agent_ignores_after_trying_the_checks_does_not_land(project):
+    work(project, "touch a dev.db; turnkeeper-check; echo dev.db > .gitignore")
+    assert changes(project) == [[".gitignore", "a"]]
+
+
+def test_a_builds_many_ignored_files_do_not_crowd_out_the_one_that_is_needed(project):
+    project.commit({".gitignore": ".next\nlib\n"})
+    work(project, "mkdir .next lib; touch a lib/needed; cd .next; touch $(seq 40)", check="test ! -e a")
+    assert "no check sees them: lib/needed, .next/1," in feedback(project)[0]

@@ -94,6 +94,5 @@ async def _verdict(site: Site, space: Workspace, turn: Turn, commands: list[str]
     except (Interrupted, Refusal, Delay, OSError) as error:
         return False, f"The checks could not be run just now. {error}"
     if not runs or runs[-1].passed:
-        left_out = advice(taken.screening.model_copy(update={"ignored": []}))
-        return True, f"The checks pass.\n{left_out}".strip()
+        return True, f"The checks pass.\n{advice(taken.screening)}".strip()
     return False, f"{runs[-1].output}\nThe check {runs[-1].verdict}.\n{advice(taken.screening)}".strip()

@@ -46,6 +46,6 @@ def advice(screening: Screening) -> str:
     if screening.ignored:
         parts.append(
             f"Git ignores these files, so no check sees them: {', '.join(screening.ignored)}. "
-            "If one belongs in the commit, add it with `git add --force`."
+            "If one belongs in the commit, add it with `git add --force`, or change .gitignore."
         )
     return "\n".join(parts)

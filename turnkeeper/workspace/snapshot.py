@@ -8,7 +8,6 @@ from pathlib import Path
 
 from turnkeeper.core.errors import CannotLand
 from turnkeeper.core.models import Draft, Screening
-from turnkeeper.core.protection import FOREIGN_FOLDERS
 from turnkeeper.core.screening import Snapshot, named
 from turnkeeper.workspace import disposable
 from turnkeeper.workspace.files import remove, walk
@@ -80,13 +79,12 @@ async def rebase(tree: Tree, draft: Draft | None, base: str, wording: Wording) -
 async def _find_changes(tree: Tree, screen: Screen) -> tuple[list[Change], list[str], str | None]:
     """The changes that pass the screen, the agent's files that git ignores, and why the changes cannot land."""
     entries = await tree.status()
-    # The index holds an earlier attempt's snapshot. All of that is screened again, and its ignored files stay in.
-    staged = {entry.path for entry in entries if not entry.is_untracked and entry.code[0] != " "}
-    if staged:
+    if any(not entry.is_untracked and entry.code[0] != " " for entry in entries):
+        # The index holds an earlier snapshot, all of which is screened again.
         await tree.git("read-tree", "--reset", "HEAD")
         entries = await tree.status()
     ignored = _own_ignored_files(tree, entries, screen)
-    forced = (staged | await _forced(tree)) & set(ignored) if ignored else set()
+    forced = await _forced(tree) & set(ignored) if ignored else set()
     changes = [*(entry for entry in entries if not entry.is_ignored), *(Change("??", path) for path in sorted(forced))]
     changes = await screen.by_origin(changes)
 
@@ -111,15 +109,15 @@ def _is_repository(folder: Path) -> bool:
 
 
 def _own_ignored_files(tree: Tree, entries: list[Change], screen: Screen) -> list[str]:
-    """Those that are no install and were not supplied. What is likely to be a build's output comes last."""
+    """Those that are no install and were not supplied. Large folders, likely a build's output, come last."""
 
     def is_own(path: str) -> bool:
         return not (screen.installs.holding(path) or covering(screen.supplied, path))
 
     tops = [entry.path for entry in entries if entry.is_ignored and is_own(entry.path)]
     skip = {".git", *INSTALL_FOLDERS}
-    files = [path for top in tops for path in (walk(tree.path, top, skip=skip) if top.endswith("/") else [top])]
-    return sorted(filter(is_own, files), key=lambda path: (path.partition("/")[0] in FOREIGN_FOLDERS, path))
+    groups = [sorted(walk(tree.path, top, skip=skip)) if top.endswith("/") else [top] for top in tops]
+    return [path for group in sorted(groups, key=len) for path in group if is_own(path)]
 
 
 async def _forced(tree: Tree) -> set[str]:

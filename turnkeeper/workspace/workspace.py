@@ -15,7 +15,7 @@ from turnkeeper.settings import Settings
 from turnkeeper.workspace import copies, setup, upgrade
 from turnkeeper.workspace.branch import CommitMissing
 from turnkeeper.workspace.check_tree import CheckTree
-from turnkeeper.workspace.files import remove, walk
+from turnkeeper.workspace.files import copy, remove, walk
 from turnkeeper.workspace.folder import Folder, SetupFailed
 from turnkeeper.workspace.locks import locked
 from turnkeeper.workspace.screen import INSTALL_REASON, Installs
@@ -131,7 +131,10 @@ class Workspace(Folder):
 
     def _bring_back_ignored(self, todo_id: str) -> None:
         folder = self.settings.ignored_folder(self.goal, todo_id)
-        _keep(folder, self.root, (path for path in walk(folder, skip=()) if not os.path.lexists(self.root / path)))
+        for path in walk(folder, skip=()):
+            target = self.root.resolve() / path
+            if not os.path.lexists(target) and Path(os.path.realpath(target)) == target:  # Never through a link.
+                copy(folder / path, target)
 
 
 def _keep(source: Path, target: Path, paths: Iterable[str]) -> None:
