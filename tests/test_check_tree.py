@@ -4,7 +4,7 @@ import json
 
 import pytest
 import tools
-from careless import changes, feedback, work
+from careless import SHELL, changes, feedback, work
 from harness import until
 
 IMPORTS_IGNORED = "mkdir -p app/lib; echo 'YEAR = 1' > app/lib/dates.py; echo 'import app.lib.dates' > main.py"
@@ -227,3 +227,31 @@ def test_a_builds_many_ignored_files_do_not_crowd_out_the_one_that_is_needed(pro
     project.commit({".gitignore": ".next\nlib\n"})
     work(project, "mkdir .next lib; touch a lib/needed; cd .next; touch $(seq 40)", check="test ! -e a")
     assert "no check sees them: lib/needed, .next/1," in feedback(project)[0]
+
+
+def test_what_a_packages_install_script_generates_is_never_stale(project):
+    project.commit(
+        {"package.json": '{"scripts": {"postinstall": "generate"}}', "package-lock.json": "", "schema": "good"}
+    )
+    project.write({"npm": "#!/bin/sh\ncp schema generated"}, project.root / "bin")
+    work(project, "echo bad > schema", check="grep good generated")
+    assert (changes(project), len(feedback(project))) == ([], 1)
+
+
+def test_a_check_sees_what_set_up_does_to_tracked_files_and_that_does_not_land(project):
+    project.commit({"schema": "good", "generated": "stale"})
+    todos = "echo good too > schema", "echo bad > schema"
+    work(project, *todos, check="grep good generated", options=["--setup=cat sch* > generated"])
+    assert (changes(project), len(feedback(project))) == ([["schema"]], 1)
+
+
+def test_a_set_up_that_cannot_run_twice_starts_from_clean_after_a_kill_and_after_a_change(project):
+    project.commit({".gitignore": "out/\n"})
+    hang = f"case $PWD in */work-*) ! mkdir {project.scratch}/begun || sleep 999;; esac"
+    setup = f"mkdir out && touch out/made && {hang}"
+    project.managed(SHELL, "--no-replan", "--setup", setup, todos=["touch requirements.txt", "touch a"])
+    run = project.start("run", "--goal=g")
+    until((project.scratch / "begun").exists)
+    run.kill()
+    project.run("--no-wait")
+    assert changes(project) == [["requirements.txt"], ["a"]]

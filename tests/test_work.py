@@ -225,7 +225,8 @@ def test_a_deleted_branch_and_workspace_are_made_again(project):
 
 def test_setup_runs_once_in_each_tree_and_what_it_makes_survives_without_being_committed(project):
     runs = project.root / "setups"
-    setup = f"echo >> {runs}; mkdir 'made [here]'; touch 'made [here]/tool'; echo dirt >> README"
+    project.commit({"go.sum": ""})
+    setup = f"echo >> {runs}; mkdir 'made [here]'; touch 'made [here]/tool'; echo dirt >> go.sum"
     project.managed("if todo: write(todo)", "--setup", setup, todos=["one", "two"], check="test -e 'made [here]/tool'")
     project.run()
     assert runs.read_text() == "\n" * 3  # The workspace, its check tree, and the new one for the last check.

@@ -40,5 +40,5 @@ class CheckTree(Folder):
         assert self.tree
         await self.tree.git.on_paths(paths, "restore", f"--source={baseline}", "--staged", "--worktree")
         if set_up_again:
-            await self._supply_afresh(commit, list(self.supplies.copied))
+            await self._supply_afresh(commit, list(self.supplies.copied), for_agent=False)
         self.renew_git(commit)

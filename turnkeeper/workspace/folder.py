@@ -46,6 +46,10 @@ class Supplies(Model):
     # What set-up made and what was copied. A folder that counts as a whole ends with a slash.
     paths: list[str] = Field(default_factory=list)
     empty_folders: list[str] = Field(default_factory=list)
+    # Set-up changes tracked files. Each check starts from the commit's, so it has to run before each.
+    edits_sources: bool = False
+    # While set-up runs, the untracked paths that were there already. After a kill, all others are its leavings.
+    before_setup: list[str] | None = None
     # For each copied file, a stamp that changes when either the original or the copy does.
     copied: dict[str, str] = Field(default_factory=dict)
 
@@ -175,10 +179,13 @@ class Folder:
         asked_for = await copies.asked_for(self.goal)
         plans = sorted(copies.plan_paths(self.goal).values()) if for_agent else []
         recipe = json.dumps([command, str(owners_virtualenv()), asked_for, plans])
-        is_outdated = command and setup.is_outdated(command, self.subfolder, changed, follow_builds=not for_agent)
+        is_outdated = command and setup.is_outdated(command, self.subfolder, changed)
+        if not for_agent:  # An agent does its own building.
+            builds = changed and setup.builds_project(command, {self.root, self.folder})
+            is_outdated = bool(is_outdated or builds or had.edits_sources)
         if had.recipe != recipe or is_outdated or not setup.is_intact(self.root, had.paths, had.copied):
             wanted = [*asked_for, *(await copies.for_agent(self.goal) if for_agent else [])]
-            await self._supply_afresh(commit, wanted)
+            await self._supply_afresh(commit, wanted, for_agent=for_agent)
             self.supplies = self.supplies.model_copy(update={"recipe": recipe, "files": files})
         else:
             copied = await copies.refresh(checkout, self.tree, had.copied)
@@ -188,12 +195,12 @@ class Folder:
                 self.supplies = had.model_copy(update={"files": files, "copied": copied})
             self.renew_git(commit)
 
-    async def _supply_afresh(self, commit: str, wanted: list[str]) -> None:
+    async def _supply_afresh(self, commit: str, wanted: list[str], *, for_agent: bool) -> None:
         """Remove what was supplied before, so that a dependency which has been dropped is gone, and begin again."""
         tree, checkout = self.tree, self.goal.place.checkout
         assert tree and checkout
         before = await self._discard_supplies()
-        self.supplies = Supplies()
+        self.supplies = Supplies(before_setup=sorted(before))
         copied = await copies.refresh(checkout, tree, dict.fromkeys(wanted, ""))
         self.renew_git(commit)
         try:
@@ -204,8 +211,12 @@ class Folder:
                 stamps = {path: copies.stamp(checkout, self.root, path) for path in copied}
                 paths = [path for path in made if path not in before or path in copied]
                 self.supplies = Supplies(paths=paths, empty_folders=empty, copied=stamps)
-                await setup.undo_edits(tree)
+                # Its edits must not be taken for an agent's. A check sees them, as it would in CI.
+                if await setup.undo_edits(tree, only_manifests=not for_agent):
+                    self.supplies = self.supplies.model_copy(update={"edits_sources": True})
                 self.renew_git(commit)
+            else:
+                self.supplies = Supplies()
 
     async def _discard_supplies(self) -> set[str]:
         """Returns the untracked paths that stay, and that are no work of set-up."""

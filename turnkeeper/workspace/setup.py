@@ -1,6 +1,7 @@
 """What set-up a commit needs, when it must run again, and what it has made."""
 
 import asyncio
+import json
 import os
 import posixpath
 import re
@@ -38,6 +39,8 @@ MANIFESTS = words(
     .python-version .tool-versions Cargo.toml Cargo.lock go.mod go.sum Gemfile* *.gemspec composer.json composer.lock
     pom.xml *.gradle *.gradle.kts mix.exs mix.lock *.csproj packages.lock.json"""
 )
+_INSTALL_SCRIPTS = ("install", "postinstall", "prepare")
+_INSTALLS_HOOKS = re.compile(r"((npx )?(husky|simple-git-hooks|lefthook|patch-package)( install)?( \|\| true)?)?")
 _MAX_LISTED = 200
 # A set-up that builds the project, or installs a copy of it, is out of date after any change.
 _BUILDS = re.compile(
@@ -99,10 +102,22 @@ def files_named(command: str, folder: str) -> set[str]:
     return scripts | {posixpath.normpath(f"{folder}/{word}") for word in words}
 
 
-def is_outdated(command: str, folder: str, changed: Iterable[str], *, follow_builds: bool) -> bool:
-    """Whether a change to those paths can change what the command makes. An agent does its own building."""
-    named, builds = files_named(command, folder), follow_builds and _BUILDS.search(command)
-    return any(builds or path in named or matches(MANIFESTS, path) for path in changed)
+def builds_project(command: str, folders: Iterable[Path]) -> bool:
+    """Whether what the command makes depends on the sources: by its words, or by a package's install scripts."""
+    if _BUILDS.search(command):
+        return True
+    for folder in folders if re.search(r"\b(p?npm|yarn|bun)\b", command) else []:
+        with suppress(OSError, ValueError, LookupError, TypeError, AttributeError):
+            scripts = json.loads((folder / "package.json").read_bytes())["scripts"]
+            if any(not _INSTALLS_HOOKS.fullmatch(scripts.get(name, "")) for name in _INSTALL_SCRIPTS):
+                return True
+    return False
+
+
+def is_outdated(command: str, folder: str, changed: Iterable[str]) -> bool:
+    """Whether one of those paths is a manifest, or is named by the command."""
+    named = files_named(command, folder)
+    return any(path in named or matches(MANIFESTS, path) for path in changed)
 
 
 def is_intact(root: Path, paths: list[str], copied: Collection[str]) -> bool:
@@ -132,7 +147,9 @@ async def untracked_paths(tree: Tree) -> tuple[list[str], list[str]]:
     return await asyncio.to_thread(lambda: [path for entry in entries for path in listed(entry)]), empty
 
 
-async def undo_edits(tree: Tree) -> None:
-    """Put back the tracked files that set-up has changed, so that its edits are never taken for an agent's."""
-    if edited := await tree.git.paths("diff-files", "-z", "--name-only", "--ignore-submodules"):
-        await tree.git("checkout-index", "--force", "--index", "-z", "--stdin", stdin="\0".join(edited) + "\0")
+async def undo_edits(tree: Tree, *, only_manifests: bool) -> bool:
+    """Put back the tracked files that set-up has changed, and say whether any is left as set-up made it."""
+    edited = await tree.git.paths("diff-files", "-z", "--name-only", "--ignore-submodules")
+    if undone := [path for path in edited if not only_manifests or matches(MANIFESTS, path)]:
+        await tree.git("checkout-index", "--force", "--index", "-z", "--stdin", stdin="\0".join(undone) + "\0")
+    return undone != edited

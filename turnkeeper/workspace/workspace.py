@@ -101,10 +101,14 @@ class Workspace(Folder):
     async def _discard_supplies(self) -> set[str]:
         assert self.tree
         had = self.supplies
-        if had.paths:
-            present = set((await setup.untracked_paths(self.tree))[0])
-            for path in present.intersection(had.paths):
+        if had.paths or had.empty_folders or had.before_setup is not None:
+            present, empty = await setup.untracked_paths(self.tree)
+            made = set(had.paths) if had.before_setup is None else set(present) - set(had.before_setup)
+            for path in [*made.intersection(present), *empty]:
                 await asyncio.to_thread(remove, self.root / path)
+                with suppress(OSError):
+                    os.removedirs((self.root / path).parent)  # It stops at the first that is not empty.
+            self.folder.mkdir(parents=True, exist_ok=True)
         installs = Installs(self.root)
         return {path for path in (await setup.untracked_paths(self.tree))[0] if not installs.holding(path)}
 
