@@ -255,3 +255,10 @@ def test_a_set_up_that_cannot_run_twice_starts_from_clean_after_a_kill_and_after
     run.kill()
     project.run("--no-wait")
     assert changes(project) == [["requirements.txt"], ["a"]]
+
+
+def test_with_no_check_a_commit_that_breaks_set_up_still_fails(project):
+    project.commit({"requirements.txt": ""})
+    options = ["--done-when=true", "--setup=! grep bad requirements.txt"]
+    work(project, "echo bad > requirements.txt", check=None, options=options)
+    assert (changes(project), len(feedback(project))) == ([], 1)

@@ -14,14 +14,15 @@ from turnkeeper.workspace.workspace import Workspace
 
 
 async def validate(site: Site, ref: TurnRef) -> Turn:
-    def what_to_run(books: Books) -> tuple[Goal, Turn, list[str]]:
+    def what_to_run(books: Books) -> tuple[Goal, Turn, list[str], bool]:
         turn = turn_of(books, ref)
         sound = settlement.is_due(books, turn, "validate") and not settlement.is_lost_anyway(books, turn)
-        return books.goal, turn, settlement.checks_for(books, turn) if sound else []
+        has_commit = bool(sound and turn.draft and turn.result and turn.result.lands_files)
+        return books.goal, turn, settlement.checks_for(books, turn) if sound else [], has_commit
 
-    goal, turn, commands = await site.ledger.read(ref.goal_id, what_to_run)
+    goal, turn, commands, has_commit = await site.ledger.read(ref.goal_id, what_to_run)
     runs: list[CheckRun] | None = []
-    if commands:
+    if commands or has_commit:
         assert turn.result
         async with site.workspace(goal, turn) as space, noticing_writes(site, ref, goal):
             if goal.branch and turn.result.outcome == "no_followup":
@@ -47,6 +48,8 @@ async def run_checks(tree: Folder, commit: str | None, base: str | None, command
     """Run the checks until one fails, each on a clean copy of the commit."""
     runs = []
     try:
+        if not commands:  # A commit that breaks set-up must not land either, or no later Turn could start.
+            await tree.reset(commit)
         for command in commands:
             runs.append(await _check(tree, commands, commit, base, command))
             if not runs[-1].passed:
