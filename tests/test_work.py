@@ -242,8 +242,9 @@ def test_submodules_are_there_and_edits_inside_one_do_not_fool_the_check(project
     project.commit({})
     before = project.checkout_state()
     script = "if todo: write('copy', Path('vendor/lib/value').read_text()); write('vendor/lib/value', 'edited')"
-    project.managed(script, check="grep -q good vendor/lib/value")
+    project.managed(script, "--setup=touch vendor/lib/built", check="cd vendor/lib; grep good value && ls built")
     project.run()
+    assert project.json("report")["todos"][0]["left_out"] == ["vendor/lib/value (inside a submodule)"]
     assert project.git("show", "turnkeeper/g:copy") == "good"
     assert project.checkout_state() == before
 

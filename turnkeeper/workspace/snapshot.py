@@ -13,6 +13,7 @@ from turnkeeper.workspace import disposable
 from turnkeeper.workspace.files import remove, walk
 from turnkeeper.workspace.git import GitFailed
 from turnkeeper.workspace.screen import INSTALL_FOLDERS, Screen, covering
+from turnkeeper.workspace.submodules import edits_in_submodules
 from turnkeeper.workspace.tree import Change, MergeConflict, Tree
 from turnkeeper.workspace.workspace import Workspace
 
@@ -48,6 +49,7 @@ async def take_snapshot(space: Workspace, base: str, wording: Wording, todo_id: 
     try:
         changes, ignored, flaw = await _find_changes(tree, screen)
         await _stage(tree, base, changes, wording.plans)
+        screen.left_out |= dict.fromkeys(await edits_in_submodules(tree), "inside a submodule")
     except GitFailed as failure:
         raise CannotLand(f"The workspace cannot be committed: {failure}") from None
     await asyncio.to_thread(space.set_aside, todo_id, ignored, screen.left_out)

@@ -51,24 +51,44 @@ async def _fetch(store: Store, commit: str, owners: Path, url: str) -> None:
         await git("fetch", "--quiet", "--", url, "+refs/heads/*:refs/heads/*")
 
 
-async def fill_submodules(tree: Tree, owners: Path, origin: str | None) -> None:
-    """`owners` is the same folder in the owner's checkout, and `origin` the project's address if it has no setting."""
+async def _submodules(tree: Tree) -> list[tuple[str, str, Tree]]:
+    """The path, the commit and the tree of each."""
     if not (tree.path / ".gitmodules").exists():
-        return
+        return []
+    found = []
     for entry in await tree.git.paths("ls-files", "--stage", "-z"):
         details, _, path = entry.partition("\t")
         mode, commit, _ = details.split()
-        if mode != _GITLINK or not (url := await _address(tree, path, origin)):
+        if mode == _GITLINK and Path(os.path.realpath(tree.path / path)) == tree.path / path:
+            store = Store(tree.store.git_dir / "modules" / _key(path))
+            module = Tree(store, tree.path / path, tree.git_dir / "modules" / _key(path), tree.git.lock)
+            found.append((path, commit, module))
+    return found
+
+
+async def edits_in_submodules(tree: Tree) -> list[str]:
+    """The tracked files that have been changed inside submodules. No snapshot holds them."""
+    edited = []
+    for path, _, module in await _submodules(tree):
+        names = (
+            await module.git.paths("diff-files", "-z", "--name-only", "--ignore-submodules") if module.exists else []
+        )
+        edited += [f"{path}/{name}" for name in names]
+    return edited
+
+
+async def fill_submodules(tree: Tree, owners: Path, origin: str | None) -> None:
+    """`owners` is the same folder in the owner's checkout, and `origin` the project's address if it has no setting."""
+    for path, commit, module in await _submodules(tree):
+        if not (url := await _address(tree, path, origin)):
             continue
-        store = Store(tree.store.git_dir / "modules" / _key(path))
-        if not await store.has(commit):
+        if not await module.store.has(commit):
             try:
-                await _fetch(store, commit, owners / path, url)
+                await _fetch(module.store, commit, owners / path, url)
             except GitFailed as failure:
                 advice = "Run `git submodule update --init` in your checkout."
                 raise CannotRun(f"The submodule {path} cannot be fetched. {advice} {failure}") from None
-        module = Tree(store, tree.path / path, tree.git_dir / "modules" / _key(path), tree.git.lock)
         module.attach()
-        await module.checkout(commit, keep_ignored=True)
+        await module.checkout(commit, keep=["*"], keep_ignored=True)  # Set-up may have built in it.
         module.renew_git(None, commit)
         await fill_submodules(module, owners / path, url)
