@@ -1,6 +1,7 @@
 """The check tree: a commit as a fresh clone has it, plus what set-up makes. No agent ever runs in it."""
 
 import asyncio
+import os
 import posixpath
 
 from turnkeeper.workspace.folder import Folder
@@ -19,12 +20,20 @@ class CheckTree(Folder):
     async def remove(self) -> None:
         """Have the next check run in a wholly new tree."""
         assert self.tree
-        await asyncio.to_thread(self.tree.remove)
+        try:
+            await asyncio.to_thread(self.tree.remove)
+        except PermissionError:  # A check has left files of another user, as Docker does. They can only be moved.
+            self.root.rename(self.root.with_name(f"unremovable-{os.urandom(4).hex()}"))
 
     async def check_out(self, commit: str) -> Tree:
         """Write the commit's files, and leave set-up for later."""
         is_rust = (self.root / "Cargo.toml").exists() or (self.folder / "Cargo.toml").exists()
-        return await self._check_out(commit, [*_CACHES, *(["target/"] if is_rust else [])], keep_ignored=False)
+        keep = [*_CACHES, *(["target/"] if is_rust else [])]
+        try:
+            return await self._check_out(commit, keep, keep_ignored=False)
+        except PermissionError:
+            await self.remove()
+            return await self._check_out(commit, keep, keep_ignored=False)
 
     async def reset(self, commit: str | None) -> None:
         assert commit
