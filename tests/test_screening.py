@@ -137,3 +137,11 @@ def test_files_that_the_project_has_already_can_be_moved(project):
     project.commit({**files, "guide.md": "<<<<<<< ours\n"})
     work(project, "mkdir web; git mv .env.* node_modules guide.md web; mv key.pem web/id.pem; echo >> web/guide.md")
     assert project.files() == ["README", "web/.env.development", "web/guide.md", "web/id.pem", "web/node_modules/a.js"]
+
+
+def test_a_plan_is_never_ticked_through_a_link_to_the_owners_copy(project):
+    project.commit({"specs/plan.md": "- [ ] one\n"})
+    before = owners_things(project)
+    script = f"sh('rm -r specs; ln -s {project.repo}/specs specs; touch a')"
+    work(project, script=script, options=["--plan=specs/plan.md"], launches=1)
+    assert (changes(project), owners_things(project)) == ([["a"]], before)

@@ -22,6 +22,11 @@ def walk(
         yield from (name if prefix == "." else f"{prefix}/{name}" for name in files)
 
 
+def is_real(path: Path) -> bool:
+    """Whether no link is on the way to it. Turnkeeper is not confined, so it must never act through an agent's link."""
+    return Path(os.path.realpath(path)) == path
+
+
 def is_script(path: Path) -> bool:
     try:
         return path.is_file() and path.stat().st_size <= _SMALL_BYTES and b"\0" not in path.read_bytes()

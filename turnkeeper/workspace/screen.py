@@ -10,6 +10,7 @@ from pathlib import Path, PurePosixPath
 
 from turnkeeper.core.patterns import matches, words
 from turnkeeper.masking import secret_values
+from turnkeeper.workspace.files import is_real
 from turnkeeper.workspace.git import Git
 from turnkeeper.workspace.tree import Change, Tree
 
@@ -135,7 +136,7 @@ class Screen:
             info = file.lstat()
         except (FileNotFoundError, NotADirectoryError):
             return None
-        if Path(os.path.realpath(file.parent)) != file.parent:
+        if not is_real(file.parent):
             return None  # It is deleted, and a link stands where its folder was.
         if stat.S_ISLNK(info.st_mode):
             return "a link that leaves the project" if self._leaves_tree(path) else None

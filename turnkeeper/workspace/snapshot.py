@@ -10,7 +10,7 @@ from turnkeeper.core.errors import CannotLand
 from turnkeeper.core.models import Draft, Screening
 from turnkeeper.core.screening import Snapshot, named
 from turnkeeper.workspace import disposable
-from turnkeeper.workspace.files import remove, walk
+from turnkeeper.workspace.files import is_real, remove, walk
 from turnkeeper.workspace.git import GitFailed
 from turnkeeper.workspace.screen import INSTALL_FOLDERS, Screen, covering
 from turnkeeper.workspace.submodules import edits_in_submodules
@@ -107,7 +107,7 @@ async def _find_changes(tree: Tree, screen: Screen) -> tuple[list[Change], list[
 
 def _is_repository(folder: Path) -> bool:
     """A link to a repository is none: that `.git` is someone else's."""
-    return os.path.lexists(folder / ".git") and Path(os.path.realpath(folder)) == folder
+    return os.path.lexists(folder / ".git") and is_real(folder)
 
 
 def _own_ignored_files(tree: Tree, entries: list[Change], screen: Screen) -> list[str]:
@@ -143,14 +143,14 @@ async def _stage(tree: Tree, base: str, changes: list[Change], plans: list[str])
 
 def _is_file_or_link(root: Path, path: str) -> bool:
     file = root / path
-    return (file.is_symlink() or file.is_file()) and Path(os.path.realpath(file.parent)) == file.parent
+    return (file.is_symlink() or file.is_file()) and is_real(file.parent)
 
 
 async def _commit(tree: Tree, base: str, wording: Wording) -> Draft | None:
     """Commit the index on `base`, with the plan ticked. None if that would change nothing."""
     git, tick = tree.git, wording.tick
     files, before = await asyncio.gather(git("write-tree"), tree.store.git("rev-parse", f"{base}^{{tree}}"))
-    is_due = tick and (files != before or tick.even_alone) and not (tree.path / tick.path).is_symlink()
+    is_due = tick and (files != before or tick.even_alone) and is_real(tree.path / tick.path)
     if tick and is_due and await tree.in_commit(files, [tick.path]):
         (plan := tree.path / tick.path).write_bytes(await asyncio.to_thread(tick.edit, plan.read_bytes()))
         await git("update-index", "--", tick.path)

@@ -8,6 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from turnkeeper.core.errors import CannotRun
+from turnkeeper.workspace.files import is_real
 from turnkeeper.workspace.git import Git, GitFailed
 from turnkeeper.workspace.remote import TRANSFER_SECONDS
 from turnkeeper.workspace.store import Store, copy_objects
@@ -59,7 +60,7 @@ async def _submodules(tree: Tree) -> list[tuple[str, str, Tree]]:
     for entry in await tree.git.paths("ls-files", "--stage", "-z"):
         details, _, path = entry.partition("\t")
         mode, commit, _ = details.split()
-        if mode == _GITLINK and Path(os.path.realpath(tree.path / path)) == tree.path / path:
+        if mode == _GITLINK and is_real(tree.path / path):
             store = Store(tree.store.git_dir / "modules" / _key(path))
             module = Tree(store, tree.path / path, tree.git_dir / "modules" / _key(path), tree.git.lock)
             found.append((path, commit, module))

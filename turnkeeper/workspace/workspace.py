@@ -15,7 +15,7 @@ from turnkeeper.settings import Settings
 from turnkeeper.workspace import copies, setup, upgrade
 from turnkeeper.workspace.branch import CommitMissing
 from turnkeeper.workspace.check_tree import CheckTree
-from turnkeeper.workspace.files import copy, remove, walk
+from turnkeeper.workspace.files import copy, is_real, remove, walk
 from turnkeeper.workspace.folder import Folder, SetupFailed
 from turnkeeper.workspace.locks import locked
 from turnkeeper.workspace.screen import INSTALL_REASON, Installs
@@ -137,7 +137,7 @@ class Workspace(Folder):
         folder = self.settings.ignored_folder(self.goal, todo_id)
         for path in walk(folder, skip=()):
             target = self.root.resolve() / path
-            if not os.path.lexists(target) and Path(os.path.realpath(target)) == target:  # Never through a link.
+            if not os.path.lexists(target) and is_real(target):
                 copy(folder / path, target)
 
 
