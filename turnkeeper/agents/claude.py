@@ -25,6 +25,11 @@ _OPTIONS = (
     # The repository's settings can hold hooks, which would run unasked, and the agent can edit them.
     *("--setting-sources", "user"),
 )
+# Checks see only what the commit holds and its lock file installs, so the agent must be able to change both.
+_DECLARING = [
+    *("git add", "uv add", "uv remove", "uv init", "uv lock", "poetry add", "poetry remove", "poetry lock"),
+    *("npm install", "npm uninstall", "npm init", "pnpm add", "pnpm remove", "pnpm install", "yarn add", "yarn remove"),
+]
 _MAX_RULES_CHARACTERS = 32_000
 
 
@@ -147,6 +152,7 @@ def _allow_checks(launch: Launch) -> list[str]:
     parts = {part.strip() for check in everything for part in check.split("&&")}
     plain = sorted(part for part in parts if re.fullmatch(r"[\w ./=:@+-]+", part) and not is_function(part))
     # `acceptEdits` covers `rm` and `cp` but not `mv`. All three stay confined to the workspace.
+    plain += _DECLARING if launch.shell.sandbox else []
     return [f"Bash({rule})" for rule in (CHECK_COMMAND, "mv *", *plain, *(f"{part} *" for part in plain))]
 
 
