@@ -4,7 +4,7 @@ BIN := .venv/bin
 # Tests and the demo start Python again and again, and would compile the same modules each time.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo demo-newest tools quick test lint chaos mutations pictures bench
+.PHONY: demo demo-newest tools quick test test-all lint chaos mutations pictures bench
 
 demo: .venv/installed
 	$(BIN)/turnkeeper demo
@@ -28,6 +28,9 @@ quick: .venv/installed-dev
 
 # More processes than cores, because many tests spend their time waiting for a timeout.
 test: tools
+	$(BIN)/pytest -q -n 3 --dist worksteal -m "not extended" $(ARGS)
+
+test-all: tools
 	$(BIN)/pytest -q -n 3 --dist worksteal $(ARGS)
 
 lint: .venv/installed-dev

@@ -1,6 +1,8 @@
 import asyncio
 import os
 import uuid
+import zlib
+from collections import defaultdict
 from itertools import count
 
 import pytest
@@ -11,6 +13,8 @@ from rules import Rules
 from turnkeeper.settings import Settings
 from turnkeeper.worker.binary import temporal_binary
 from turnkeeper.worker.server import EmbeddedServer
+
+WHOLE_COMMANDS = {"project", "cluster", "embedded", "anywhere", "offline"}
 
 
 @pytest.fixture(scope="session")
@@ -62,6 +66,22 @@ def pytest_itemcollected(item):
     kind = item.callspec.params.get("ledger", "sqlite") if hasattr(item, "callspec") else "sqlite"
     if "rules" in item.fixturenames and "project" not in item.fixturenames and kind == "sqlite":
         item.add_marker("quick")
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """Of a test that runs whole commands in several variants, leave one in `make test` and the rest to `make test-all`.
+
+    The test's name picks the variant, so that the choice is stable and every ledger, agent and place gets a share.
+    """
+    variants = defaultdict(list)
+    for item in items:
+        if WHOLE_COMMANDS & set(item.fixturenames) and not item.get_closest_marker("every_variant"):
+            variants[item.path, item.originalname].append(item)
+    for (_, name), group in variants.items():
+        del group[zlib.crc32(name.encode()) % len(group)]
+        for item in group:
+            item.add_marker("extended")
 
 
 @pytest.fixture

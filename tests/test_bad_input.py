@@ -60,11 +60,13 @@ def assert_nothing_written(project):
         (["run"], "objective"),
     ],
 )
+@pytest.mark.every_variant
 def test_bad_arguments(project, arguments, naming):
     refused(project, *arguments, naming=naming)
     assert_nothing_written(project)
 
 
+@pytest.mark.every_variant
 def test_bad_places(project):
     (plain := project.root / "plain").mkdir()
     refused(project, *RUN, cwd=plain, naming="not in a git repository")
@@ -88,12 +90,14 @@ def test_bad_places(project):
     ("text", "naming"),
     [('chekc = "true"', "did you mean check?"), ("check = ", "not valid TOML"), ("max-time = 8", "not a duration")],
 )
+@pytest.mark.every_variant
 def test_bad_config_file(project, text, naming):
     project.write({"turnkeeper.toml": text})
     refused(project, *RUN, naming=naming)
     assert_nothing_written(project)
 
 
+@pytest.mark.every_variant
 def test_malformed_results_and_ids_leave_the_turn_as_it_was(project):
     project.create()
     turn = project.turn("t")
@@ -134,11 +138,13 @@ def test_malformed_results_and_ids_leave_the_turn_as_it_was(project):
         (["--check", "true", "--setup", "echo no network; false"], "no network"),
     ],
 )
+@pytest.mark.every_variant
 def test_a_command_that_cannot_be_run_is_refused_before_any_launch(project, options, naming):
     assert refused(project, "run", "Do it", "--agent-command", project.agent(), *options, naming=naming) == "cannot_run"
     assert project.launches() == project.events("TurnAdmitted") == []
 
 
+@pytest.mark.every_variant
 def test_unreachable_temporal_and_a_damaged_ledger_are_named(project):
     project.managed()
     refused(project, "run", "--goal=g", naming="does not answer", code=1, TEMPORAL_ADDRESS="127.0.0.1:1")

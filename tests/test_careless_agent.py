@@ -8,6 +8,7 @@ import os
 import subprocess
 import sys
 
+import pytest
 from careless import COMMIT, owners_things
 
 TURNS, SEED = int(os.environ.get("TEST_TURNS", 20)), os.environ.get("TEST_SEED", "0")
@@ -84,6 +85,7 @@ AGENT = """
 """
 
 
+@pytest.mark.every_variant
 def test_every_commit_passes_in_a_fresh_clone_and_the_owners_things_are_unchanged(laptop):
     ignored = "lib/\nnode_modules\ndata/\n.venv\n"
     laptop.commit({".gitignore": ignored, "needs/0": "test -e .env\n", "requirements.txt": "first\n"})

@@ -176,6 +176,7 @@ def test_a_set_up_that_fails_without_the_turns_changes_too_holds_the_turn(projec
         ({"uv.lock": "", "app/yarn.lock": ""}, "(cd .. && uv sync --locked) && yarn install --frozen-lockfile"),
     ],
 )
+@pytest.mark.every_variant
 def test_each_lock_file_has_its_set_up(project, files, command):
     project.commit({**files, "app/README": ""})
     noting = f'#!/bin/sh\necho "${{0##*/}} $*" >> {project.scratch}/ran\n'

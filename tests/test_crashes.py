@@ -29,6 +29,7 @@ def assert_ended_once(project, launches=2):
 
 
 @pytest.mark.parametrize("point", POINTS)
+@pytest.mark.every_variant
 def test_sigkill_at_any_step_of_a_work_turn_and_of_a_replan_settles_each_once(project, point):
     project.managed()
     for turn_id, launches in (("turn-1", "1"), ("turn-2", "2")):

@@ -65,6 +65,7 @@ def test_links(page):
         assert not anchor or anchor in [re.sub(r"[^\w -]", "", text).lower().replace(" ", "-") for text in headings]
 
 
+@pytest.mark.extended
 def test_each_command_that_reads_starts_cold(project):
     project.create()
     for line in ("status", "report", "logs", "audit", "export", "stuck", "quota should-run", "todo list", "stop"):

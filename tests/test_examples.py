@@ -15,6 +15,7 @@ def test_every_example_is_run_here():
     assert all(f'"{path.name}"' in (ROOT / "tests/test_examples.py").read_text() for path in ROOT.glob("examples/*.py"))
 
 
+@pytest.mark.extended
 def test_a_turn_id_is_the_same_turn_even_after_temporal_has_forgotten_it(tmp_path, postgres):
     with (
         Temporal(tmp_path / "server") as server,

@@ -5,6 +5,7 @@ import subprocess
 import sys
 import sysconfig
 
+import pytest
 from harness import PATIENCE, ROOT
 
 
@@ -25,6 +26,7 @@ def installed_files(folder):
     return {path.relative_to(folder): path.read_bytes() for path in files}
 
 
+@pytest.mark.extended
 def test_the_demo_passes_from_a_wheel_and_git_installs_the_same_files(embedded):
     repo, venv, from_git = copy_of_the_source(embedded), embedded.root / "venv", embedded.root / "from-git"
     subprocess.run([sys.executable, "-m", "build", "--outdir", embedded.root, repo], check=True)

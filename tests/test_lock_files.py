@@ -27,6 +27,7 @@ def online(project):
 def test_a_uv_project(online):
     shutil.copytree(tools.uv_project(), online.repo, dirs_exist_ok=True)
     online.commit({})
+    online.env["UV_NO_GROUP"] = "dev pre-commit typing"  # Linters, which would take most of the test's time.
     printed = work(
         online, "uv add six && echo 'import six' >> src/click/utils.py", check="pytest -q tests/test_basic.py"
     )
@@ -43,6 +44,7 @@ def test_an_npm_project(online):
     assert (feedback(online), changes(online)) == ([], [["index.js", "package-lock.json", "package.json"]])
 
 
+@pytest.mark.extended
 def test_an_empty_project_that_the_agent_fills(online):
     first = """npm init -y && npm pkg set scripts.test='node --test' && npm install ms"""
     work(online, f"""{first} && echo "require('ms');" > a.test.js""", "npm test && touch second", check="npm test")

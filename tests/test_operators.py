@@ -104,6 +104,7 @@ asyncio.run(main())
 """
 
 
+@pytest.mark.extended
 def test_terminate_reset_and_complete_at_every_step_charge_once_and_land_nothing_unchecked(cluster, operator):
     """Each Goal's first Turn fails its check. The operator meets that one at the first two steps, else the next."""
     acts = {
@@ -208,6 +209,7 @@ async def test_a_workflow_that_cannot_be_replayed_shows_in_status_and_retry_repl
         assert (await turn.result()).action == "settled"
 
 
+@pytest.mark.extended
 def test_a_namespace_without_the_search_attributes_works_and_one_command_adds_them(cluster, operator):
     cluster.env["TEMPORAL_NAMESPACE"] = name = cluster.env["TURNKEEPER_TASK_QUEUE"]
     operator("operator", "namespace", "create", "-n", name)

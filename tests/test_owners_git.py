@@ -11,6 +11,7 @@ from harness import until
 HELD = "if todo: (scratch / 'begun').touch(); wait_for('go'); write(todo)"
 
 
+@pytest.mark.every_variant
 def test_nothing_that_an_agent_or_set_up_does_with_git_reaches_the_owner(anywhere):
     anywhere.git("config", "--global", "user.name", "Owner")
     anywhere.write({"README": "stashed"})

@@ -43,7 +43,8 @@ def said(project, index):
     return json.dumps(project.requests()[index]["request"])
 
 
-@pytest.mark.parametrize("name", AGENTS)
+@pytest.mark.every_variant
+@pytest.mark.parametrize("name", ["codex", "claude", pytest.param("opencode", marks=pytest.mark.extended)])
 def test_a_goal_of_several_turns_with_a_replan_and_a_resumed_conversation(offline, name):
     offline.commit({"AGENTS.md": "Indent with three spaces.", "judge.sh": "echo JUDGE-RAN-$((6 * 7)); ! test -e bad"})
     offline.create("--agent", AGENTS[name], check="sh judge.sh 2>&1 | cat && sh judge.sh")
@@ -91,6 +92,7 @@ def test_a_usage_limit_parks_the_goal_through_a_reboot_and_its_words_in_tool_out
 
 
 @pytest.mark.parametrize("name", ["claude"])
+@pytest.mark.extended
 def test_a_parked_goal_resumes_by_itself_once(offline, name):
     offline.create("--agent", name)
     offline.script(OVERLOAD[name], write("a"), claim("done"), claim("no_followup"))

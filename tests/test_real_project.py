@@ -5,6 +5,7 @@ import subprocess
 import sys
 import tarfile
 
+import pytest
 import tools
 from real_agents import Offline, claim
 
@@ -24,6 +25,7 @@ def replace(module, old, new):
     return {"shell": f'python -c "{script}"'}
 
 
+@pytest.mark.extended
 def test_codex_repairs_three_faults_through_a_wrong_fix_and_a_sigkill(tmp_path):
     with Offline(tmp_path, "codex") as project:
         with tarfile.open(tools.source_distribution()) as archive:

@@ -360,6 +360,7 @@ def test_9_a_moved_branch_means_rebase_and_check_again(project, files, lands, re
 
 
 @pytest.mark.parametrize("then", ["retry", "stop", "owner commits", "owner skips"])
+@pytest.mark.every_variant
 def test_10_a_crash_between_the_move_of_the_branch_and_its_receipt_lands_once(project, then):
     project.create()
     turn = project.turn("t")
@@ -411,6 +412,7 @@ def test_9_each_check_gets_the_snapshot_and_not_what_an_earlier_check_wrote(proj
 
 
 @pytest.mark.parametrize("where", [".git", "../remote.git"])
+@pytest.mark.every_variant
 def test_10_a_commit_at_the_last_moment_is_not_overwritten(project, where):
     project.git("clone", "-q", "--bare", ".", "../remote.git")
     # With no address it is no cluster's Goal, whatever the ledger.

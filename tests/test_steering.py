@@ -70,6 +70,7 @@ async def test_hours_keep_launches_inside_the_window(rules):
     assert (await rules.decision()).retry_at == rules.now + timedelta(hours=16)
 
 
+@pytest.mark.extended
 def test_a_wait_for_a_command_launches_nothing_and_adds_no_history(project):
     project.managed("if todo: write(todo)")
     polls = project.root / "polls"
@@ -197,6 +198,7 @@ def test_of_two_turns_that_cannot_both_land_one_does_and_the_other_hears_why(pro
     assert fact in project.launches()[2]["prompt"]
 
 
+@pytest.mark.extended
 async def test_fifty_turns_race_for_ten_slots_and_exactly_ten_start(sdk):
     async with turnkeeper.connect() as keeper:
         todos = [str(number) for number in range(50)]

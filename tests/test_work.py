@@ -361,14 +361,14 @@ def test_with_an_editable_install_the_check_judges_the_worktree(project, layout)
         if launch == 3: write(source, 'PRICE = 1  # mended\\n')
     """
     pythons = ["python", "PYTHONPATH=tools python", "python -I", ".venv/bin/python"]
-    for number, python in enumerate(pythons):
-        check = f"{python.replace('.venv', str(project.repo / '.venv'))} tools/price.py"
-        project.managed(script, "--no-replan", check=check, goal=f"g{number}")
-        project.cli("run", "--goal", f"g{number}")
-        assert project.landed(f"g{number}") == [f"g{number}:main:todo-1:turn-3"]
-        (project.root / "launches.jsonl").unlink()
+    # It passes if any of them does, so a Python that still imported the owner's code would let a broken Turn land.
+    runs = [f"{python.replace('.venv', str(project.repo / '.venv'))} tools/price.py" for python in pythons]
+    project.managed(script, "--no-replan", "--done-when", " && ".join(runs), check=" || ".join(runs))
+    project.run()
+    assert project.landed() == ["g:main:todo-1:turn-3"]
 
 
+@pytest.mark.extended
 def test_setup_does_not_change_the_owners_virtualenv(project):
     venv = install_editable(project, "src")
     before = {path: path.read_bytes() for path in venv.rglob("*") if path.is_file()}
