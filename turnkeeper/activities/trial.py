@@ -13,7 +13,7 @@ from contextlib import asynccontextmanager, suppress
 from pathlib import Path
 
 from turnkeeper.activities.drafts import snapshot
-from turnkeeper.activities.site import WATCH_SECONDS, Site
+from turnkeeper.activities.site import Site, watching
 from turnkeeper.activities.validate import run_checks
 from turnkeeper.core.envelope import Decision
 from turnkeeper.core.errors import Delay, Refusal
@@ -35,8 +35,7 @@ def _write_command(folder: Path, body: str) -> None:
 @asynccontextmanager
 async def offering_checks(site: Site, space: Workspace, turn: Turn, decision: Decision) -> AsyncIterator[Path]:
     """Yields the folder that holds the command, for the agent's PATH."""
-    wanted = [decision.check, decision.todo.check] if decision.todo else [decision.done_when]
-    commands, folder = list(dict.fromkeys(filter(None, wanted))), space.logs / "bin"
+    commands, folder = decision.checks(), space.logs / "bin"
     if space.tree is None:  # In place, the agent's folder is the one that is checked.
         lines = [f"/bin/sh -c -- {shlex.quote(command)} || exit" for command in commands if not is_function(command)]
         _write_command(folder, "\n".join([f"cd {shlex.quote(str(space.folder))}", *lines]))
@@ -45,26 +44,25 @@ async def offering_checks(site: Site, space: Workspace, turn: Turn, decision: De
     pipe = folder / "verdict"
     _write_command(folder, f'{{ read -r status; cat; exit "${{status:-1}}"; }} < {shlex.quote(str(pipe))}')
     _renew(pipe)
-    space.check_tree.interrupt = over = asyncio.Event()
+    space.check_tree.interrupt = agent_has_ended = asyncio.Event()
 
-    async def serve() -> None:
-        while not over.is_set():
-            with suppress(TimeoutError):
-                await asyncio.wait_for(over.wait(), WATCH_SECONDS)
-            if not over.is_set() and (asker := _accept(pipe)) is not None:
-                try:
-                    passed, text = await _verdict(site, space, turn, commands)
-                    with suppress(OSError):  # It has stopped waiting.
-                        os.write(asker, f"{0 if passed else 1}\n{mask(text)}\n".encode(errors="replace"))
-                finally:
-                    os.close(asker)
+    async def answer_if_asked() -> bool:
+        if (asker := _accept(pipe)) is not None:
+            try:
+                passed, text = await _verdict(site, space, turn, commands)
+                with suppress(OSError):  # It has stopped waiting.
+                    os.write(asker, f"{0 if passed else 1}\n{mask(text)}\n".encode(errors="replace"))
+            finally:
+                os.close(asker)
+        return False  # No verdict ends the agent.
 
-    server = asyncio.create_task(serve())
     try:
-        yield folder
+        async with watching(space, answer_if_asked):
+            try:
+                yield folder
+            finally:
+                agent_has_ended.set()  # This ends a check that is still running, which `watching` then waits for.
     finally:
-        over.set()
-        await server
         space.check_tree.interrupt = space.interrupt
         pipe.unlink(missing_ok=True)
 

@@ -146,8 +146,7 @@ class _Run:
 def _allow_checks(launch: Launch) -> list[str]:
     """Rules that let it run the checks: all together by one fixed name, and each plain command with more arguments."""
     decision = launch.decision
-    wanted = [decision.check, decision.todo.check] if decision.todo else [decision.done_when]
-    checks = [check for check in wanted if check and not is_function(check)]
+    checks = [check for check in decision.checks() if not is_function(check)]
     everything = [*checks, decision.done_when or ""]
     parts = {part.strip() for check in everything for part in check.split("&&")}
     plain = sorted(part for part in parts if re.fullmatch(r"[\w ./=:@+-]+", part) and not is_function(part))

@@ -92,6 +92,11 @@ class Decision(TurnEnvelope):
     outcome: Outcome | None = None
     prompt: str | None = None
 
+    def checks(self) -> list[str]:
+        """The commands that would judge this Turn's finished work: the Goal's and the Todo's, or the final check."""
+        wanted = [self.check, self.todo.check] if self.todo else [self.done_when]
+        return list(dict.fromkeys(filter(None, wanted)))
+
     def envelope(self) -> TurnEnvelope:
         """Only prose is ever shortened, so the identity, the steps and the command are the Decision's."""
         short = TurnEnvelope(**{name: getattr(self, name) for name in TurnEnvelope.model_fields})
