@@ -61,15 +61,14 @@ async def check_baseline_in(site: Site, space: Workspace) -> None:
     await Guard.over(tree, [], head)  # Before the check, so that what it builds is no part of the baseline.
     run = await tree.check(spec.check) if spec.check else None
 
-    def is_to_come(command: str | None) -> bool:
+    def first_turn_may_bring(command: str | None) -> bool:
         return bool(goal.branch) and may_come_with_lock_file(command, tree.folder)
 
-    if run and run.exit_code in _CANNOT_RUN and not is_to_come(spec.check):
+    if run and run.exit_code in _CANNOT_RUN and not first_turn_may_bring(spec.check):
         cause = one_line(tail(run.output, 200))
         raise CannotRun(f"The check cannot be run: {run.verdict} ({cause}). Mend --check, or add --setup.")
-    if (program := await missing_program(spec.done_when, tree.folder, tree.shell.env)) and not is_to_come(
-        spec.done_when
-    ):
+    program = await missing_program(spec.done_when, tree.folder, tree.shell.env)
+    if program and not first_turn_may_bring(spec.done_when):
         raise CannotRun(f"--done-when cannot be run: there is no program {program!r}.")
     if run:
         await site.ledger.change(goal.goal_id, steering.record_baseline, run)

@@ -20,9 +20,9 @@ SECRET_FILES = words(
     client_secret*.json service-account*.json *.p12 *.pfx *.jks *.keystore *.tfstate *.tfstate.backup
     credentials"""
 )
-INSTALL_FOLDERS = frozenset(
+INSTALL_FOLDERS = words(
     """node_modules bower_components .pnpm-store .venv site-packages __pycache__ .tox .nox .gradle .eggs
-    .pytest_cache .mypy_cache .ruff_cache .hypothesis""".split()  # noqa: SIM905
+    .pytest_cache .mypy_cache .ruff_cache .hypothesis"""
 )
 INSTALL_REASON = "an install or a cache"
 MAX_BINARY_BYTES = 10 << 20
@@ -85,25 +85,29 @@ class Screen:
         """The changes that are the agent's own: no part of an install, nor of what set-up or the owner supplied."""
         new = [change.path for change in changes if change.is_untracked and not self._is_allowed(change.path)]
         folders = {path: self.installs.holding(path) for path in new}
-        # A project that commits its dependencies may go on doing so, and may move them.
-        committed = await self._tree.in_commit(self._base, [f[:-1] for f in set(folders.values()) if f])
-        moved = {part for each in changes if each.code == " D" for part in each.path.split("/")[:-1]}
-        committed += [f[:-1] for f in set(folders.values()) if f and PurePosixPath(f).name in moved]
+        installs = {folder for folder in folders.values() if folder}
+        installs -= await self._committed(installs, changes)
         dropped = set()
         for path, folder in folders.items():
             if supplied := covering(self.supplied, path):
-                self.left_out |= {supplied: reason} if (reason := self.supplied[supplied]) else {}
-            elif folder and folder[:-1] not in committed:
+                dropped.add(path)
+                if reason := self.supplied[supplied]:
+                    self.left_out[supplied] = reason
+            elif folder and folder in installs:
+                dropped.add(path)
                 self.left_out[folder] = INSTALL_REASON
-            else:
-                continue
-            dropped.add(path)
         return [change for change in changes if change.path not in dropped]
+
+    async def _committed(self, installs: set[str], changes: list[Change]) -> set[str]:
+        """Those install folders that the project keeps in git: the base has them, or the agent has moved them."""
+        in_base = await self._tree.in_commit(self._base, [folder[:-1] for folder in installs])
+        emptied = {name for change in changes if change.is_deleted for name in change.path.split("/")[:-1]}
+        return {folder for folder in installs if folder[:-1] in in_base or PurePosixPath(folder).name in emptied}
 
     async def by_content(self, changes: list[Change]) -> list[Change]:
         """The changes that are safe to store and to merge."""
         screened = [change for change in changes if not self._is_allowed(change.path)]
-        found, deleted = {}, [change.path for change in changes if change.code == " D"]
+        found, deleted = {}, [change.path for change in changes if change.is_deleted]
         for change in screened:
             known = len(self.conflict_markers)
             reason = await self._objection(change.path, None if change.is_untracked else change.path)

@@ -40,7 +40,8 @@ MANIFESTS = words(
     pom.xml *.gradle *.gradle.kts mix.exs mix.lock *.csproj packages.lock.json"""
 )
 _INSTALL_SCRIPTS = ("install", "postinstall", "prepare")
-_INSTALLS_HOOKS = re.compile(r"((npx )?(husky|simple-git-hooks|lefthook|patch-package)( install)?( \|\| true)?)?")
+# An install script that reads no source file: none at all, or one that only installs git hooks or applies patches.
+_BUILDS_NOTHING = re.compile(r"((npx )?(husky|simple-git-hooks|lefthook|patch-package)( install)?( \|\| true)?)?")
 _MAX_LISTED = 200
 # A set-up that builds the project, or installs a copy of it, is out of date after any change.
 _BUILDS = re.compile(
@@ -95,11 +96,11 @@ def may_come_with_lock_file(command: str | None, folder: Path) -> bool:
 
 def files_named(command: str, folder: str) -> set[str]:
     """The paths, from the top of the project, that the command might mean by its words or might run."""
-    words: list[str] = []
+    arguments: list[str] = []
     with suppress(ValueError):
-        words = list(shlex.shlex(command, posix=True, punctuation_chars=True))
+        arguments = list(shlex.shlex(command, posix=True, punctuation_chars=True))
     scripts = {use.path for use in uses_of(command, folder, {"PWD": "."})}
-    return scripts | {posixpath.normpath(f"{folder}/{word}") for word in words}
+    return scripts | {posixpath.normpath(f"{folder}/{word}") for word in arguments}
 
 
 def builds_project(command: str, folders: Iterable[Path]) -> bool:
@@ -109,7 +110,7 @@ def builds_project(command: str, folders: Iterable[Path]) -> bool:
     for folder in folders if re.search(r"\b(p?npm|yarn|bun)\b", command) else []:
         with suppress(OSError, ValueError, LookupError, TypeError, AttributeError):
             scripts = json.loads((folder / "package.json").read_bytes())["scripts"]
-            if any(not _INSTALLS_HOOKS.fullmatch(scripts.get(name, "")) for name in _INSTALL_SCRIPTS):
+            if any(not _BUILDS_NOTHING.fullmatch(scripts.get(name, "")) for name in _INSTALL_SCRIPTS):
                 return True
     return False
 

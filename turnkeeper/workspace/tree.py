@@ -37,6 +37,10 @@ class Change:
         return self.code == "!!"
 
     @property
+    def is_deleted(self) -> bool:
+        return self.code == " D"
+
+    @property
     def is_untracked(self) -> bool:
         return self.code in ("??", "!!")
 
