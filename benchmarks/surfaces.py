@@ -24,12 +24,12 @@ async def fill(keeper, goal_id: str, turns: int):
     """Settled Turns, by the real rules but with no workflow, which would take a quarter of an hour."""
     result = TurnResult(outcome="done", summary="Did it.", usage={"input_tokens": 900, "cost_usd": 0.01})
 
-    def one_turn(books, ref):
-        admission.admit(books, ref, managed=False)
-        execution.submit(books, ref, result, None)
-        settlement.validate(books, ref, [CheckRun(command="true", exit_code=0)])
-        settlement.write_back(books, ref, None)
-        assert not settlement.spend(books, ref).remaining
+    def one_turn(state, ref):
+        admission.admit(state, ref, managed=False)
+        execution.submit(state, ref, result, None)
+        settlement.validate(state, ref, [CheckRun(command="true", exit_code=0)])
+        settlement.write_back(state, ref, None)
+        assert not settlement.spend(state, ref).remaining
 
     for number in range(turns):
         await keeper._session.ledger.change(goal_id, one_turn, TurnRef(goal_id, "filler", f"t{number}"))

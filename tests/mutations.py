@@ -36,26 +36,26 @@ GUARDS = {
     "3 a capture must be intact": ("client/captures.py", "if _digest(content) != ", "if False and ", contract("test_3_an_altered")),
     "4 an agent settles before it goes on": ("core/decision.py", "if earlier.owes_steps and", "if False and", MODEL),
     "4 no terminal while a spend is owed": (
-        "core/decision.py", "is_terminal(books) and not books.unfinished()", "is_terminal(books)", contract("test_4_")),
+        "core/decision.py", "is_terminal(state) and not state.unfinished()", "is_terminal(state)", contract("test_4_")),
     "5 an empty list is not terminal": ("core/decision.py", "return goal.covered_version == goal.frontier_version", "return True", MODEL),
     "5 no_followup needs the same frontier": (
-        "core/settlement.py", "turn.frontier_version != books.goal.frontier_version", "False", contract("test_5_no_followup")),
+        "core/settlement.py", "turn.frontier_version != state.goal.frontier_version", "False", contract("test_5_no_followup")),
     "5 no_followup needs the same branch": (
         "activities/writeback.py", "tip.commit != turn.base:", "False:", contract("test_5_no_followup")),
     "5 no_followup needs --done-when": (
         "core/settlement.py", "commands = [spec.final_check]", "commands = []", contract("test_5_terminal")),
     "6 a stop outranks the Decision": ("core/decision.py", "    if goal.stop_reason:\n", "    if False:\n", MODEL),
-    "6 a stop holds each step": ("core/settlement.py", "return not books.goal.stop_reason or", "return True or", MODEL),
+    "6 a stop holds each step": ("core/settlement.py", "return not state.goal.stop_reason or", "return True or", MODEL),
     "6 a stop ends the agent": (
-        "core/execution.py", "return books.goal.stop_reason or withdrawn", "return withdrawn", contract("test_6_stop_ends")),
+        "core/execution.py", "return state.goal.stop_reason or withdrawn", "return withdrawn", contract("test_6_stop_ends")),
     "7 reservations count": ("core/limits.py", " + reserved - allowed", " - allowed", MODEL),
-    "7 debits count": ("core/limits.py", "excess = debits.debits_since(books.now - window) +", "excess =", MODEL),
+    "7 debits count": ("core/limits.py", "excess = debits.debits_since(state.now - window) +", "excess =", MODEL),
     "7 only a debit is refunded": ("core/settlement.py", 'if "quota_spend" not in turn.completed:', "if False:", MODEL),
     "7 Goals of a pool take turns": (
-        "ledger/books.py", 'self._transaction.lock(f"pool {name}")', "pass", "test_ledgers.py -k pool_waits"),
-    "8 a Todo has one holder": ("ledger/books.py", "if todo.todo_id not in held)", "if True)", MODEL),
+        "ledger/goal_state.py", 'self._transaction.lock(f"pool {name}")', "pass", "test_ledgers.py -k pool_waits"),
+    "8 a Todo has one holder": ("ledger/goal_state.py", "if todo.todo_id not in held)", "if True)", MODEL),
     "8 an obligation has one holder": ("core/decision.py", "no_replan or held or", "no_replan or", contract("test_8_an_obligation")),
-    "8 a lease expires": ("core/admission.py", "turn.lease_expires_at <= books.now", "False", MODEL),
+    "8 a lease expires": ("core/admission.py", "turn.lease_expires_at <= state.now", "False", MODEL),
     "8 asking renews a lease": ("core/admission.py", "if lease and ruling.turn and", "if False and", "test_decision.py -k sqlite"),
     "8 a late result is refused": ("core/execution.py", "    if turn.ending:\n        raise", "    if False:\n        raise", MODEL),
     "8 an expired workspace is not reused": (
@@ -64,7 +64,7 @@ GUARDS = {
         "core/execution.py", "if turn.launches != launch or turn.result or", "if turn.result or", "test_decision.py -k sqlite"),
     "9 a failed check fails the Turn": ("core/settlement.py", "wrong or failed or result", "wrong or result", MODEL),
     "9 the checks that ran are the Goal's": (
-        "core/settlement.py", "if passed and checked_by != checks_for(books, turn):", "if False:", "test_decision.py -k sqlite"),
+        "core/settlement.py", "if passed and checked_by != checks_for(state, turn):", "if False:", "test_decision.py -k sqlite"),
     "9 each check gets the snapshot": (
         "activities/validate.py", "    await tree.reset(commit)\n    guard", "    await tree.reset(commit) if command == commands[0] else None\n    guard", contract("test_9_each_check")),
     "9 a check must pass without changes to protected paths": (

@@ -3,16 +3,16 @@
 from datetime import UTC, datetime, timedelta
 
 from turnkeeper.core import admission, configuring, execution, settlement, steering
-from turnkeeper.core.books import turn_of
 from turnkeeper.core.decision import decide
 from turnkeeper.core.envelope import describe
 from turnkeeper.core.events import GoalCreated
+from turnkeeper.core.goal_state import turn_of
 from turnkeeper.core.models import CheckRun, Place
 from turnkeeper.core.refs import TurnRef
 from turnkeeper.core.result import TurnResult, Usage
 from turnkeeper.core.spec import Options
 from turnkeeper.ledger.audit import AuditReport, audit_goal
-from turnkeeper.ledger.door import Ledger
+from turnkeeper.ledger.ledger import Ledger
 
 
 class Rules:
@@ -25,14 +25,14 @@ class Rules:
         given = Options(**{"objective": "The objective", "check": "judge", "in_place": True, **options})
         spec = configuring.settings_for(None, given, Options())
         created = GoalCreated(goal_id=self.goal, nonce="n", spec=spec, place=Place(folder=self.folder), filed={})
-        await self.ledger.create(created, lambda books: configuring.configure(books, given, Options(), list(todos)))
+        await self.ledger.create(created, lambda state: configuring.configure(state, given, Options(), list(todos)))
 
     async def do(self, rule, *arguments, **options):
         return await self.ledger.change(self.goal, rule, *arguments, **options)
 
     async def decision(self, agent=None, turn=None):
         return await self.ledger.read(
-            self.goal, lambda books: describe(books, decide(books, agent, turn), self._locate)
+            self.goal, lambda state: describe(state, decide(state, agent, turn), self._locate)
         )
 
     def _locate(self, goal, slot):
@@ -47,7 +47,7 @@ class Rules:
 
     async def settle(self, ref, outcome="done", passes=True, upto="quota_spend", **fields):
         await self.do(execution.submit, ref, TurnResult(outcome=outcome, **fields), None)
-        commands = await self.do(lambda books: settlement.checks_for(books, turn_of(books, ref)))
+        commands = await self.do(lambda state: settlement.checks_for(state, turn_of(state, ref)))
         runs = [CheckRun(command=command, exit_code=int(not passes), output="it broke") for command in commands]
         await self.do(settlement.validate, ref, runs)
         if upto != "validate":

@@ -77,7 +77,9 @@ async def test_a_newer_ledger_is_refused(opened, kind):
         with journal(rules).open("a") as file:
             file.write('{"turnkeeper_format": "9999"}\n')
     else:
-        await rules.ledger.pin("schema", lambda c: c.execute(sa.text("UPDATE alembic_version SET version_num='9999'")))
+        await rules.ledger.write_side_table(
+            "schema", lambda c: c.execute(sa.text("UPDATE alembic_version SET version_num='9999'"))
+        )
     with pytest.raises(Unavailable, match=r"format 9999.*Upgrade"):
         await opened(rules.url).decision()
     with pytest.raises(Unavailable, match="format 9999"):  # Also by one that had it open before.
@@ -124,8 +126,8 @@ async def test_a_goal_of_a_pool_waits_for_another_that_is_being_written(opened):
         release.set()
         return await admitting
 
-    def admit_and_linger(books):
-        admission.admit(books, TurnRef("g", "a", "t"), False)
+    def admit_and_linger(state):
+        admission.admit(state, TurnRef("g", "a", "t"), False)
         other.append(asyncio.run_coroutine_threadsafe(admit_meanwhile(), loop))
         release.wait()
 

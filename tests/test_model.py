@@ -20,8 +20,8 @@ from hypothesis.stateful import (
 from rules import Rules
 
 from turnkeeper.core import admission, execution, settlement, steering
-from turnkeeper.core.books import turn_of
 from turnkeeper.core.errors import Refusal
+from turnkeeper.core.goal_state import turn_of
 from turnkeeper.core.models import CheckRun
 from turnkeeper.core.refs import TurnRef
 from turnkeeper.core.result import TurnResult
@@ -124,7 +124,7 @@ class Ledgers(RuleBasedStateMachine):
 
     def refusal(self, rule, *arguments):
         """If the model says that it changes nothing, it must append nothing."""
-        self.run(self.rules.do(lambda books: None))  # The end of any lease is written first.
+        self.run(self.rules.do(lambda state: None))  # The end of any lease is written first.
         self.before = self.position(), repr(self.model.turns)
         try:
             self.run(self.rules.do(rule, *arguments))
@@ -198,7 +198,7 @@ class Ledgers(RuleBasedStateMachine):
     @rule(index=st.integers(0, 5))
     def void(self, index):
         turn = self.pick(index)
-        code = self.refusal(lambda books: settlement.void(books, turn_of(books, self.ref(turn)).effect_id))
+        code = self.refusal(lambda state: settlement.void(state, turn_of(state, self.ref(turn)).effect_id))
         assert code == (None if turn.done == len(STEPS) else "out_of_order")
         turn.charged_at = None
         self.wrote_only_if_the_model_changed()

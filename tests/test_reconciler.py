@@ -9,7 +9,7 @@ from temporalio.client import Client
 
 from turnkeeper.client.session import Session
 from turnkeeper.core import admission, steering
-from turnkeeper.core.books import order_of
+from turnkeeper.core.goal_state import order_of
 from turnkeeper.core.refs import TurnRef
 from turnkeeper.ledger import board
 from turnkeeper.settings import Settings

@@ -3,17 +3,17 @@
 from turnkeeper.activities.drafts import prepare
 from turnkeeper.activities.site import Site
 from turnkeeper.core import admission, execution
-from turnkeeper.core.books import Books
 from turnkeeper.core.decision import Ruling
 from turnkeeper.core.envelope import Decision
 from turnkeeper.core.errors import CannotRun
+from turnkeeper.core.goal_state import GoalState
 from turnkeeper.core.models import Goal
 from turnkeeper.core.refs import Admission, TurnRef
 
 
-def admit(books: Books, ref: TurnRef) -> Admission:
+def admit(state: GoalState, ref: TurnRef) -> Admission:
     """For a Turn's workflow: which steps are still to do."""
-    ruling = admission.admit(books, ref, managed=True)
+    ruling = admission.admit(state, ref, managed=True)
     turn = ruling.turn
     if turn is None or turn.turn_id != ref.turn_id:
         return Admission(ruling.action)
@@ -25,12 +25,12 @@ def admit(books: Books, ref: TurnRef) -> Admission:
 async def admit_self_driven(site: Site, ref: TurnRef) -> Decision:
     """For an outside host: admit the Turn under a lease, with its workspace ready."""
 
-    def describe(books: Books) -> Decision:
-        return site.describe(books, ref.agent_id, ref.turn_id)
+    def describe(state: GoalState) -> Decision:
+        return site.describe(state, ref.agent_id, ref.turn_id)
 
-    def admit_and_describe(books: Books) -> tuple[Decision, Goal, Ruling]:
-        ruling = admission.admit(books, ref, managed=False)
-        return describe(books), books.goal, ruling
+    def admit_and_describe(state: GoalState) -> tuple[Decision, Goal, Ruling]:
+        ruling = admission.admit(state, ref, managed=False)
+        return describe(state), state.goal, ruling
 
     decision, goal, ruling = await site.ledger.change(ref.goal_id, admit_and_describe)
     turn = ruling.turn

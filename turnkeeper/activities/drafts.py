@@ -47,7 +47,7 @@ def _tick(goal: Goal, todo: Todo, result: TurnResult | None) -> Tick | None:
 
 
 async def wording_for(site: Site, goal_id: str, turn: Turn, result: TurnResult | None) -> Wording:
-    goal, todo = await site.ledger.read(goal_id, lambda books: (books.goal, books.todo(turn.todo_id or "")))
+    goal, todo = await site.ledger.read(goal_id, lambda state: (state.goal, state.todo(turn.todo_id or "")))
     summary = printable(head(mask(result.summary), 2000)).strip() if result else ""
     paragraphs = [one_line(todo.title, 120), summary, f"{EFFECT_TRAILER}: {turn.effect_id}"]
     message = "\n\n".join(filter(None, paragraphs)) + "\n"

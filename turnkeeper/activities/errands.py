@@ -12,9 +12,9 @@ from datetime import timedelta
 
 from turnkeeper.activities.site import Site
 from turnkeeper.core import notices, steering
-from turnkeeper.core.books import Books
 from turnkeeper.core.errors import BadInput, Superseded
 from turnkeeper.core.events import NoticeQueued
+from turnkeeper.core.goal_state import GoalState
 from turnkeeper.core.models import Goal, Todo
 from turnkeeper.runner import functions
 from turnkeeper.runner.environment import environment
@@ -97,8 +97,8 @@ async def send_notices(site: Site, goal_id: str, *, only_if_new: bool = False) -
     return True
 
 
-def _awaited(books: Books) -> tuple[Goal, list[Todo]]:
-    return books.goal, [] if books.goal.stop_reason else [todo for todo in books.todos("waiting") if todo.wait_for]
+def _awaited(state: GoalState) -> tuple[Goal, list[Todo]]:
+    return state.goal, [] if state.goal.stop_reason else [todo for todo in state.todos("waiting") if todo.wait_for]
 
 
 async def _poll(site: Site, goal: Goal, todo: Todo, timeout: timedelta = _POLL_TIMEOUT) -> None:
@@ -107,8 +107,8 @@ async def _poll(site: Site, goal: Goal, todo: Todo, timeout: timedelta = _POLL_T
         await site.ledger.change(goal.goal_id, steering.wait_is_over, todo.todo_id, todo.wait_for)
 
 
-def has_waits(books: Books) -> bool:
-    return not books.goal.stop_reason and any(todo.wait_for for todo in books.todos("waiting"))
+def has_waits(state: GoalState) -> bool:
+    return not state.goal.stop_reason and any(todo.wait_for for todo in state.todos("waiting"))
 
 
 async def poll_once(site: Site, goal_id: str, *, patiently: bool = False) -> bool:

@@ -19,11 +19,11 @@ from turnkeeper.activities.site import Site, watching
 from turnkeeper.activities.trial import offering_checks
 from turnkeeper.agents.launch import Launch, read_result, result_path
 from turnkeeper.core import admission, execution, limits, settlement
-from turnkeeper.core.books import Books
 from turnkeeper.core.choice import AgentChoice
 from turnkeeper.core.envelope import Decision
 from turnkeeper.core.errors import CannotLand, CannotRun, LedgerFault
 from turnkeeper.core.execution import Failure, Reading
+from turnkeeper.core.goal_state import GoalState
 from turnkeeper.core.models import Draft, Goal, Turn
 from turnkeeper.core.refs import TurnRef
 from turnkeeper.core.result import TurnResult, Usage
@@ -77,9 +77,9 @@ async def _refuse_missing_agent(site: Site, space: Workspace, turn: Turn) -> Non
 
 
 async def _launch(site: Site, ref: TurnRef, space: Workspace, earlier: Draft | None) -> Turn:
-    def begin(books: Books) -> tuple[Goal, Turn, AgentChoice | None, Decision]:
-        turn, agent = execution.launch(books, ref, earlier)
-        return books.goal, turn, agent, site.describe(books, ref.agent_id, ref.turn_id)
+    def begin(state: GoalState) -> tuple[Goal, Turn, AgentChoice | None, Decision]:
+        turn, agent = execution.launch(state, ref, earlier)
+        return state.goal, turn, agent, site.describe(state, ref.agent_id, ref.turn_id)
 
     goal, turn, agent, decision = await site.ledger.change(ref.goal_id, begin)
     if agent is None:

@@ -25,8 +25,8 @@ from turnkeeper.activities.validate import validate
 from turnkeeper.activities.writeback import writeback
 from turnkeeper.core import settlement, steering
 from turnkeeper.core.agenda import agenda
-from turnkeeper.core.books import Books
 from turnkeeper.core.errors import CannotRun, Delay, LedgerFault, Refusal, Superseded, UnknownGoal
+from turnkeeper.core.goal_state import GoalState
 from turnkeeper.core.models import Turn
 from turnkeeper.core.refs import Admission, Agenda, Role, StepOrder, Survey, TurnRef
 from turnkeeper.logs import log
@@ -59,14 +59,14 @@ async def _leave_earlier_worker() -> None:
 
 
 @contextmanager
-def _for_this_ledger() -> Iterator[Callable[[Books], Books]]:
+def _for_this_ledger() -> Iterator[Callable[[GoalState], GoalState]]:
     """Fail a workflow that another ledger has left on this queue, even for a Goal of the same name."""
     workflow_id = activity.info().workflow_id or ""
 
-    def own(books: Books) -> Books:
-        if workflow_id.partition(":")[0] != books.goal.ref.workflow_id:
+    def own(state: GoalState) -> GoalState:
+        if workflow_id.partition(":")[0] != state.goal.ref.workflow_id:
             raise UnknownGoal(workflow_id)
-        return books
+        return state
 
     try:
         yield own
@@ -93,11 +93,11 @@ class Activities:
     @activity.defn
     async def survey(self, survey: Survey) -> Agenda:
         with _for_this_ledger() as own:
-            found = await self.site.ledger.read(survey.goal_id, lambda books: self.agenda(own(books), survey.running))
+            found = await self.site.ledger.read(survey.goal_id, lambda state: self.agenda(own(state), survey.running))
         return replace(found, searchable=await is_searchable(activity.client()))
 
-    def agenda(self, books: Books, running: list[TurnRef]) -> Agenda:
-        return agenda(books, running, wait=self.wait, draining=self.drain.is_set())
+    def agenda(self, state: GoalState, running: list[TurnRef]) -> Agenda:
+        return agenda(state, running, wait=self.wait, draining=self.drain.is_set())
 
     @activity.defn
     async def verdict(self, goal_id: str) -> None:
@@ -123,7 +123,7 @@ class Activities:
     @activity.defn
     async def admit(self, ref: TurnRef) -> Admission:
         with _for_this_ledger() as own:
-            admission = await self.site.ledger.change(ref.goal_id, lambda books: admit(own(books), ref))
+            admission = await self.site.ledger.change(ref.goal_id, lambda state: admit(own(state), ref))
         names = {"goal": ref.goal_id, "turn": ref.turn_id, "effect_id": admission.effect_id}
         log.info("step ended", step="admit", action=admission.action, **names)
         return admission

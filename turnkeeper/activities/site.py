@@ -9,14 +9,14 @@ from pathlib import Path
 
 from turnkeeper.activities.tails import sharing_tails
 from turnkeeper.core import admission, steering
-from turnkeeper.core.books import Books, ref_of, turn_of
 from turnkeeper.core.decision import decide
 from turnkeeper.core.envelope import Decision, describe
 from turnkeeper.core.errors import LedgerFault, Superseded
 from turnkeeper.core.execution import withdrawn
+from turnkeeper.core.goal_state import GoalState, ref_of, turn_of
 from turnkeeper.core.models import Goal, Todo, Turn
 from turnkeeper.core.refs import TurnRef
-from turnkeeper.ledger.door import Ledger
+from turnkeeper.ledger.ledger import Ledger
 from turnkeeper.settings import Settings
 from turnkeeper.workspace.locks import locked
 from turnkeeper.workspace.moving import new_place_of
@@ -33,17 +33,17 @@ class Site:
     ledger: Ledger
 
     async def state(self, ref: TurnRef) -> tuple[Goal, Turn]:
-        return await self.ledger.read(ref.goal_id, lambda books: (books.goal, turn_of(books, ref)))
+        return await self.ledger.read(ref.goal_id, lambda state: (state.goal, turn_of(state, ref)))
 
     async def assignment(self, ref: TurnRef) -> tuple[Goal, Turn, Todo | None]:
-        def look(books: Books) -> tuple[Goal, Turn, Todo | None]:
-            turn = turn_of(books, ref)
-            return books.goal, turn, books.todo(turn.todo_id) if turn.todo_id else None
+        def look(state: GoalState) -> tuple[Goal, Turn, Todo | None]:
+            turn = turn_of(state, ref)
+            return state.goal, turn, state.todo(turn.todo_id) if turn.todo_id else None
 
         return await self.ledger.read(ref.goal_id, look)
 
-    def describe(self, books: Books, agent_id: str | None = None, turn_id: str | None = None) -> Decision:
-        return describe(books, decide(books, agent_id, turn_id), self.settings.workspace)
+    def describe(self, state: GoalState, agent_id: str | None = None, turn_id: str | None = None) -> Decision:
+        return describe(state, decide(state, agent_id, turn_id), self.settings.workspace)
 
     async def follow_repository(self, goal: Goal, folder: Path | None = None) -> Goal:
         """If the Goal's repository is gone from its place, and `folder` is in it, record that it has moved.
@@ -86,8 +86,8 @@ class Site:
     async def until_stopped(self, space: Workspace, turn: Turn | None = None) -> AsyncIterator[None]:
         """End the workspace's commands if the Goal is stopped, or that Turn's Todo is skipped."""
 
-        def unwanted(books: Books) -> bool:
-            return bool(books.goal.stop_reason or (turn and withdrawn(books, turn)))
+        def unwanted(state: GoalState) -> bool:
+            return bool(state.goal.stop_reason or (turn and withdrawn(state, turn)))
 
         async with watching(space, lambda: self.ledger.read(space.goal.goal_id, unwanted)):
             yield

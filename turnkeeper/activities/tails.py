@@ -7,7 +7,7 @@ from pathlib import Path
 
 from turnkeeper.core.errors import LedgerFault
 from turnkeeper.ledger import board
-from turnkeeper.ledger.door import Ledger
+from turnkeeper.ledger.ledger import Ledger
 from turnkeeper.runner.output import log_files, read_tail
 
 _SECONDS = 2

@@ -3,8 +3,8 @@
 from turnkeeper.activities.outside import noticing_writes
 from turnkeeper.activities.site import Site
 from turnkeeper.core import settlement
-from turnkeeper.core.books import Books, turn_of
 from turnkeeper.core.errors import CannotRun
+from turnkeeper.core.goal_state import GoalState, turn_of
 from turnkeeper.core.models import CheckRun, Goal, Turn
 from turnkeeper.core.refs import TurnRef
 from turnkeeper.runner.programs import missing_program
@@ -14,11 +14,11 @@ from turnkeeper.workspace.workspace import Workspace
 
 
 async def validate(site: Site, ref: TurnRef) -> Turn:
-    def what_to_run(books: Books) -> tuple[Goal, Turn, list[str], bool]:
-        turn = turn_of(books, ref)
-        sound = settlement.is_due(books, turn, "validate") and not settlement.is_lost_anyway(books, turn)
+    def what_to_run(state: GoalState) -> tuple[Goal, Turn, list[str], bool]:
+        turn = turn_of(state, ref)
+        sound = settlement.is_due(state, turn, "validate") and not settlement.is_lost_anyway(state, turn)
         has_commit = bool(sound and turn.draft and turn.result and turn.result.lands_files)
-        return books.goal, turn, settlement.checks_for(books, turn) if sound else [], has_commit
+        return state.goal, turn, settlement.checks_for(state, turn) if sound else [], has_commit
 
     goal, turn, commands, has_commit = await site.ledger.read(ref.goal_id, what_to_run)
     runs: list[CheckRun] | None = []

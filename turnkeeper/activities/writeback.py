@@ -11,8 +11,8 @@ from turnkeeper.activities.drafts import wording_for
 from turnkeeper.activities.site import Site
 from turnkeeper.activities.validate import judge
 from turnkeeper.core import settlement
-from turnkeeper.core.books import Books, turn_of
 from turnkeeper.core.errors import CannotLand, Delay, Superseded
+from turnkeeper.core.goal_state import GoalState, turn_of
 from turnkeeper.core.models import Draft, Goal, Turn
 from turnkeeper.core.refs import TurnRef
 from turnkeeper.workspace.branch import Branch
@@ -26,12 +26,12 @@ _SHARED_QUEUE_SECONDS = 10
 
 
 async def writeback(site: Site, ref: TurnRef) -> Turn:
-    def look(books: Books) -> tuple[Goal, Turn, bool]:
-        turn = turn_of(books, ref)
-        due = settlement.is_due(books, turn, "writeback")
-        if due and not books.goal.branch:
-            return books.goal, settlement.write_back(books, ref, None), False
-        return books.goal, turn, due
+    def look(state: GoalState) -> tuple[Goal, Turn, bool]:
+        turn = turn_of(state, ref)
+        due = settlement.is_due(state, turn, "writeback")
+        if due and not state.goal.branch:
+            return state.goal, settlement.write_back(state, ref, None), False
+        return state.goal, turn, due
 
     while True:
         goal, turn, due = await site.ledger.change(ref.goal_id, look)
@@ -48,8 +48,8 @@ async def writeback(site: Site, ref: TurnRef) -> Turn:
             await asyncio.sleep(_QUEUE_SECONDS)
 
 
-def _must_queue(books: Books, ref: TurnRef) -> bool:
-    return settlement.branch_is_busy(books, ref) and not books.goal.stop_reason
+def _must_queue(state: GoalState, ref: TurnRef) -> bool:
+    return settlement.branch_is_busy(state, ref) and not state.goal.stop_reason
 
 
 async def _try_to_land(site: Site, ref: TurnRef, goal: Goal, turn: Turn) -> Turn | None:

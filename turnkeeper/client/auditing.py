@@ -1,17 +1,17 @@
 """The part of an audit that reads git: whether what the ledger says has landed is still in a branch."""
 
 from turnkeeper.client.session import Session
-from turnkeeper.core.books import Books
+from turnkeeper.core.goal_state import GoalState
 from turnkeeper.core.models import Goal
 from turnkeeper.ledger.audit import AuditReport
 from turnkeeper.workspace.branch import Branch
 from turnkeeper.workspace.git import GitFailed
 
 
-def _landed(books: Books) -> tuple[Goal, dict[str, str]]:
-    turns = books.numbered(range(1, books.goal.turns + 1))
+def _landed(state: GoalState) -> tuple[Goal, dict[str, str]]:
+    turns = state.numbered(range(1, state.goal.turns + 1))
     landed = sorted((turn for turn in turns if turn.commit), key=lambda turn: turn.receipts[1].at)
-    return books.goal, {turn.effect_id: turn.commit or "" for turn in landed}
+    return state.goal, {turn.effect_id: turn.commit or "" for turn in landed}
 
 
 async def audit_commits(session: Session, goal_id: str, report: AuditReport) -> None:

@@ -14,10 +14,10 @@ from turnkeeper.client.placing import known_place, new_place, publish_branch
 from turnkeeper.client.plan_files import load_plan, vanished_plans
 from turnkeeper.client.session import Session
 from turnkeeper.core import configuring, steering
-from turnkeeper.core.books import Books
 from turnkeeper.core.choice import BUILT_IN, AgentChoice
 from turnkeeper.core.errors import BadInput, CannotRun, Conflict, UnknownGoal
 from turnkeeper.core.events import GoalCreated
+from turnkeeper.core.goal_state import GoalState
 from turnkeeper.core.models import Goal, Place
 from turnkeeper.core.plan import Plan
 from turnkeeper.core.spec import GoalSpec, Options
@@ -67,11 +67,11 @@ async def create(session: Session, given: Options, folder: Path, *, to_run: bool
         await _refuse_unsound_checks(spec, place, place.start if place.remote else head, to_run and not place.queue)
     await publish_branch(session, goal_id, place, known)
 
-    def configure(books: Books) -> list[str]:
+    def configure(state: GoalState) -> list[str]:
         if known and place != known.place:
-            steering.move(books, place)
+            steering.move(state, place)
         in_reach = filed if place.folder.is_dir() else None
-        return configuring.configure(books, given, in_reach, given.todo or filed.todo, plan, vanished_plans(known))
+        return configuring.configure(state, given, in_reach, given.todo or filed.todo, plan, vanished_plans(known))
 
     filed_text = configuring.fingerprint(filed)
     created = GoalCreated(goal_id=goal_id, nonce=secrets.token_hex(3), spec=spec, place=place, filed=filed_text)

@@ -111,7 +111,7 @@ async def _home(session: Session, folder: Path) -> _Found:
 
 async def _ledger(session: Session, folder: Path) -> _Found:
     ledger = session.ledger
-    await ledger.pin("doctor", lambda connection: None)
+    await ledger.write_side_table("doctor", lambda connection: None)
     yield "ok", f"{ledger.database.name}; Goals: {len(await ledger.positions())}", ""
 
 

@@ -15,10 +15,10 @@ from turnkeeper.client.session import Session, refuse_inside_turn
 from turnkeeper.client.turn import TurnHandle
 from turnkeeper.client.views import GoalViews
 from turnkeeper.core import admission, frontier, importing, settlement, steering
-from turnkeeper.core.books import Books, ref_of
 from turnkeeper.core.decision import is_at_rest
 from turnkeeper.core.envelope import Decision
 from turnkeeper.core.errors import BadInput
+from turnkeeper.core.goal_state import GoalState, ref_of
 from turnkeeper.core.models import CheckRun, Goal, Todo
 from turnkeeper.core.refs import TurnRef
 from turnkeeper.core.result import ProposedTodo, TurnResult
@@ -164,7 +164,7 @@ class GoalHandle(GoalViews):
         return process.pid, log
 
     async def _change_todo(self, rule: Callable[..., Todo], *arguments: object) -> TodoView:
-        return await self._ledger.change(self.goal_id, lambda books: TodoView.of(books, rule(books, *arguments)))
+        return await self._ledger.change(self.goal_id, lambda state: TodoView.of(state, rule(state, *arguments)))
 
     async def add_todo(self, title: str, **options: Unpack[TodoOptions]) -> TodoView:
         refuse_inside_turn()
@@ -176,7 +176,7 @@ class GoalHandle(GoalViews):
         refuse_inside_turn()
         proposal = parse(TurnResult, {"outcome": "replanned", "todos": list(todos)}, "Bad Todos")
         return await self._ledger.change(
-            self.goal_id, lambda books: [TodoView.of(books, todo) for todo in frontier.propose(books, proposal)]
+            self.goal_id, lambda state: [TodoView.of(state, todo) for todo in frontier.propose(state, proposal)]
         )
 
     async def edit_todo(self, todo_id: str, *, title: str | None = None, **options: Unpack[TodoOptions]) -> TodoView:
@@ -226,9 +226,9 @@ class GoalHandle(GoalViews):
     async def resume(self) -> Decision:
         """Lift a stop or a stall, and settle the Turns that were held. It launches no agent."""
 
-        def lift(books: Books) -> list[TurnRef]:
-            steering.resume(books)
-            return [ref_of(books.goal, turn) for turn in books.unfinished() if turn.owes_steps]
+        def lift(state: GoalState) -> list[TurnRef]:
+            steering.resume(state)
+            return [ref_of(state.goal, turn) for turn in state.unfinished() if turn.owes_steps]
 
         refuse_inside_turn()
         for ref in await self._ledger.change(self.goal_id, lift):

@@ -7,8 +7,8 @@ from temporalio.service import RPCError
 
 from turnkeeper.client.session import Session
 from turnkeeper.core.agenda import awaiting_work, roles_needed
-from turnkeeper.core.books import Books, order_of, ref_of
 from turnkeeper.core.errors import BadInput, Unavailable
+from turnkeeper.core.goal_state import GoalState, order_of, ref_of
 from turnkeeper.core.models import Goal, Turn
 from turnkeeper.core.refs import Role
 from turnkeeper.worker import stuck
@@ -25,8 +25,8 @@ def _asking_temporal() -> Iterator[None]:
         raise Unavailable(f"Temporal does not answer: {error.message}") from None
 
 
-def _owed(books: Books) -> tuple[Goal, list[Turn], set[Role]]:
-    return books.goal, awaiting_work(books), roles_needed(books)
+def _owed(state: GoalState) -> tuple[Goal, list[Turn], set[Role]]:
+    return state.goal, awaiting_work(state), roles_needed(state)
 
 
 async def stuck_turns(session: Session, goal_id: str) -> list[StuckTurn]:

@@ -12,7 +12,7 @@ from turnkeeper.activities.site import Site
 from turnkeeper.core.decision import awaits_verdict
 from turnkeeper.core.errors import BadInput, InsideTurn, LedgerFault
 from turnkeeper.core.models import Goal
-from turnkeeper.ledger.door import Ledger
+from turnkeeper.ledger.ledger import Ledger
 from turnkeeper.runner.processes import is_under_a_supervisor
 from turnkeeper.settings import INSIDE_TURN, Settings
 from turnkeeper.workspace.git import repository_top

@@ -10,9 +10,9 @@ from turnkeeper.agents.narration import narrate
 from turnkeeper.client.session import Session
 from turnkeeper.core import timeline
 from turnkeeper.core.agenda import roles_needed
-from turnkeeper.core.books import Books
 from turnkeeper.core.errors import BadInput
 from turnkeeper.core.events import Entry
+from turnkeeper.core.goal_state import GoalState
 from turnkeeper.core.models import Gate, Goal, Totals, Turn
 from turnkeeper.core.refs import Role
 from turnkeeper.core.status import Status, TodoView, status, todo_page
@@ -63,8 +63,8 @@ class GoalViews:
     async def status(self, *, todo_limit: int | None = None) -> Status:
         """With a `todo_limit`, only that many Todos of each state are listed."""
 
-        def look(books: Books) -> tuple[Status, Goal, set[Role]]:
-            return status(books, self._session.settings.workspace, todo_limit), books.goal, roles_needed(books)
+        def look(state: GoalState) -> tuple[Status, Goal, set[Role]]:
+            return status(state, self._session.settings.workspace, todo_limit), state.goal, roles_needed(state)
 
         found, goal, roles = await self._ledger.read(self.goal_id, look)
         found.no_worker = await absence(self._site, goal, roles)
@@ -79,7 +79,7 @@ class GoalViews:
         return found
 
     async def todo(self, todo_id: str) -> TodoView:
-        return await self._ledger.read(self.goal_id, lambda books: TodoView.of(books, books.todo(todo_id)))
+        return await self._ledger.read(self.goal_id, lambda state: TodoView.of(state, state.todo(todo_id)))
 
     async def todos(self, *, first: int = 1, limit: int = 100) -> list[TodoView]:
         """In the order in which they were added."""
@@ -92,7 +92,7 @@ class GoalViews:
     async def record(self, turn: str | int) -> TurnRecord:
         """One Turn, by its number, Turn id or `effect_id`."""
         return await self._ledger.read(
-            self.goal_id, lambda books: TurnRecord.of(books, timeline.turns_named(books, str(turn))[0])
+            self.goal_id, lambda state: TurnRecord.of(state, timeline.turns_named(state, str(turn))[0])
         )
 
     async def usage_history(self) -> dict[int, Totals]:
@@ -105,7 +105,7 @@ class GoalViews:
         A Gate's id stands for the work that it holds. With neither, it is all that has landed on the Goal's branch.
         """
         goal, found = await self._ledger.read(
-            self.goal_id, lambda books: (books.goal, None if turn is None else timeline.turn_or_gate(books, str(turn)))
+            self.goal_id, lambda state: (state.goal, None if turn is None else timeline.turn_or_gate(state, str(turn)))
         )
         if isinstance(found, Gate) and not (found.weakening and found.weakening.tracked):
             return found.weakening.diff if found.weakening else ""
@@ -144,7 +144,7 @@ class GoalViews:
         """The logs of the latest Turns, or of the one with that number, Turn id or `effect_id`."""
         goal, turns = await self._ledger.read(
             self.goal_id,
-            lambda books: (books.goal, timeline.turns_named(books, str(turn)) if turn else books.turns(last)[::-1]),
+            lambda state: (state.goal, timeline.turns_named(state, str(turn)) if turn else state.turns(last)[::-1]),
         )
         found = []
         for each in turns:
@@ -169,7 +169,7 @@ class GoalViews:
         while True:
             is_last = until.is_set()
             goal, unfinished = await self._session.patiently(
-                self._ledger.read, self.goal_id, lambda books: (books.goal, {t.number for t in books.unfinished()})
+                self._ledger.read, self.goal_id, lambda state: (state.goal, {t.number for t in state.unfinished()})
             )
             followed, newest = {number: {} for number in range(newest + 1, goal.turns + 1)} | followed, goal.turns
             for number, seen in sorted(followed.items()):

@@ -2,38 +2,38 @@
 
 from turnkeeper.core import events as ev
 from turnkeeper.core import limits
-from turnkeeper.core.books import Books, attempts_of, turn_of
 from turnkeeper.core.decision import Ruling, decide
+from turnkeeper.core.goal_state import GoalState, attempts_of, turn_of
 from turnkeeper.core.models import Turn
 from turnkeeper.core.refs import TurnRef
 from turnkeeper.core.result import Usage
 
 
-def expire_leases(books: Books) -> None:
+def expire_leases(state: GoalState) -> None:
     """Every transaction begins with this, so no rule ever meets a lapsed lease."""
-    for turn in books.unfinished():
-        if turn.lease_expires_at and turn.lease_expires_at <= books.now:
+    for turn in state.unfinished():
+        if turn.lease_expires_at and turn.lease_expires_at <= state.now:
             time = turn.lease_expires_at - turn.metered_at
-            books.record(ev.UsageRecorded(effect_id=turn.effect_id, usage=Usage(), time=time, session=None))
+            state.record(ev.UsageRecorded(effect_id=turn.effect_id, usage=Usage(), time=time, session=None))
             reason = f"The lease of Turn {turn.turn_id} expired with no result."
-            books.record(ev.TurnClosed(effect_id=turn.effect_id, closure="expired", reason=reason))
-        elif (turn.pool_claim_ends or books.now) < books.now and limits.is_overdrawn(books, turn.pool):
+            state.record(ev.TurnClosed(effect_id=turn.effect_id, closure="expired", reason=reason))
+        elif (turn.pool_claim_ends or state.now) < state.now and limits.is_overdrawn(state, turn.pool):
             reason = f"Nothing was running Turn {turn.turn_id}, and another Goal took its slot in the pool."
-            books.record(ev.TurnClosed(effect_id=turn.effect_id, closure="expired", reason=reason))
+            state.record(ev.TurnClosed(effect_id=turn.effect_id, closure="expired", reason=reason))
 
 
-def admit(books: Books, ref: TurnRef, managed: bool) -> Ruling:
+def admit(state: GoalState, ref: TurnRef, managed: bool) -> Ruling:
     """Admit the Turn if the Decision allows it. For a known Turn, at most renew its lease."""
-    ruling = decide(books, ref.agent_id, ref.turn_id)
-    lease = None if managed else books.now + books.goal.spec.turn_timeout
+    ruling = decide(state, ref.agent_id, ref.turn_id)
+    lease = None if managed else state.now + state.goal.spec.turn_timeout
     if lease and ruling.turn and ruling.turn.lease_expires_at:
-        books.record(ev.LeaseRenewed(effect_id=ruling.turn.effect_id, lease_expires_at=lease))
+        state.record(ev.LeaseRenewed(effect_id=ruling.turn.effect_id, lease_expires_at=lease))
     if not ruling.admits:
         return ruling
     todo_id = ruling.todo.todo_id if ruling.todo else None
     effect_id = f"{ref.goal_id}:{ref.agent_id}:{todo_id or ruling.obligation_id}:{ref.turn_id}"
-    approved = attempts_of(books, todo_id).approved
-    books.record(
+    approved = attempts_of(state, todo_id).approved
+    state.record(
         ev.TurnAdmitted(
             effect_id=effect_id,
             agent_id=ref.agent_id,
@@ -41,30 +41,30 @@ def admit(books: Books, ref: TurnRef, managed: bool) -> Ruling:
             todo_id=todo_id,
             obligation_id=ruling.obligation_id,
             managed=managed,
-            pool=books.goal.spec.pool_name,
-            slot=books.goal.next_slot,
+            pool=state.goal.spec.pool_name,
+            slot=state.goal.next_slot,
             lease_expires_at=lease,
         )
     )
     if approved:
         if approved.base:
-            books.record(ev.WorkspacePrepared(effect_id=effect_id, base=approved.base))
-        books.record(ev.ResultStored(effect_id=effect_id, result=approved.result, draft=approved.draft))
+            state.record(ev.WorkspacePrepared(effect_id=effect_id, base=approved.base))
+        state.record(ev.ResultStored(effect_id=effect_id, result=approved.result, draft=approved.draft))
     elif not managed:
-        books.record(ev.AgentLaunched(effect_id=effect_id, agent=ref.agent_id, launch=1))
-    return decide(books, ref.agent_id, ref.turn_id)
+        state.record(ev.AgentLaunched(effect_id=effect_id, agent=ref.agent_id, launch=1))
+    return decide(state, ref.agent_id, ref.turn_id)
 
 
-def note_prepared(books: Books, ref: TurnRef, base: str) -> Turn:
+def note_prepared(state: GoalState, ref: TurnRef, base: str) -> Turn:
     """The first base stands, because another host may hold work that was begun on it."""
-    turn = turn_of(books, ref)
+    turn = turn_of(state, ref)
     if turn.remaining and turn.result is None and turn.base is None:
-        books.record(ev.WorkspacePrepared(effect_id=turn.effect_id, base=base))
+        state.record(ev.WorkspacePrepared(effect_id=turn.effect_id, base=base))
     return turn
 
 
-def replace_workspace(books: Books, ref: TurnRef, slot: int) -> None:
+def replace_workspace(state: GoalState, ref: TurnRef, slot: int) -> None:
     """Leave `slot` for good to the replaced attempt that still has it."""
-    turn = turn_of(books, ref)
+    turn = turn_of(state, ref)
     if turn.remaining and turn.slot == slot:
-        books.record(ev.WorkspaceReplaced(effect_id=turn.effect_id, slot=books.goal.next_slot))
+        state.record(ev.WorkspaceReplaced(effect_id=turn.effect_id, slot=state.goal.next_slot))

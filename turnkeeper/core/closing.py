@@ -3,7 +3,7 @@
 from datetime import datetime, timedelta
 
 from turnkeeper.core import events as ev
-from turnkeeper.core.books import Books, attempts_of
+from turnkeeper.core.goal_state import GoalState, attempts_of
 from turnkeeper.core.models import CheckRun, Closure, Draft, HeldWork, Turn, Weakening
 from turnkeeper.core.screening import advice
 from turnkeeper.core.text import one_line
@@ -13,7 +13,7 @@ LONGEST_BACKOFF = timedelta(hours=1)
 
 
 def close(
-    books: Books,
+    state: GoalState,
     turn: Turn,
     closure: Closure,
     reason: str,
@@ -31,20 +31,20 @@ def close(
         draft=draft,
         not_before=not_before,
     )
-    books.record(event)
+    state.record(event)
     if turn.todo_id:
-        ask_if_stalled(books, turn.todo_id)
+        ask_if_stalled(state, turn.todo_id)
 
 
-def fail(books: Books, turn: Turn, reason: str, output: str = "", draft: Draft | None = None) -> None:
+def fail(state: GoalState, turn: Turn, reason: str, output: str = "", draft: Draft | None = None) -> None:
     feedback = "\n".join(filter(None, [one_line(reason, 600), output.strip(), advice(turn.screening)]))
-    close(books, turn, "failed", reason, feedback=feedback, draft=draft)
+    close(state, turn, "failed", reason, feedback=feedback, draft=draft)
 
 
-def postpone(books: Books, turn: Turn, asked: datetime | None) -> None:
-    waits = attempts_of(books, turn.todo_id).waits
-    until = max(asked or books.now, books.now + backoff(FIRST_WAIT, waits))
-    close(books, turn, "released", f"The agent waits until {until:%Y-%m-%d %H:%M %Z}.", not_before=until)
+def postpone(state: GoalState, turn: Turn, asked: datetime | None) -> None:
+    waits = attempts_of(state, turn.todo_id).waits
+    until = max(asked or state.now, state.now + backoff(FIRST_WAIT, waits))
+    close(state, turn, "released", f"The agent waits until {until:%Y-%m-%d %H:%M %Z}.", not_before=until)
 
 
 def backoff(first: timedelta, earlier_tries: int) -> timedelta:
@@ -52,20 +52,24 @@ def backoff(first: timedelta, earlier_tries: int) -> timedelta:
 
 
 def open_gate(
-    books: Books, todo_id: str | None, question: str, weakening: Weakening | None = None, held: HeldWork | None = None
+    state: GoalState,
+    todo_id: str | None,
+    question: str,
+    weakening: Weakening | None = None,
+    held: HeldWork | None = None,
 ) -> None:
-    gate_id = f"gate-{books.goal.gates + 1}"
-    books.record(ev.GateOpened(gate_id=gate_id, todo_id=todo_id, question=question, weakening=weakening, held=held))
+    gate_id = f"gate-{state.goal.gates + 1}"
+    state.record(ev.GateOpened(gate_id=gate_id, todo_id=todo_id, question=question, weakening=weakening, held=held))
 
 
-def ask_for_approval(books: Books, todo_id: str | None, run: CheckRun, held: HeldWork | None) -> None:
-    open_gate(books, todo_id, f"The check {run.verdict}, which is protected. Do you approve?", run.weakening, held)
+def ask_for_approval(state: GoalState, todo_id: str | None, run: CheckRun, held: HeldWork | None) -> None:
+    open_gate(state, todo_id, f"The check {run.verdict}, which is protected. Do you approve?", run.weakening, held)
 
 
-def ask_if_stalled(books: Books, todo_id: str) -> None:
+def ask_if_stalled(state: GoalState, todo_id: str) -> None:
     """With `--no-replan`, a Todo that would force a replan goes to the owner instead."""
-    todo = books.todo(todo_id)
-    if books.goal.spec.no_replan and todo.state == "stalled":
+    todo = state.todo(todo_id)
+    if state.goal.spec.no_replan and todo.state == "stalled":
         last = one_line(todo.attempts.feedback or todo.attempts.progress, 400)
         question = f"{todo_id} is not done after {todo.attempts.turns} Turns. How should it go on? Last: {last}"
-        open_gate(books, todo_id, question)
+        open_gate(state, todo_id, question)

@@ -4,10 +4,10 @@ from collections import Counter
 from collections.abc import Collection
 
 from turnkeeper.core import events as ev
-from turnkeeper.core.books import Books
 from turnkeeper.core.closing import ask_if_stalled
 from turnkeeper.core.decision import getting_nowhere
 from turnkeeper.core.errors import BadInput
+from turnkeeper.core.goal_state import GoalState
 from turnkeeper.core.importing import take_plan
 from turnkeeper.core.models import Goal
 from turnkeeper.core.patterns import refuse_malformed
@@ -67,7 +67,7 @@ def _means(spec: GoalSpec) -> object:
 
 
 def configure(
-    books: Books,
+    state: GoalState,
     given: Options,
     filed: Options | None,
     titles: list[str],
@@ -78,16 +78,16 @@ def configure(
 
     With no `filed`, the Goal's `turnkeeper.toml` is on another machine, and counts as unchanged.
     """
-    goal = books.goal
+    goal = state.goal
     old, spec = goal.spec, settings_for(goal, given, filed or Options())
-    was_stalled, filed_text = getting_nowhere(books), fingerprint(filed) if filed else goal.filed
+    was_stalled, filed_text = getting_nowhere(state), fingerprint(filed) if filed else goal.filed
     if spec.model_dump() != old.model_dump() or filed_text != goal.filed:
-        books.record(ev.GoalConfigured(spec=spec, filed=filed_text))
+        state.record(ev.GoalConfigured(spec=spec, filed=filed_text))
         if goal.open_todos and was_stalled and _means(spec) != _means(old):
-            lift_stall(books)
-        for todo in books.todos("stalled"):
-            ask_if_stalled(books, todo.todo_id)
-    _join_pool(books, old, given)
+            lift_stall(state)
+        for todo in state.todos("stalled"):
+            ask_if_stalled(state, todo.todo_id)
+    _join_pool(state, old, given)
     before, after = old.model_dump(mode="json"), spec.model_dump(mode="json")
     changes = [
         f"Changed {name.replace('_', '-')}"
@@ -97,27 +97,27 @@ def configure(
     ]
     is_new = goal.todos == 0
     if plan:
-        changes += take_plan(books, plan, vanished)
+        changes += take_plan(state, plan, vanished)
     elif is_new and not titles:
         titles = [spec.objective]
-    known = Counter(todo.title for todo in books.titled(set(titles)))
+    known = Counter(todo.title for todo in state.titled(set(titles)))
     for title in titles:
         known[title] -= 1
         if known[title] < 0:
-            todo = add_todo(books, NewTodo(title=title))
+            todo = add_todo(state, NewTodo(title=title))
             changes += [] if is_new else [f"Added {todo.todo_id}: {title}"]
     return changes
 
 
-def _join_pool(books: Books, old: GoalSpec, given: Options) -> None:
+def _join_pool(state: GoalState, old: GoalSpec, given: Options) -> None:
     """A size in the settings is applied when it is given or changed, so that Goals do not undo each other's."""
-    spec = books.goal.spec
+    spec = state.goal.spec
     if spec.pool is None:
         return
     name, sized, size = spec.pool.partition("=")
-    pool = books.pool(name)
+    pool = state.pool(name)
     if not sized and pool is None:
         raise BadInput(f"There is no pool {name!r} yet. Make it with --pool {name}=50/24h.")
-    is_news = given.pool or spec.pool != old.pool or books.goal.todos == 0
+    is_news = given.pool or spec.pool != old.pool or state.goal.todos == 0
     if sized and is_news and (pool is None or str(pool.quota) != size):
-        books.record(ev.PoolSized(pool=name, quota=Quota.model_validate(size)))
+        state.record(ev.PoolSized(pool=name, quota=Quota.model_validate(size)))

@@ -5,7 +5,7 @@ from datetime import datetime
 from typing import Literal
 
 from turnkeeper.core import limits
-from turnkeeper.core.books import Books
+from turnkeeper.core.goal_state import GoalState
 from turnkeeper.core.models import Goal, Todo, Turn, Weakening
 from turnkeeper.core.text import one_line
 
@@ -30,59 +30,59 @@ class Ruling:
         return self.turn is None and self.action in ("run", "replan")
 
 
-def decide(books: Books, agent_id: str | None = None, turn_id: str | None = None) -> Ruling:
+def decide(state: GoalState, agent_id: str | None = None, turn_id: str | None = None) -> Ruling:
     """With no `turn_id` the Turn is a fresh one, and with no `agent_id` it is any agent's."""
-    goal = books.goal
-    turn = books.find_turn(agent_id, turn_id) if agent_id and turn_id else None
+    goal = state.goal
+    turn = state.find_turn(agent_id, turn_id) if agent_id and turn_id else None
     if goal.stop_reason:
         reason = f"{goal.stop_reason} Carry on with: turnkeeper resume {goal.goal_id}"
-        return _about(books, turn, "paused", reason) if turn else Ruling("paused", reason)
+        return _about(state, turn, "paused", reason) if turn else Ruling("paused", reason)
     if turn:
-        return _where_it_stands(books, turn)
-    for earlier in books.unfinished():
+        return _where_it_stands(state, turn)
+    for earlier in state.unfinished():
         if earlier.owes_steps and agent_id in (None, earlier.agent_id):
-            return _where_it_stands(books, earlier)
-    if is_terminal(books) and not books.unfinished():
+            return _where_it_stands(state, earlier)
+    if is_terminal(state) and not state.unfinished():
         return Ruling("terminal_no_followup", f"No Todo is open, and `{goal.spec.final_check}` passed.")
-    if halt := limits.reached(goal) or getting_nowhere(books):
+    if halt := limits.reached(goal) or getting_nowhere(state):
         return Ruling("halted", halt)
-    if hold := limits.hold(books):
+    if hold := limits.hold(state):
         return Ruling("wait", hold.reason, retry_at=hold.until)
-    if all(gate.todo_id for gate in books.open_gates()):
-        if why := _replan_due(books):
+    if all(gate.todo_id for gate in state.open_gates()):
+        if why := _replan_due(state):
             return Ruling("replan", why, obligation_id=f"replan-{goal.replans + 1}")
-        if todo := books.next_todo(held=[turn.todo_id for turn in books.unfinished() if turn.todo_id]):
+        if todo := state.next_todo(held=[turn.todo_id for turn in state.unfinished() if turn.todo_id]):
             return Ruling("run", f"{todo.todo_id} is ready.", todo=todo)
-    return _waiting(books)
+    return _waiting(state)
 
 
-def is_at_rest(books: Books) -> bool:
+def is_at_rest(state: GoalState) -> bool:
     """A Limit halts the next Turn as soon as the last allowed one is launched, and that one may yet end the Goal."""
-    action = decide(books).action
-    is_judged = not (books.goal.started and awaits_verdict(books)) or books.goal.current_verdict is not None
-    return action == "paused" or (action in AT_REST and not books.unfinished() and is_judged)
+    action = decide(state).action
+    is_judged = not (state.goal.started and awaits_verdict(state)) or state.goal.current_verdict is not None
+    return action == "paused" or (action in AT_REST and not state.unfinished() and is_judged)
 
 
-def _about(books: Books, turn: Turn, action: Action, reason: str) -> Ruling:
-    return Ruling(action, reason, turn, books.todo(turn.todo_id) if turn.todo_id else None, turn.obligation_id)
+def _about(state: GoalState, turn: Turn, action: Action, reason: str) -> Ruling:
+    return Ruling(action, reason, turn, state.todo(turn.todo_id) if turn.todo_id else None, turn.obligation_id)
 
 
-def _where_it_stands(books: Books, turn: Turn) -> Ruling:
+def _where_it_stands(state: GoalState, turn: Turn) -> Ruling:
     if turn.ending:
-        return _about(books, turn, "closed", turn.ending.reason)
+        return _about(state, turn, "closed", turn.ending.reason)
     if not turn.remaining:
-        return _about(books, turn, "settled", f"Turn {turn.turn_id} is settled.")
+        return _about(state, turn, "settled", f"Turn {turn.turn_id} is settled.")
     delay = f" {turn.delay}" if turn.delay else ""
     if turn.result:
-        return _about(books, turn, "settle", f"Turn {turn.turn_id} owes {', '.join(turn.remaining)}.{delay}")
+        return _about(state, turn, "settle", f"Turn {turn.turn_id} owes {', '.join(turn.remaining)}.{delay}")
     binding = turn.todo_id or turn.obligation_id
     action: Action = "run" if turn.todo_id else "replan"
-    return _about(books, turn, action, f"Turn {turn.turn_id} holds {binding}.{delay}")
+    return _about(state, turn, action, f"Turn {turn.turn_id} holds {binding}.{delay}")
 
 
-def _is_covered(books: Books) -> bool:
-    goal = books.goal
-    if goal.open_todos or books.open_gates():
+def _is_covered(state: GoalState) -> bool:
+    goal = state.goal
+    if goal.open_todos or state.open_gates():
         return False
     if goal.spec.no_replan and (verdict := goal.current_verdict):
         return verdict.run.passed
@@ -93,40 +93,40 @@ def _all_skipped(goal: Goal) -> bool:
     return goal.agent_skips > 0 and goal.agent_dones == 0
 
 
-def is_terminal(books: Books) -> bool:
-    return _is_covered(books) and not _all_skipped(books.goal)
+def is_terminal(state: GoalState) -> bool:
+    return _is_covered(state) and not _all_skipped(state.goal)
 
 
-def getting_nowhere(books: Books) -> str | None:
-    goal = books.goal
+def getting_nowhere(state: GoalState) -> str | None:
+    goal = state.goal
     advice = f"Add a Todo (turnkeeper todo add {goal.goal_id} TITLE), or: turnkeeper resume {goal.goal_id}"
-    if _is_covered(books):
+    if _is_covered(state):
         return f"The agent skipped every Todo. {advice}" if _all_skipped(goal) else None
     if goal.spec.no_replan:
-        verdict = None if books.open_gates() else goal.current_verdict
+        verdict = None if state.open_gates() else goal.current_verdict
         return f"No Todo is open, but {verdict.run.verdict}. {advice}" if verdict else None
     if goal.idle_replans < 2:
         return None
-    failing = [todo for state in ("stalled", "ready") for todo in books.todos(state, 1)]
+    failing = [todo for kind in ("stalled", "ready") for todo in state.todos(kind, 1)]
     last = next((f"{t.todo_id}: {t.attempts.feedback}" for t in failing if t.attempts.feedback), None)
     cause = f" Last failure: {one_line(text, 300)}" if (text := last or goal.replan.feedback) else ""
     return f"Getting nowhere: two replans with no Todo done between them.{cause} {advice}"
 
 
-def awaits_verdict(books: Books) -> bool:
+def awaits_verdict(state: GoalState) -> bool:
     """Whether `--done-when` alone is to decide, now, if the Goal has ended."""
-    goal = books.goal
-    return goal.spec.no_replan and not (goal.stop_reason or goal.open_todos or books.unfinished())
+    goal = state.goal
+    return goal.spec.no_replan and not (goal.stop_reason or goal.open_todos or state.unfinished())
 
 
-def _replan_due(books: Books) -> str | None:
-    goal = books.goal
-    held = any(turn.obligation_id for turn in books.unfinished())
-    if goal.spec.no_replan or held or (goal.replan.not_before or books.now) > books.now:
+def _replan_due(state: GoalState) -> str | None:
+    goal = state.goal
+    held = any(turn.obligation_id for turn in state.unfinished())
+    if goal.spec.no_replan or held or (goal.replan.not_before or state.now) > state.now:
         return None
     if not goal.open_todos:
-        return None if is_terminal(books) else "No Todo is open."
-    stalled = books.todos("stalled", 1)
+        return None if is_terminal(state) else "No Todo is open."
+    stalled = state.todos("stalled", 1)
     return f"{stalled[0].todo_id} is not getting done." if stalled else None
 
 
@@ -135,20 +135,20 @@ def how_to_answer(goal_id: str, gate_id: str, weakening: Weakening | bool | None
     return f"Reply with: turnkeeper answer {goal_id} {gate_id} {reply}"
 
 
-def _waiting(books: Books) -> Ruling:
-    goal = books.goal
-    times = [books.next_todo_time(), goal.replan.not_before]
-    times += [turn.lease_expires_at for turn in books.unfinished()]
-    retry_at = min((time for time in times if time and time > books.now), default=None)
-    if gates := books.open_gates():
+def _waiting(state: GoalState) -> Ruling:
+    goal = state.goal
+    times = [state.next_todo_time(), goal.replan.not_before]
+    times += [turn.lease_expires_at for turn in state.unfinished()]
+    retry_at = min((time for time in times if time and time > state.now), default=None)
+    if gates := state.open_gates():
         reason = (
             f"{one_line(gates[0].question, 400)} {how_to_answer(goal.goal_id, gates[0].gate_id, gates[0].weakening)}"
         )
-    elif turns := books.unfinished():
-        reason = _where_it_stands(books, turns[0]).reason
-    elif awaits_verdict(books):
+    elif turns := state.unfinished():
+        reason = _where_it_stands(state, turns[0]).reason
+    elif awaits_verdict(state):
         reason = f"No Todo is open, and `{goal.spec.final_check}` has yet to judge the Goal."
-    elif waiting := books.todos("waiting", 1):
+    elif waiting := state.todos("waiting", 1):
         todo = waiting[0]
         cause = f"`{todo.wait_for}` to succeed" if todo.wait_for else f"turnkeeper wake {goal.goal_id} {todo.todo_id}"
         reason = f"{todo.todo_id} waits for {cause}"

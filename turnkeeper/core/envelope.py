@@ -8,8 +8,8 @@ from typing import Literal
 
 from pydantic import Field
 
-from turnkeeper.core.books import Books, attempts_of, ref_of
 from turnkeeper.core.decision import Action, Ruling
+from turnkeeper.core.goal_state import GoalState, attempts_of, ref_of
 from turnkeeper.core.limits import QuotaBalance, quota_balance
 from turnkeeper.core.models import Closure, Goal, Receipt, Step, Todo, Turn
 from turnkeeper.core.prompt import feedback_for, prompt_for
@@ -123,8 +123,8 @@ def _shortened(envelope: TurnEnvelope, limit: int) -> TurnEnvelope:
     )
 
 
-def describe(books: Books, ruling: Ruling, locate: Locate) -> Decision:
-    goal, turn = books.goal, ruling.turn
+def describe(state: GoalState, ruling: Ruling, locate: Locate) -> Decision:
+    goal, turn = state.goal, ruling.turn
     decision = Decision(
         action=ruling.action,
         should_run=ruling.action in ("run", "replan", "settle"),
@@ -137,7 +137,7 @@ def describe(books: Books, ruling: Ruling, locate: Locate) -> Decision:
         check=goal.spec.check,
         done_when=goal.spec.final_check,
         branch=goal.branch,
-        quota=quota_balance(books),
+        quota=quota_balance(state),
     )
     if turn is None:
         return decision
@@ -145,19 +145,19 @@ def describe(books: Books, ruling: Ruling, locate: Locate) -> Decision:
     decision.workspace = locate(goal, turn.slot)
     decision.lease_expires_at = turn.lease_expires_at
     decision.settlement = Settlement(effect_id=turn.effect_id, completed=turn.completed, remaining=turn.remaining)
-    decision.next_commands = _next_commands(books, ruling.action, turn)
+    decision.next_commands = _next_commands(state, ruling.action, turn)
     decision.outcome = None if turn.remaining else Outcome.of(turn)
     if ruling.action in ("run", "replan"):
-        decision.feedback = feedback_for(books, turn)
-        decision.notes = [note for note in (attempts_of(books, turn.todo_id).answer, *turn.notes) if note]
-        decision.prompt = prompt_for(books, turn, decision.notes)
+        decision.feedback = feedback_for(state, turn)
+        decision.notes = [note for note in (attempts_of(state, turn.todo_id).answer, *turn.notes) if note]
+        decision.prompt = prompt_for(state, turn, decision.notes)
     elif turn.ending and turn.ending.closure == "failed":
-        decision.feedback = attempts_of(books, turn.todo_id).feedback
+        decision.feedback = attempts_of(state, turn.todo_id).feedback
     return decision
 
 
-def _next_commands(books: Books, action: Action, turn: Turn) -> list[str]:
-    identity = ref_of(books.goal, turn).options
+def _next_commands(state: GoalState, action: Action, turn: Turn) -> list[str]:
+    identity = ref_of(state.goal, turn).options
     if action == "settle" and turn.remaining == ["quota_spend"]:
         return [f"turnkeeper quota spend-slot {identity} {binding_option(turn)}"]
     if action == "settle":

@@ -4,8 +4,8 @@ from collections.abc import Mapping
 from graphlib import CycleError, TopologicalSorter
 
 from turnkeeper.core import events as ev
-from turnkeeper.core.books import Books
 from turnkeeper.core.errors import BadInput, Conflict, UnknownTodo
+from turnkeeper.core.goal_state import GoalState
 from turnkeeper.core.models import Author, Todo, TodoStatus, Turn
 from turnkeeper.core.result import TurnResult
 from turnkeeper.core.spec import MAX_TODOS, NewTodo
@@ -13,109 +13,109 @@ from turnkeeper.core.text import one_line
 from turnkeeper.core.values import parse
 
 
-def make_room(books: Books, count: int) -> None:
-    if books.goal.todos + count > MAX_TODOS:
-        raise BadInput(f"Goal {books.goal.goal_id} would pass {MAX_TODOS:,} Todos, which is the most it can have.")
+def make_room(state: GoalState, count: int) -> None:
+    if state.goal.todos + count > MAX_TODOS:
+        raise BadInput(f"Goal {state.goal.goal_id} would pass {MAX_TODOS:,} Todos, which is the most it can have.")
 
 
-def add_todo(books: Books, todo: NewTodo, author: Author = "owner") -> Todo:
+def add_todo(state: GoalState, todo: NewTodo, author: Author = "owner") -> Todo:
     if author == "owner":
-        make_room(books, 1)
+        make_room(state, 1)
     for other in todo.after:
-        books.todo(other)
-    todo_id = f"todo-{books.goal.todos + 1}"
-    books.record(ev.TodoAdded(todo_id=todo_id, todo=todo, author=author))
-    return books.todo(todo_id)
+        state.todo(other)
+    todo_id = f"todo-{state.goal.todos + 1}"
+    state.record(ev.TodoAdded(todo_id=todo_id, todo=todo, author=author))
+    return state.todo(todo_id)
 
 
-def change_todo(books: Books, todo: Todo, changes: Mapping[str, object]) -> None:
+def change_todo(state: GoalState, todo: Todo, changes: Mapping[str, object]) -> None:
     if any(getattr(todo, name) != value for name, value in changes.items()):
         changed = parse(NewTodo, {**dict(todo), **changes}, "Bad Todo")
         for other in changed.after:
-            books.todo(other)
-        books.record(ev.TodoChanged(todo_id=todo.todo_id, todo=changed))
+            state.todo(other)
+        state.record(ev.TodoChanged(todo_id=todo.todo_id, todo=changed))
 
 
-def refuse_cycle(books: Books, changed: list[str]) -> None:
+def refuse_cycle(state: GoalState, changed: list[str]) -> None:
     graph: dict[str, list[str]] = {}
     pending = list(changed)
     while pending:
-        if (todo := books.todo(pending.pop())).todo_id not in graph:
+        if (todo := state.todo(pending.pop())).todo_id not in graph:
             graph[todo.todo_id] = todo.after if todo.status == "open" else []
             pending += graph[todo.todo_id]
     try:
         TopologicalSorter(graph).prepare()
     except CycleError as cycle:
-        ring = [f"{name} ({one_line(books.todo(name).title, 40)})" for name in reversed(cycle.args[1])]
+        ring = [f"{name} ({one_line(state.todo(name).title, 40)})" for name in reversed(cycle.args[1])]
         raise BadInput(f"These Todos would depend on each other in a cycle: {' -> '.join(ring[:12])}") from None
 
 
-def close_todo(books: Books, todo: Todo, status: TodoStatus, summary: str, author: Author) -> None:
+def close_todo(state: GoalState, todo: Todo, status: TodoStatus, summary: str, author: Author) -> None:
     if todo.gate_id:
-        books.record(ev.GateAnswered(gate_id=todo.gate_id, answer=f"The Todo is {status}."))
-    books.record(ev.TodoClosed(todo_id=todo.todo_id, status=status, author=author, summary=summary))
+        state.record(ev.GateAnswered(gate_id=todo.gate_id, answer=f"The Todo is {status}."))
+    state.record(ev.TodoClosed(todo_id=todo.todo_id, status=status, author=author, summary=summary))
 
 
-def skip_todo(books: Books, todo_id: str, reason: str, author: Author = "owner") -> Todo:
-    todo = books.todo(todo_id)
+def skip_todo(state: GoalState, todo_id: str, reason: str, author: Author = "owner") -> Todo:
+    todo = state.todo(todo_id)
     if todo.status == "done":
-        raise Conflict(f"{todo_id} of Goal {books.goal.goal_id} is already done.")
+        raise Conflict(f"{todo_id} of Goal {state.goal.goal_id} is already done.")
     if todo.status == "open":
-        close_todo(books, todo, "skipped", reason, author)
+        close_todo(state, todo, "skipped", reason, author)
     return todo
 
 
-def _skips(books: Books, result: TurnResult) -> list[str]:
+def _skips(state: GoalState, result: TurnResult) -> list[str]:
     """The open Todos that a replan skips. One that waits for the owner's answer is not the agent's to skip."""
     found = []
     for todo_id in dict.fromkeys(result.skip if result.outcome == "replanned" else []):
         try:
-            if books.todo(todo_id).state in ("ready", "stalled"):
+            if state.todo(todo_id).state in ("ready", "stalled"):
                 found.append(todo_id)
         except UnknownTodo:
             continue
     return found
 
 
-def _additions(books: Books, result: TurnResult, leaving: list[str]) -> list[NewTodo]:
+def _additions(state: GoalState, result: TurnResult, leaving: list[str]) -> list[NewTodo]:
     """The proposed Todos that would not be open anyway."""
     proposed = {todo.title: NewTodo(**dict(todo)) for todo in result.todos}
-    for todo in books.titled(proposed) if proposed else []:
+    for todo in state.titled(proposed) if proposed else []:
         if todo.status == "open" and todo.todo_id not in leaving:
             proposed.pop(todo.title, None)
     return list(proposed.values())
 
 
-def propose(books: Books, proposal: TurnResult) -> list[Todo]:
+def propose(state: GoalState, proposal: TurnResult) -> list[Todo]:
     """An agent's Todos, outside any Turn. Unlike the owner's, they lift no halt and raise no Limit."""
-    goal = books.goal
+    goal = state.goal
     if goal.spec.no_replan:
         raise Conflict(f"Goal {goal.goal_id} has --no-replan, so it does only the owner's Todos.")
     if goal.covered_version == goal.frontier_version:
         raise Conflict(f"Goal {goal.goal_id} has ended, and only its owner can reopen it.")
-    additions = _additions(books, proposal, leaving=[])
-    make_room(books, len(additions))
-    return [add_todo(books, addition, "agent") for addition in additions]
+    additions = _additions(state, proposal, leaving=[])
+    make_room(state, len(additions))
+    return [add_todo(state, addition, "agent") for addition in additions]
 
 
-def would_change(books: Books, result: TurnResult) -> bool:
-    return bool(_skips(books, result) or _additions(books, result, leaving=[]))
+def would_change(state: GoalState, result: TurnResult) -> bool:
+    return bool(_skips(state, result) or _additions(state, result, leaving=[]))
 
 
-def apply_claim(books: Books, turn: Turn, result: TurnResult) -> None:
-    skips = _skips(books, result)
+def apply_claim(state: GoalState, turn: Turn, result: TurnResult) -> None:
+    skips = _skips(state, result)
     if turn.todo_id is None:
-        for todo in books.todos("stalled"):
-            books.record(ev.TodoReset(todo_id=todo.todo_id))
-    elif result.outcome == "skipped" and books.todo(turn.todo_id).status == "open":
+        for todo in state.todos("stalled"):
+            state.record(ev.TodoReset(todo_id=todo.todo_id))
+    elif result.outcome == "skipped" and state.todo(turn.todo_id).status == "open":
         skips = [turn.todo_id]
-    elif result.outcome == "done" and books.todo(turn.todo_id).status == "open":
+    elif result.outcome == "done" and state.todo(turn.todo_id).status == "open":
         done = ev.TodoClosed(
             todo_id=turn.todo_id, status="done", author="agent", summary=result.summary, checked=bool(turn.checked_by)
         )
-        books.record(done)
-    additions = _additions(books, result, leaving=skips)
+        state.record(done)
+    additions = _additions(state, result, leaving=skips)
     for todo_id in skips:
-        skip_todo(books, todo_id, result.summary, "agent")
+        skip_todo(state, todo_id, result.summary, "agent")
     for addition in additions:
-        add_todo(books, addition, "agent")
+        add_todo(state, addition, "agent")

@@ -6,8 +6,8 @@ from pathlib import PurePath
 
 from turnkeeper.core import events as ev
 from turnkeeper.core import frontier
-from turnkeeper.core.books import Books
 from turnkeeper.core.decision import getting_nowhere
+from turnkeeper.core.goal_state import GoalState
 from turnkeeper.core.matching import REMOVED, match, origin_of
 from turnkeeper.core.models import Todo
 from turnkeeper.core.plan import Plan, origins
@@ -18,15 +18,15 @@ from turnkeeper.core.text import one_line
 _LISTED = 10
 
 
-def take_plan(books: Books, plan: Plan, vanished: Collection[str] = ()) -> list[str]:
+def take_plan(state: GoalState, plan: Plan, vanished: Collection[str] = ()) -> list[str]:
     """Import a plan, and say what changed and what was left out. `vanished` are earlier plans whose file is gone."""
-    goal, changes = books.goal, []
+    goal, changes = state.goal, []
     if goal.plans.get(plan.source) != plan.digest:
-        was_stalled, todos = getting_nowhere(books), goal.todos
-        changes = _Import(books, plan, _known(books, plan, vanished)).apply()
-        books.record(ev.PlanImported(source=plan.source, digest=plan.digest))
+        was_stalled, todos = getting_nowhere(state), goal.todos
+        changes = _Import(state, plan, _known(state, plan, vanished)).apply()
+        state.record(ev.PlanImported(source=plan.source, digest=plan.digest))
         if was_stalled and goal.todos > todos:
-            lift_stall(books)
+            lift_stall(state)
     said = _first_few(changes, "changes.") + _first_few(
         [f"Left out: {remark}" for remark in plan.left_out], "are left out. See them with --dry-run."
     )
@@ -40,9 +40,9 @@ def _first_few(lines: list[str], rest: str) -> list[str]:
     return lines[:_LISTED] + [f"{len(lines) - _LISTED} more {rest}"] * (len(lines) > _LISTED)
 
 
-def _known(books: Books, plan: Plan, vanished: Collection[str]) -> list[Todo]:
+def _known(state: GoalState, plan: Plan, vanished: Collection[str]) -> list[Todo]:
     """The Todos of this plan, or of the one that it was before its file was moved."""
-    imported, titles = [todo for todo in books.todos() if todo.origin], {item.title for item in plan.items}
+    imported, titles = [todo for todo in state.todos() if todo.origin], {item.title for item in plan.items}
     for source in (plan.source, *vanished):
         todos = [todo for todo in imported if origin_of(todo).source == source]
         shared = sum(origin_of(todo).titles[-1] in titles for todo in todos)
@@ -64,15 +64,15 @@ def _positions(count: int, matched: dict[int, Todo], last: int) -> list[float]:
 
 
 class _Import:
-    def __init__(self, books: Books, plan: Plan, known: list[Todo]) -> None:
-        self._books, self._plan, self._known = books, plan, known
-        self._matched = match(plan, known, held={turn.todo_id or "" for turn in books.unfinished()})
+    def __init__(self, state: GoalState, plan: Plan, known: list[Todo]) -> None:
+        self._books, self._plan, self._known = state, plan, known
+        self._matched = match(plan, known, held={turn.todo_id or "" for turn in state.unfinished()})
         self._new = [index for index in range(len(plan.items)) if index not in self._matched]
         self._ids = {index: todo.todo_id for index, todo in self._matched.items()}
-        self._ids |= {index: f"todo-{number}" for number, index in enumerate(self._new, books.goal.todos + 1)}
+        self._ids |= {index: f"todo-{number}" for number, index in enumerate(self._new, state.goal.todos + 1)}
         self._planned = {*self._ids.values(), *(todo.todo_id for todo in known)}
         self._origins = origins(plan)
-        for index, position in enumerate(_positions(len(plan.items), self._matched, books.goal.todos)):
+        for index, position in enumerate(_positions(len(plan.items), self._matched, state.goal.todos)):
             digest = hashlib.sha256(repr(self._facts(index)).encode()).hexdigest()[:12]
             self._origins[index].position, self._origins[index].digest = position, digest
         self._changes: list[str] = []
@@ -86,8 +86,8 @@ class _Import:
         return [self._ids[need] for need in self._plan.items[index].needs]
 
     def apply(self) -> list[str]:
-        books, plan = self._books, self._plan
-        frontier.make_room(books, len(self._new))
+        state, plan = self._books, self._plan
+        frontier.make_room(state, len(self._new))
         self._add()
         was_closed = {todo.todo_id for todo in self._known if todo.status != "open"}
         for index, todo in self._matched.items():
@@ -97,27 +97,27 @@ class _Import:
         for todo in self._known:
             is_gone = plan.is_complete or origin_of(todo).key in plan.dropped
             if todo.todo_id not in kept and todo.status == "open" and is_gone:
-                frontier.skip_todo(books, todo.todo_id, REMOVED)
+                frontier.skip_todo(state, todo.todo_id, REMOVED)
                 self._changes.append(f"Skipped {todo.todo_id}, which is no longer in the plan: {one_line(todo.title)}")
-        if reopened := {name for name in was_closed if books.todo(name).status == "open"}:
-            for todo in (books.todo(name) for name in kept):
+        if reopened := {name for name in was_closed if state.todo(name).status == "open"}:
+            for todo in (state.todo(name) for name in kept):
                 if todo.status == "open" and not reopened.isdisjoint(todo.after):  # It has to wait again.
-                    books.record(ev.TodoChanged(todo_id=todo.todo_id, todo=NewTodo.model_validate(dict(todo))))
-        frontier.refuse_cycle(books, [todo.todo_id for todo in self._matched.values()])
+                    state.record(ev.TodoChanged(todo_id=todo.todo_id, todo=NewTodo.model_validate(dict(todo))))
+        frontier.refuse_cycle(state, [todo.todo_id for todo in self._matched.values()])
         return self._changes
 
     def _add(self) -> None:
-        books, items, looking_ahead = self._books, self._plan.items, []
+        state, items, looking_ahead = self._books, self._plan.items, []
         for index in self._new:
             origin = self._origins[index]
             after = [self._ids[need] for need in items[index].needs if need in self._matched or need < index]
             todo = NewTodo.model_validate(
                 {**self._facts(index), "after": after, "position": origin.position, "origin": origin}
             )
-            books.record(ev.TodoAdded(todo_id=self._ids[index], todo=todo, author="owner", done=items[index].done))
+            state.record(ev.TodoAdded(todo_id=self._ids[index], todo=todo, author="owner", done=items[index].done))
             looking_ahead += [index] * (len(after) < len(items[index].needs))
         for index in looking_ahead:
-            frontier.change_todo(books, books.todo(self._ids[index]), {"after": self._needs(index)})
+            frontier.change_todo(state, state.todo(self._ids[index]), {"after": self._needs(index)})
         if self._new:
             self._changes.append(f"Added {len(self._new)} of the {len(items)} Todos in {self._plan.source}")
 
@@ -137,13 +137,13 @@ class _Import:
 
     def _follow_tick(self, todo: Todo, ticked: bool) -> None:
         """An empty box reopens nothing that is done: the owner's copy of the plan lags behind the branch."""
-        books, goal = self._books, self._books.goal
+        state, goal = self._books, self._books.goal
         if todo.status == "open" and ticked:
             if goal.turns and goal.branch is None and PurePath(self._plan.source).is_relative_to(goal.place.folder):
                 self._changes.append(f"{todo.todo_id} is ticked, but stays open, since the agent can edit this plan.")
             else:
-                frontier.close_todo(books, todo, "done", "It is ticked in the plan.", "owner")
+                frontier.close_todo(state, todo, "done", "It is ticked in the plan.", "owner")
                 self._changes.append(f"Closed {todo.todo_id}, which is ticked in the plan")
         elif todo.summary == REMOVED and not ticked:
-            books.record(ev.TodoReopened(todo_id=todo.todo_id))
+            state.record(ev.TodoReopened(todo_id=todo.todo_id))
             self._changes.append(f"Reopened {todo.todo_id}, which is back in the plan")

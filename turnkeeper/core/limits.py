@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
-from turnkeeper.core.books import Books, Debits, PoolBooks
 from turnkeeper.core.choice import AgentChoice
+from turnkeeper.core.goal_state import Debits, GoalState, PoolState
 from turnkeeper.core.hours import next_opening
 from turnkeeper.core.models import Goal
 from turnkeeper.core.values import Model, format_duration
@@ -26,82 +26,82 @@ class QuotaBalance(Model):
     window: str
 
 
-def quota_balance(books: Books) -> QuotaBalance:
-    quota = books.goal.spec.quota
+def quota_balance(state: GoalState) -> QuotaBalance:
+    quota = state.goal.spec.quota
     return QuotaBalance(
         allowed=quota.allowed,
-        spent=books.debits_since(books.now - quota.window),
-        reserved=len(books.unfinished()),
+        spent=state.debits_since(state.now - quota.window),
+        reserved=len(state.unfinished()),
         window=format_duration(quota.window),
     )
 
 
-def hold(books: Books) -> Hold | None:
+def hold(state: GoalState) -> Hold | None:
     """Why no Turn may start just now, whatever there is to do."""
-    return _quota_hold(books) or _pool_hold(books) or _provider_hold(books) or hours_hold(books)
+    return _quota_hold(state) or _pool_hold(state) or _provider_hold(state) or hours_hold(state)
 
 
-def _full_until(books: Books, debits: Debits, allowed: int, window: timedelta, reserved: int) -> datetime | None:
-    excess = debits.debits_since(books.now - window) + reserved - allowed
+def _full_until(state: GoalState, debits: Debits, allowed: int, window: timedelta, reserved: int) -> datetime | None:
+    excess = debits.debits_since(state.now - window) + reserved - allowed
     if excess < 0:
         return None
     # Where reservations alone fill it, the slot frees one window after they post.
-    frees = (debits.debit_time(books.now - window, excess) or books.now) + window
-    return min([frees, *(turn.lease_expires_at for turn in books.unfinished() if turn.lease_expires_at)])
+    frees = (debits.debit_time(state.now - window, excess) or state.now) + window
+    return min([frees, *(turn.lease_expires_at for turn in state.unfinished() if turn.lease_expires_at)])
 
 
-def _quota_hold(books: Books) -> Hold | None:
-    quota = books.goal.spec.quota
-    until = _full_until(books, books, quota.allowed, quota.window, len(books.unfinished()))
+def _quota_hold(state: GoalState) -> Hold | None:
+    quota = state.goal.spec.quota
+    until = _full_until(state, state, quota.allowed, quota.window, len(state.unfinished()))
     return Hold(f"The Quota of {quota} is used up.", until) if until else None
 
 
-def _pool_hold(books: Books) -> Hold | None:
+def _pool_hold(state: GoalState) -> Hold | None:
     """A slot frees a moment later for each Goal that has waited longer. So none starves, and none that
     has died can block the rest."""
-    goal, name = books.goal, books.goal.spec.pool_name
-    if name is None or (pool := books.pool(name)) is None:
+    goal, name = state.goal, state.goal.spec.pool_name
+    if name is None or (pool := state.pool(name)) is None:
         return None
     ahead = pool.served_earlier(goal.served_at) if goal.served_at else 0
     window = pool.quota.window + ahead * min(POOL_HEAD_START, pool.quota.window / 2)
-    reserved = _reserved_in(books, pool, name)
-    until = _full_until(books, pool, pool.quota.allowed, window, reserved)
+    reserved = _reserved_in(state, pool, name)
+    until = _full_until(state, pool, pool.quota.allowed, window, reserved)
     return Hold(f"The Quota of {pool.quota} that the pool {name} shares is used up.", until) if until else None
 
 
-def _reserved_in(books: Books, pool: PoolBooks, name: str) -> int:
-    return pool.reserved_by_others() + sum(turn.pool == name for turn in books.unfinished())
+def _reserved_in(state: GoalState, pool: PoolState, name: str) -> int:
+    return pool.reserved_by_others() + sum(turn.pool == name for turn in state.unfinished())
 
 
-def is_overdrawn(books: Books, name: str | None) -> bool:
-    if name is None or (pool := books.pool(name)) is None:
+def is_overdrawn(state: GoalState, name: str | None) -> bool:
+    if name is None or (pool := state.pool(name)) is None:
         return False
-    return pool.debits_since(books.now - pool.quota.window) + _reserved_in(books, pool, name) > pool.quota.allowed
+    return pool.debits_since(state.now - pool.quota.window) + _reserved_in(state, pool, name) > pool.quota.allowed
 
 
-def hours_hold(books: Books) -> Hold | None:
-    hours = books.goal.spec.hours
-    opens = next_opening(hours, books.now) if hours else None
+def hours_hold(state: GoalState) -> Hold | None:
+    hours = state.goal.spec.hours
+    opens = next_opening(hours, state.now) if hours else None
     return Hold(f"Launches are kept to {hours}.", opens) if opens else None
 
 
-def agent_for(books: Books, todo_id: str | None) -> AgentChoice | None:
+def agent_for(state: GoalState, todo_id: str | None) -> AgentChoice | None:
     """The first agent that is not parked: the stronger one if it is called for, the usual one, or the fallback."""
-    goal, usual = books.goal, books.goal.spec.chosen_agent
+    goal, usual = state.goal, state.goal.spec.chosen_agent
     if usual is None:
         return None
-    struggling = todo_id and books.todo(todo_id).attempts.failures >= FAILURES_TO_ESCALATE
+    struggling = todo_id and state.todo(todo_id).attempts.failures >= FAILURES_TO_ESCALATE
     choices = [
         usual.alternative(goal.spec.escalate if struggling else None),
         usual,
         usual.alternative(goal.spec.fallback),
     ]
-    return next((agent for agent in choices if agent and goal.parked.get(agent.label, books.now) <= books.now), None)
+    return next((agent for agent in choices if agent and goal.parked.get(agent.label, state.now) <= state.now), None)
 
 
-def _provider_hold(books: Books) -> Hold | None:
-    goal, usual = books.goal, books.goal.spec.chosen_agent
-    if usual is None or agent_for(books, None):
+def _provider_hold(state: GoalState) -> Hold | None:
+    goal, usual = state.goal, state.goal.spec.chosen_agent
+    if usual is None or agent_for(state, None):
         return None
     resets = [goal.parked[agent.label] for agent in (usual, usual.alternative(goal.spec.fallback)) if agent]
     return Hold(f"The provider of {usual.label} is at its limit, or overloaded.", min(resets))

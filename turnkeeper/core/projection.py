@@ -1,38 +1,38 @@
 """What each event does to the present state. Replaying a Goal's events rebuilds its tables."""
 
 from turnkeeper.core import events as ev
-from turnkeeper.core.books import Books, attempts_of
+from turnkeeper.core.goal_state import GoalState, attempts_of
 from turnkeeper.core.models import Approval, Attempts, Ending, Gate, Goal, Place, Receipt, Todo, Totals, Turn
 
 
-def apply(books: Books, event: ev.Event) -> None:
+def apply(state: GoalState, event: ev.Event) -> None:
     match event:
         case ev.TurnAdmitted():
-            _admit(books, event)
+            _admit(state, event)
         case ev.TurnEvent():
-            turn = books.turn(event.effect_id)
-            _apply_to_turn(books, turn, event)
-            books.put(turn)
+            turn = state.turn(event.effect_id)
+            _apply_to_turn(state, turn, event)
+            state.put(turn)
         case ev.TodoAdded():
-            _add_todo(books, event)
+            _add_todo(state, event)
         case ev.TodoChanged() | ev.TodoClosed() | ev.TodoReopened() | ev.TodoReset():
-            _apply_to_todo(books, event)
+            _apply_to_todo(state, event)
         case ev.PoolSized():
-            books.size_pool(event.pool, event.quota)
+            state.size_pool(event.pool, event.quota)
         case ev.GateOpened() | ev.GateAnswered():
-            books.put(_apply_to_gate(books, event))
+            state.put(_apply_to_gate(state, event))
         case ev.WaitEnded():
-            attempts_of(books, event.todo_id).not_before = None
+            attempts_of(state, event.todo_id).not_before = None
             if event.todo_id:
-                books.put(books.todo(event.todo_id))
+                state.put(state.todo(event.todo_id))
             else:
-                books.goal.parked = {}
+                state.goal.parked = {}
         case ev.RepositoryMoved():
-            _follow_repository(books, event.place)
+            _follow_repository(state, event.place)
         case ev.GoalCreated():
-            books.goal = Goal(**dict(event), head=event.place.start)
+            state.goal = Goal(**dict(event), head=event.place.start)
         case _:
-            _apply_to_goal(books.goal, event)
+            _apply_to_goal(state.goal, event)
 
 
 def _apply_to_goal(goal: Goal, event: ev.Event) -> None:
@@ -81,19 +81,19 @@ def _apply_to_goal(goal: Goal, event: ev.Event) -> None:
             goal.overloads += event.overloaded
 
 
-def _follow_repository(books: Books, place: Place) -> None:
+def _follow_repository(state: GoalState, place: Place) -> None:
     """Plans are known by their full paths, so those inside the repository get new ones."""
-    goal, old, new = books.goal, f"{books.goal.place.checkout}/", f"{place.checkout}/"
+    goal, old, new = state.goal, f"{state.goal.place.checkout}/", f"{place.checkout}/"
     moved = {source: new + source.removeprefix(old) for source in goal.plans if source.startswith(old)}
     goal.place, goal.plans = place, {moved.get(source, source): digest for source, digest in goal.plans.items()}
-    for todo in books.todos() if moved else []:
+    for todo in state.todos() if moved else []:
         if todo.origin and todo.origin.source in moved:
             todo.origin = todo.origin.model_copy(update={"source": moved[todo.origin.source]})
-            books.put(todo)
+            state.put(todo)
 
 
-def _add_todo(books: Books, event: ev.TodoAdded) -> None:
-    goal = books.goal
+def _add_todo(state: GoalState, event: ev.TodoAdded) -> None:
+    goal = state.goal
     goal.todos += 1
     goal.frontier_version += 1
     goal.cleared = False
@@ -107,18 +107,18 @@ def _add_todo(books: Books, event: ev.TodoAdded) -> None:
         goal.done_todos += 1
     else:
         goal.open_todos += 1
-    _look_for_blocker(books, todo)
+    _look_for_blocker(state, todo)
 
 
-def _look_for_blocker(books: Books, todo: Todo) -> None:
+def _look_for_blocker(state: GoalState, todo: Todo) -> None:
     """From the last, because that is usually the last to close, so a Todo with many is looked at once."""
-    blockers = (other for other in reversed(todo.after) if books.todo(other).status == "open")
+    blockers = (other for other in reversed(todo.after) if state.todo(other).status == "open")
     todo.waits_on = next(blockers, None) if todo.status == "open" else None
-    books.put(todo)
+    state.put(todo)
 
 
-def _apply_to_todo(books: Books, event: ev.TodoChanged | ev.TodoClosed | ev.TodoReopened | ev.TodoReset) -> None:
-    goal, todo = books.goal, books.todo(event.todo_id)
+def _apply_to_todo(state: GoalState, event: ev.TodoChanged | ev.TodoClosed | ev.TodoReopened | ev.TodoReset) -> None:
+    goal, todo = state.goal, state.todo(event.todo_id)
     match event:
         case ev.TodoChanged():
             for name, value in event.todo:
@@ -140,29 +140,29 @@ def _apply_to_todo(books: Books, event: ev.TodoChanged | ev.TodoClosed | ev.Todo
                 goal.idle_replans = 0
             elif event.author == "agent":
                 goal.agent_skips += 1
-            for dependant in books.waiting_on(todo.todo_id):
-                _look_for_blocker(books, dependant)
-    _look_for_blocker(books, todo)
+            for dependant in state.waiting_on(todo.todo_id):
+                _look_for_blocker(state, dependant)
+    _look_for_blocker(state, todo)
 
 
-def _apply_to_gate(books: Books, event: ev.GateOpened | ev.GateAnswered) -> Gate:
+def _apply_to_gate(state: GoalState, event: ev.GateOpened | ev.GateAnswered) -> Gate:
     if isinstance(event, ev.GateOpened):
-        books.goal.gates += 1
+        state.goal.gates += 1
         gate = Gate(**dict(event))
     else:
-        gate = books.gate(event.gate_id)
+        gate = state.gate(event.gate_id)
         gate.answer = event.answer
-        books.goal.overloads = 0
-        attempts = attempts_of(books, gate.todo_id)
+        state.goal.overloads = 0
+        attempts = attempts_of(state, gate.todo_id)
         if gate.weakening:
-            _reviewed(books.goal, gate, attempts, event.approved)
+            _reviewed(state.goal, gate, attempts, event.approved)
         else:
             attempts.turns = attempts.failures = 0
         attempts.answer = f"Question: {gate.question}\nAnswer: {event.answer}"
     if gate.todo_id:
-        todo = books.todo(gate.todo_id)
+        todo = state.todo(gate.todo_id)
         todo.gate_id = gate.gate_id if gate.answer is None else None
-        books.put(todo)
+        state.put(todo)
     return gate
 
 
@@ -180,21 +180,21 @@ def _reviewed(goal: Goal, gate: Gate, attempts: Attempts, approved: bool) -> Non
     goal.approved_untracked |= gate.weakening.untracked
 
 
-def _admit(books: Books, event: ev.TurnAdmitted) -> None:
-    goal = books.goal
+def _admit(state: GoalState, event: ev.TurnAdmitted) -> None:
+    goal = state.goal
     goal.turns += 1
-    goal.served_at, goal.cleared = books.now, False
+    goal.served_at, goal.cleared = state.now, False
     _take_slot(goal, event.slot)
     turn = Turn(
-        **dict(event), number=goal.turns, frontier_version=goal.frontier_version, notes=goal.notes, metered_at=books.now
+        **dict(event), number=goal.turns, frontier_version=goal.frontier_version, notes=goal.notes, metered_at=state.now
     )
-    turn.admitted_at, attempts = books.now, attempts_of(books, turn.todo_id)
+    turn.admitted_at, attempts = state.now, attempts_of(state, turn.todo_id)
     turn.session, turn.approvals, goal.notes = attempts.session, attempts.approvals, []
     if attempts.approved:
         attempts.approved = None
         if turn.todo_id:
-            books.put(books.todo(turn.todo_id))
-    books.put(turn)
+            state.put(state.todo(turn.todo_id))
+    state.put(turn)
 
 
 def _take_slot(goal: Goal, slot: int) -> None:
@@ -202,8 +202,8 @@ def _take_slot(goal: Goal, slot: int) -> None:
     goal.free_slots = [free for free in goal.free_slots if free != slot]
 
 
-def _apply_to_turn(books: Books, turn: Turn, event: ev.TurnEvent) -> None:
-    goal = books.goal
+def _apply_to_turn(state: GoalState, turn: Turn, event: ev.TurnEvent) -> None:
+    goal = state.goal
     turn.delay = None
     match event:
         case ev.LeaseRenewed():
@@ -215,12 +215,12 @@ def _apply_to_turn(books: Books, turn: Turn, event: ev.TurnEvent) -> None:
             turn.base = event.base
         case ev.AgentLaunched():
             goal.launches += 1
-            turn.launches, turn.metered_at = event.launch, books.now
+            turn.launches, turn.metered_at = event.launch, state.now
             turn.used, turn.goal_used = turn.used + Totals(launches=1), goal.used
         case ev.UsageRecorded():
             goal.usage += event.usage
             goal.agent_time += event.time
-            turn.metered_at, turn.session = books.now, event.session
+            turn.metered_at, turn.session = state.now, event.session
             turn.used, turn.goal_used = turn.used + Totals.of(0, event.usage, event.time), goal.used
             turn.uncosted_tokens = turn.uncosted_tokens + event.usage.tokens if event.usage.cost_usd is None else 0
         case ev.ResultStored():
@@ -238,28 +238,28 @@ def _apply_to_turn(books: Books, turn: Turn, event: ev.TurnEvent) -> None:
         case ev.LandingRecorded():
             turn.landing, turn.checked_by = event.landing, event.checked_by
         case ev.Validated():
-            turn.receipts.append(Receipt(step=event.step, at=books.now, passed=event.passed))
+            turn.receipts.append(Receipt(step=event.step, at=state.now, passed=event.passed))
             turn.checked_by = event.checked_by
         case ev.WrittenBack():
-            turn.receipts.append(Receipt(step=event.step, at=books.now))
+            turn.receipts.append(Receipt(step=event.step, at=state.now))
             turn.commit, goal.head = event.commit, event.commit or goal.head
             goal.approvals += [Approval(commit=event.commit, paths=own.paths) for own in turn.approvals if event.commit]
             goal.left_out = turn.screening.left_out
-            _written_back(books, turn)
+            _written_back(state, turn)
         case ev.QuotaSpent():
-            turn.receipts.append(Receipt(step=event.step, at=books.now))
+            turn.receipts.append(Receipt(step=event.step, at=state.now))
             goal.free_slots.append(turn.slot)
         case ev.QuotaVoided():
             turn.voided = True
         case ev.TurnClosed():
-            _closed(books, turn, event)
+            _closed(state, turn, event)
 
 
-def _written_back(books: Books, turn: Turn) -> None:
-    goal = books.goal
+def _written_back(state: GoalState, turn: Turn) -> None:
+    goal = state.goal
     assert turn.result
     if turn.todo_id:
-        todo = books.todo(turn.todo_id)
+        todo = state.todo(turn.todo_id)
         # To swap a Todo of its own for another is to replan, whatever the agent calls it.
         goal.idle_replans += todo.author == "agent" and turn.result.outcome == "skipped" and bool(turn.result.todos)
         todo.attempts = Attempts(
@@ -268,7 +268,7 @@ def _written_back(books: Books, turn: Turn) -> None:
             answer=todo.attempts.answer,
             session=turn.session,
         )
-        books.put(todo)
+        state.put(todo)
         return
     goal.replans += 1
     goal.idle_replans += 1
@@ -277,15 +277,15 @@ def _written_back(books: Books, turn: Turn) -> None:
         goal.covered_version, goal.judged_todos = goal.frontier_version, goal.todos
 
 
-def _closed(books: Books, turn: Turn, event: ev.TurnClosed) -> None:
-    goal = books.goal
+def _closed(state: GoalState, turn: Turn, event: ev.TurnClosed) -> None:
+    goal = state.goal
     turn.ending, turn.lease_expires_at = Ending(closure=event.closure, reason=event.reason), None
     turn.draft = event.draft or turn.draft
     if event.closure != "expired":  # The host of an expired Turn may still be writing in its workspace.
         goal.free_slots.append(turn.slot)
     if event.closure != "failed" and turn.result is None:
         goal.notes = turn.notes + goal.notes  # Nobody has acted on them.
-    attempts = attempts_of(books, turn.todo_id)
+    attempts = attempts_of(state, turn.todo_id)
     attempts.feedback = event.feedback or attempts.feedback
     attempts.session = turn.session
     if turn.draft or turn.result:
@@ -298,4 +298,4 @@ def _closed(books: Books, turn: Turn, event: ev.TurnClosed) -> None:
         attempts.failures += 1
         goal.idle_replans += turn.todo_id is None
     if turn.todo_id:
-        books.put(books.todo(turn.todo_id))
+        state.put(state.todo(turn.todo_id))

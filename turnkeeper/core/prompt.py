@@ -2,7 +2,7 @@
 
 from pathlib import PurePath
 
-from turnkeeper.core.books import Books, attempts_of
+from turnkeeper.core.goal_state import GoalState, attempts_of
 from turnkeeper.core.models import Todo, TodoState, Turn
 from turnkeeper.core.text import ends, head, one_line
 
@@ -32,23 +32,23 @@ _EITHER = """\
 Or report blocked, with a `question` that only the owner can answer; or wait, with a time in `retry_at`."""
 
 
-def feedback_for(books: Books, turn: Turn) -> str:
+def feedback_for(state: GoalState, turn: Turn) -> str:
     """The failure that this Turn most needs to know of."""
-    goal = books.goal
-    if feedback := attempts_of(books, turn.todo_id).feedback:
+    goal = state.goal
+    if feedback := attempts_of(state, turn.todo_id).feedback:
         return feedback
-    if turn.todo_id is None and (stalled := books.todos("stalled", 1)):
+    if turn.todo_id is None and (stalled := state.todos("stalled", 1)):
         return f"{stalled[0].todo_id}: {stalled[0].attempts.feedback}"
     if goal.baseline and not goal.baseline.passed and not goal.agent_dones and goal.head == goal.place.start:
         return f"Before any work was done, {goal.baseline.verdict}.\n{goal.baseline.output}".strip()
     return ""
 
 
-def prompt_for(books: Books, turn: Turn, notes: list[str]) -> str:
-    spec, attempts = books.goal.spec, attempts_of(books, turn.todo_id)
+def prompt_for(state: GoalState, turn: Turn, notes: list[str]) -> str:
+    spec, attempts = state.goal.spec, attempts_of(state, turn.todo_id)
     sections = {"Objective": spec.objective}
     if turn.todo_id:
-        todo = books.todo(turn.todo_id)
+        todo = state.todo(turn.todo_id)
         sections[f"Your Todo ({todo.todo_id})"] = f"{todo.title}\n\n{todo.detail}".strip()
         if todo.origin:
             where = f"It is under: {todo.origin.section}\n" * bool(todo.origin.section)
@@ -58,15 +58,15 @@ def prompt_for(books: Books, turn: Turn, notes: list[str]) -> str:
         sections["Progress so far"] = head(attempts.progress, 2000)
         sections["Checks that must pass"] = "\n".join(filter(None, [spec.check, todo.check]))
     else:
-        sections["Todos that are not getting done"] = _listing(books, "stalled")
-        sections["Open Todos"] = _listing(books, "ready")
-        sections["Todos that wait for others, or for the owner"] = _listing(books, "blocked")
-        sections["Latest done"] = _listing(books, "done")
-        sections["Skipped"] = _listing(books, "skipped")
+        sections["Todos that are not getting done"] = _listing(state, "stalled")
+        sections["Open Todos"] = _listing(state, "ready")
+        sections["Todos that wait for others, or for the owner"] = _listing(state, "blocked")
+        sections["Latest done"] = _listing(state, "done")
+        sections["Skipped"] = _listing(state, "skipped")
         sections["Final check"] = spec.final_check or ""
-    sections["How to run the checks"] = _how_to_check(books, turn)
-    sections["What went wrong last"] = feedback_for(books, turn)
-    sections["Left out of the previous Turn's commit"] = ", ".join(books.goal.left_out)
+    sections["How to run the checks"] = _how_to_check(state, turn)
+    sections["What went wrong last"] = feedback_for(state, turn)
+    sections["Left out of the previous Turn's commit"] = ", ".join(state.goal.left_out)
     if attempts.draft:
         sections["Earlier work"] = (
             f"The previous attempt's edits (commit {attempts.draft.commit}) did not land. They are in the "
@@ -78,11 +78,11 @@ def prompt_for(books: Books, turn: Turn, notes: list[str]) -> str:
     return f"You are doing one Turn of a longer Goal.\n\n{body}\n"
 
 
-def _how_to_check(books: Books, turn: Turn) -> str:
-    agent = books.goal.spec.chosen_agent
+def _how_to_check(state: GoalState, turn: Turn) -> str:
+    agent = state.goal.spec.chosen_agent
     has_command = turn.managed and agent and agent.kind != "python"
     how = f"The command `{CHECK_COMMAND}` runs them exactly as they will be run." if has_command else ""
-    if not books.goal.branch:
+    if not state.goal.branch:
         return how
     return (
         "They run on a clean copy of your files, without those that git ignores and without what you have installed, "
@@ -90,8 +90,8 @@ def _how_to_check(books: Books, turn: Turn) -> str:
     )
 
 
-def _listing(books: Books, state: TodoState) -> str:
-    todos = books.todos(state, _LISTED + 1)
+def _listing(state: GoalState, todo_state: TodoState) -> str:
+    todos = state.todos(todo_state, _LISTED + 1)
     lines = [_line(todo) for todo in todos[:_LISTED]]
     return "\n".join(lines + ["- and more"] * (len(todos) > _LISTED))
 

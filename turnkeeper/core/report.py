@@ -3,8 +3,8 @@
 from collections import defaultdict
 from typing import Literal
 
-from turnkeeper.core.books import Books
 from turnkeeper.core.envelope import Locate
+from turnkeeper.core.goal_state import GoalState
 from turnkeeper.core.models import Totals, Turn
 from turnkeeper.core.status import Status, TodoView, status
 from turnkeeper.core.values import Model, Money
@@ -74,8 +74,8 @@ def _todo_report(todo: TodoView, turns: list[Turn]) -> TodoReport:
     )
 
 
-def report(books: Books, locate: Locate) -> Report:
-    now, turns = status(books, locate), books.numbered(range(1, books.goal.turns + 1))
+def report(state: GoalState, locate: Locate) -> Report:
+    now, turns = status(state, locate), state.numbered(range(1, state.goal.turns + 1))
     by_todo: dict[str | None, list[Turn]] = defaultdict(list)
     for turn in turns:
         by_todo[turn.todo_id].append(turn)

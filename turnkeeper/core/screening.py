@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 
 from turnkeeper.core import events as ev
-from turnkeeper.core.books import Books, turn_of
+from turnkeeper.core.goal_state import GoalState, turn_of
 from turnkeeper.core.models import Draft, Screening, Turn
 from turnkeeper.core.refs import TurnRef
 from turnkeeper.core.text import head, printable
@@ -24,15 +24,15 @@ def named(paths: list[str], limit: int = MAX_NAMED) -> list[str]:
     return [head(printable(path).replace("\n", " "), 200) for path in paths[:limit]] + rest
 
 
-def record(books: Books, turn: Turn, screening: Screening | None) -> None:
+def record(state: GoalState, turn: Turn, screening: Screening | None) -> None:
     if screening and screening != turn.screening:
-        books.record(ev.SnapshotScreened(effect_id=turn.effect_id, screening=screening))
+        state.record(ev.SnapshotScreened(effect_id=turn.effect_id, screening=screening))
 
 
-def note_checkout_changed(books: Books, ref: TurnRef, paths: list[str]) -> None:
-    turn = turn_of(books, ref)
+def note_checkout_changed(state: GoalState, ref: TurnRef, paths: list[str]) -> None:
+    turn = turn_of(state, ref)
     if turn.remaining and (new := [path for path in named(paths) if path not in turn.changed_in_checkout]):
-        books.record(ev.CheckoutChanged(effect_id=turn.effect_id, paths=new))
+        state.record(ev.CheckoutChanged(effect_id=turn.effect_id, paths=new))
 
 
 def advice(screening: Screening) -> str:

@@ -2,28 +2,28 @@
 
 from turnkeeper.core import events as ev
 from turnkeeper.core import frontier
-from turnkeeper.core.books import Books, turn_of
 from turnkeeper.core.closing import ask_for_approval, ask_if_stalled, close, fail, open_gate, postpone
 from turnkeeper.core.errors import Inconsistent, OutOfOrder, Paused, Superseded, WrongBinding
 from turnkeeper.core.execution import withdrawn
+from turnkeeper.core.goal_state import GoalState, turn_of
 from turnkeeper.core.models import CheckRun, Draft, HeldWork, Step, Turn
 from turnkeeper.core.refs import TurnRef
 from turnkeeper.core.result import REPLAN_CLAIMS, WORK_CLAIMS
 from turnkeeper.core.text import one_line
 
 
-def is_due(books: Books, turn: Turn, step: Step) -> bool:
+def is_due(state: GoalState, turn: Turn, step: Step) -> bool:
     """False for a step that is over or held by a stop. A step out of order is refused."""
     if step not in turn.remaining:
         return False
     if turn.result is None or turn.remaining[0] != step:
         first = turn.remaining[0] if turn.result else "a result"
-        raise OutOfOrder(f"Turn {turn.turn_id} of Goal {books.goal.goal_id} needs {first} before {step}.")
+        raise OutOfOrder(f"Turn {turn.turn_id} of Goal {state.goal.goal_id} needs {first} before {step}.")
     # Once a landing is recorded the branch may have moved, and the ledger must be free to say so.
-    return not books.goal.stop_reason or (step == "writeback" and turn.landing is not None)
+    return not state.goal.stop_reason or (step == "writeback" and turn.landing is not None)
 
 
-def _flaw(books: Books, turn: Turn) -> str | None:
+def _flaw(state: GoalState, turn: Turn) -> str | None:
     """What is wrong with the claim itself, before any check runs."""
     assert turn.result
     claim, allowed = turn.result.outcome, WORK_CLAIMS if turn.todo_id else REPLAN_CLAIMS
@@ -31,172 +31,172 @@ def _flaw(books: Books, turn: Turn) -> str | None:
         return f"The outcome of this Turn must be one of {', '.join(allowed)}, not {claim}."
     if turn.result.lands_files and turn.screening.flaw:
         return turn.screening.flaw
-    if turn.todo_id and turn.result.lands_files and books.goal.branch and turn.draft is None:
-        vouched_for = claim == "done" and books.todo(turn.todo_id).check
+    if turn.todo_id and turn.result.lands_files and state.goal.branch and turn.draft is None:
+        vouched_for = claim == "done" and state.todo(turn.todo_id).check
         return None if vouched_for else f"The agent claimed {claim}, but changed no file."
-    if claim == "replanned" and not frontier.would_change(books, turn.result):
+    if claim == "replanned" and not frontier.would_change(state, turn.result):
         return "The replan neither added a new Todo nor skipped an open one."
-    if claim == "no_followup" and (books.goal.open_todos or turn.result.todos):
+    if claim == "no_followup" and (state.goal.open_todos or turn.result.todos):
         return "The replan claimed no_followup while a Todo is open or proposed."
     return None
 
 
-def checks_for(books: Books, turn: Turn) -> list[str]:
+def checks_for(state: GoalState, turn: Turn) -> list[str]:
     """The commands that judge this Turn's claim."""
     assert turn.result
-    spec = books.goal.spec
+    spec = state.goal.spec
     commands = []
     if turn.result.outcome == "no_followup":
         commands = [spec.final_check]
     elif turn.todo_id and turn.result.lands_files:
-        commands = [spec.check, books.todo(turn.todo_id).check if turn.result.outcome == "done" else None]
+        commands = [spec.check, state.todo(turn.todo_id).check if turn.result.outcome == "done" else None]
     return list(dict.fromkeys(command for command in commands if command))
 
 
-def _overtaken(books: Books, turn: Turn) -> str | None:
+def _overtaken(state: GoalState, turn: Turn) -> str | None:
     assert turn.result
-    if turn.result.outcome == "no_followup" and turn.frontier_version != books.goal.frontier_version:
+    if turn.result.outcome == "no_followup" and turn.frontier_version != state.goal.frontier_version:
         return "The Todos changed during the replan, so its no_followup no longer holds."
-    return withdrawn(books, turn)
+    return withdrawn(state, turn)
 
 
-def is_lost_anyway(books: Books, turn: Turn) -> bool:
+def is_lost_anyway(state: GoalState, turn: Turn) -> bool:
     """Whether the Turn closes whatever its checks would say."""
-    return bool(_overtaken(books, turn) or _flaw(books, turn))
+    return bool(_overtaken(state, turn) or _flaw(state, turn))
 
 
-def validate(books: Books, ref: TurnRef, runs: list[CheckRun]) -> Turn:
-    turn = turn_of(books, ref)
-    if not is_due(books, turn, "validate"):
+def validate(state: GoalState, ref: TurnRef, runs: list[CheckRun]) -> Turn:
+    turn = turn_of(state, ref)
+    if not is_due(state, turn, "validate"):
         return turn
     result = turn.result
     assert result
-    overtaken, wrong = _overtaken(books, turn), _flaw(books, turn)
+    overtaken, wrong = _overtaken(state, turn), _flaw(state, turn)
     failed = next((run for run in runs if not run.passed), None)
     passed = not (overtaken or wrong or failed or result.outcome in ("blocked", "wait"))
     checked_by = [run.command for run in runs]
-    if passed and checked_by != checks_for(books, turn):
+    if passed and checked_by != checks_for(state, turn):
         raise Superseded("The Goal's checks changed while they ran.")
-    books.record(ev.Validated(effect_id=turn.effect_id, passed=passed, checked_by=checked_by))
+    state.record(ev.Validated(effect_id=turn.effect_id, passed=passed, checked_by=checked_by))
     if overtaken:
-        close(books, turn, "released", overtaken)
+        close(state, turn, "released", overtaken)
     elif wrong:
-        fail(books, turn, wrong)
+        fail(state, turn, wrong)
     elif failed and failed.weakening:
-        close(books, turn, "released", f"The check {failed.verdict}.")
-        ask_for_approval(books, turn.todo_id, failed, HeldWork(result=result, base=turn.base, draft=turn.draft))
+        close(state, turn, "released", f"The check {failed.verdict}.")
+        ask_for_approval(state, turn.todo_id, failed, HeldWork(result=result, base=turn.base, draft=turn.draft))
     elif failed:
-        fail(books, turn, f"The check {failed.verdict}.", failed.output)
+        fail(state, turn, f"The check {failed.verdict}.", failed.output)
     elif result.outcome == "wait":
-        postpone(books, turn, result.retry_at)
+        postpone(state, turn, result.retry_at)
     elif result.outcome == "blocked":
         question = result.question or result.summary or "The agent is blocked, and did not say by what."
-        close(books, turn, "released", f"The agent asks: {question}")
-        open_gate(books, turn.todo_id, question)
+        close(state, turn, "released", f"The agent asks: {question}")
+        open_gate(state, turn.todo_id, question)
     return turn
 
 
-def _may_land(books: Books, turn: Turn, seen: Draft | None) -> bool:
+def _may_land(state: GoalState, turn: Turn, seen: Draft | None) -> bool:
     """The gate in front of git. `seen` is the recorded landing that the caller found is not on the branch."""
-    if not is_due(books, turn, "writeback") or books.goal.stop_reason:
+    if not is_due(state, turn, "writeback") or state.goal.stop_reason:
         return False
     if turn.landing != seen:
         raise Superseded(f"Another attempt is landing Turn {turn.turn_id}.")
     return True
 
 
-def branch_is_busy(books: Books, ref: TurnRef) -> bool:
-    effect_id = turn_of(books, ref).effect_id
-    return any(other.holds_branch and other.effect_id != effect_id for other in books.unfinished())
+def branch_is_busy(state: GoalState, ref: TurnRef) -> bool:
+    effect_id = turn_of(state, ref).effect_id
+    return any(other.holds_branch and other.effect_id != effect_id for other in state.unfinished())
 
 
-def begin_rebase(books: Books, ref: TurnRef, seen: Draft | None) -> Turn:
+def begin_rebase(state: GoalState, ref: TurnRef, seen: Draft | None) -> Turn:
     """Take the branch, if no other Turn has it, so that it stays still while this one is checked again."""
-    turn = turn_of(books, ref)
-    if _may_land(books, turn, seen) and not turn.rebasing and not branch_is_busy(books, ref):
-        books.record(ev.RebaseBegan(effect_id=turn.effect_id))
+    turn = turn_of(state, ref)
+    if _may_land(state, turn, seen) and not turn.rebasing and not branch_is_busy(state, ref):
+        state.record(ev.RebaseBegan(effect_id=turn.effect_id))
     return turn
 
 
-def record_landing(books: Books, ref: TurnRef, seen: Draft | None, landing: Draft, checked_by: list[str]) -> bool:
+def record_landing(state: GoalState, ref: TurnRef, seen: Draft | None, landing: Draft, checked_by: list[str]) -> bool:
     """Whether the caller may now move the branch."""
-    turn = turn_of(books, ref)
-    if not _may_land(books, turn, seen) or branch_is_busy(books, ref):
+    turn = turn_of(state, ref)
+    if not _may_land(state, turn, seen) or branch_is_busy(state, ref):
         return False
     if landing == seen:
         return True
-    if reason := withdrawn(books, turn):
-        close(books, turn, "released", reason)
+    if reason := withdrawn(state, turn):
+        close(state, turn, "released", reason)
         return False
-    books.record(ev.LandingRecorded(effect_id=turn.effect_id, landing=landing, checked_by=checked_by))
+    state.record(ev.LandingRecorded(effect_id=turn.effect_id, landing=landing, checked_by=checked_by))
     return True
 
 
-def abandon_landing(books: Books, ref: TurnRef, seen: Draft | None, reason: str, output: str = "") -> Turn:
+def abandon_landing(state: GoalState, ref: TurnRef, seen: Draft | None, reason: str, output: str = "") -> Turn:
     """The branch moved under this Turn. That is bad luck, so it is no failure of the Todo."""
-    turn = turn_of(books, ref)
-    if _may_land(books, turn, seen):
-        close(books, turn, "released", reason, feedback=f"{one_line(reason, 600)}\n{output}".strip())
+    turn = turn_of(state, ref)
+    if _may_land(state, turn, seen):
+        close(state, turn, "released", reason, feedback=f"{one_line(reason, 600)}\n{output}".strip())
     return turn
 
 
-def write_back(books: Books, ref: TurnRef, landed: Draft | None) -> Turn:
+def write_back(state: GoalState, ref: TurnRef, landed: Draft | None) -> Turn:
     """Store the Receipt and apply the claim. `landed` is the recorded landing, now on the branch."""
-    turn = turn_of(books, ref)
-    if not is_due(books, turn, "writeback"):
+    turn = turn_of(state, ref)
+    if not is_due(state, turn, "writeback"):
         return turn
     result = turn.result
     assert result
     if landed != turn.landing:
         raise Inconsistent(f"{turn.effect_id} landed {landed}, but the ledger records {turn.landing}.")
-    if landed is None and (reason := _overtaken(books, turn)):
-        close(books, turn, "released", reason)
+    if landed is None and (reason := _overtaken(state, turn)):
+        close(state, turn, "released", reason)
         return turn
     commit = landed.commit if landed and landed.commit != landed.base else None
-    books.record(ev.WrittenBack(effect_id=turn.effect_id, commit=commit))
-    frontier.apply_claim(books, turn, result)
+    state.record(ev.WrittenBack(effect_id=turn.effect_id, commit=commit))
+    frontier.apply_claim(state, turn, result)
     if turn.todo_id:
-        ask_if_stalled(books, turn.todo_id)
+        ask_if_stalled(state, turn.todo_id)
     return turn
 
 
-def spend(books: Books, ref: TurnRef) -> Turn:
+def spend(state: GoalState, ref: TurnRef) -> Turn:
     """Post the reservation. It asks neither the Quota nor the Limits: written back means charged."""
-    turn = turn_of(books, ref)
-    if is_due(books, turn, "quota_spend"):
-        books.record(ev.QuotaSpent(effect_id=turn.effect_id))
+    turn = turn_of(state, ref)
+    if is_due(state, turn, "quota_spend"):
+        state.record(ev.QuotaSpent(effect_id=turn.effect_id))
     return turn
 
 
-def owes_spend(books: Books, ref: TurnRef, todo_id: str | None, obligation_id: str | None) -> bool:
+def owes_spend(state: GoalState, ref: TurnRef, todo_id: str | None, obligation_id: str | None) -> bool:
     """Whether a host's `spend-slot` has anything to do. One that does not fit the Turn is refused."""
-    turn = turn_of(books, ref)
+    turn = turn_of(state, ref)
     name = f"Turn {ref.turn_id} of Goal {ref.goal_id}"
     if (todo_id, obligation_id) != (turn.todo_id, turn.obligation_id):
         raise WrongBinding(f"{name} is bound to {binding_option(turn)}, not to {todo_id or obligation_id}.")
     if turn.ending:
         raise OutOfOrder(f"{name} closed without a writeback, so it is never charged.")
-    if turn.remaining and books.goal.stop_reason:
+    if turn.remaining and state.goal.stop_reason:
         raise Paused(f"Goal {ref.goal_id} is stopped. It settles on: turnkeeper resume {ref.goal_id}")
-    return is_due(books, turn, "quota_spend")
+    return is_due(state, turn, "quota_spend")
 
 
 def binding_option(turn: Turn) -> str:
     return f"--todo-id {turn.todo_id}" if turn.todo_id else f"--replan-obligation-id {turn.obligation_id}"
 
 
-def void(books: Books, effect_id: str) -> bool:
-    turn = books.turn(effect_id)
+def void(state: GoalState, effect_id: str) -> bool:
+    turn = state.turn(effect_id)
     if "quota_spend" not in turn.completed:
         raise OutOfOrder(f"{effect_id} has no debit to refund.")
     if turn.voided:
         return False
-    books.record(ev.QuotaVoided(effect_id=effect_id))
+    state.record(ev.QuotaVoided(effect_id=effect_id))
     return True
 
 
-def note_delay(books: Books, ref: TurnRef, reason: str) -> None:
+def note_delay(state: GoalState, ref: TurnRef, reason: str) -> None:
     """Say why a step is being retried, once for each cause."""
-    turn, reason = books.find_turn(ref.agent_id, ref.turn_id), one_line(reason, 600)
+    turn, reason = state.find_turn(ref.agent_id, ref.turn_id), one_line(reason, 600)
     if turn and turn.remaining and turn.delay != reason:
-        books.record(ev.TurnDelayed(effect_id=turn.effect_id, reason=reason))
+        state.record(ev.TurnDelayed(effect_id=turn.effect_id, reason=reason))

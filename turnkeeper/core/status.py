@@ -8,9 +8,9 @@ from typing import Literal
 
 from pydantic import computed_field
 
-from turnkeeper.core.books import Books
 from turnkeeper.core.decision import Action, decide, getting_nowhere, how_to_answer
 from turnkeeper.core.envelope import Locate, Settlement, describe
+from turnkeeper.core.goal_state import GoalState
 from turnkeeper.core.limits import QuotaBalance
 from turnkeeper.core.models import Gate, Todo, TodoState, TodoStatus, Totals
 from turnkeeper.core.text import one_line
@@ -42,11 +42,11 @@ class TodoView(Model):
     unchecked: bool
 
     @classmethod
-    def of(cls, books: Books, todo: Todo) -> "TodoView":
-        is_judged = todo.checked or todo.number <= books.goal.judged_todos
+    def of(cls, state: GoalState, todo: Todo) -> "TodoView":
+        is_judged = todo.checked or todo.number <= state.goal.judged_todos
         waiting = None
         if todo.status == "open":
-            due = todo.due_at and todo.due_at > books.now and f"{todo.due_at.astimezone():%Y-%m-%d %H:%M %Z}"
+            due = todo.due_at and todo.due_at > state.now and f"{todo.due_at.astimezone():%Y-%m-%d %H:%M %Z}"
             causes = [todo.gate_id, todo.waits_on, todo.wait_for and f"`{todo.wait_for}`", "wake" * todo.asleep, due]
             waiting = next((cause for cause in causes if isinstance(cause, str) and cause), None)
         return cls(
@@ -211,28 +211,28 @@ class Status(Model):
         return [("Review", f"{fetch}git log -p {self.start[:10]}..{tip}"), ("Merge", f"{fetch}git merge {tip}")]
 
 
-def _only_asleep(books: Books) -> bool:
-    waiting = [] if books.unfinished() else books.todos("waiting", _LOOKED_AT)
+def _only_asleep(state: GoalState) -> bool:
+    waiting = [] if state.unfinished() else state.todos("waiting", _LOOKED_AT)
     return 0 < len(waiting) < _LOOKED_AT and all(todo.asleep for todo in waiting)
 
 
-def status(books: Books, locate: Locate, todo_limit: int | None = None) -> Status:
+def status(state: GoalState, locate: Locate, todo_limit: int | None = None) -> Status:
     """With a `todo_limit`, only that many Todos of each state are read."""
-    goal = books.goal
-    decision = describe(books, decide(books), locate)
+    goal = state.goal
+    decision = describe(state, decide(state), locate)
     if todo_limit is None:
-        todos = books.todos()
+        todos = state.todos()
     else:
         states: tuple[TodoState, ...] = ("done", "skipped", "stalled", "blocked", "waiting", "ready")
-        todos = sorted((t for s in states for t in books.todos(s, todo_limit)), key=lambda todo: todo.position)
+        todos = sorted((t for s in states for t in state.todos(s, todo_limit)), key=lambda todo: todo.position)
     return Status(
         **dict(decision),
         folder=goal.place.folder,
         start=goal.place.start,
         head=goal.head,
         started=goal.started,
-        awaits_wake=decision.action == "wait" and not decision.retry_at and _only_asleep(books),
-        can_resume=bool(goal.stop_reason or getting_nowhere(books)),
+        awaits_wake=decision.action == "wait" and not decision.retry_at and _only_asleep(state),
+        can_resume=bool(goal.stop_reason or getting_nowhere(state)),
         is_managed=goal.spec.chosen_agent is not None,
         remote=goal.place.remote,
         task_queue=goal.place.queue,
@@ -249,12 +249,12 @@ def status(books: Books, locate: Locate, todo_limit: int | None = None) -> Statu
             "done": goal.done_todos,
             "skipped": goal.todos - goal.open_todos - goal.done_todos,
         },
-        todos=[TodoView.of(books, todo) for todo in todos],
-        gates=[GateView.of(gate) for gate in books.open_gates()],
-        unfinished=[TurnView(**dict(TurnRecord.of(books, turn))) for turn in books.unfinished()],
+        todos=[TodoView.of(state, todo) for todo in todos],
+        gates=[GateView.of(gate) for gate in state.open_gates()],
+        unfinished=[TurnView(**dict(TurnRecord.of(state, turn))) for turn in state.unfinished()],
     )
 
 
-def todo_page(books: Books, first: int, limit: int) -> list[TodoView]:
-    numbers = range(max(first, 1), min(first + limit, books.goal.todos + 1))
-    return [TodoView.of(books, books.todo(f"todo-{number}")) for number in numbers]
+def todo_page(state: GoalState, first: int, limit: int) -> list[TodoView]:
+    numbers = range(max(first, 1), min(first + limit, state.goal.todos + 1))
+    return [TodoView.of(state, state.todo(f"todo-{number}")) for number in numbers]

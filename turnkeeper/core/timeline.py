@@ -3,9 +3,9 @@
 import re
 from datetime import datetime
 
-from turnkeeper.core.books import Books, order_of
 from turnkeeper.core.envelope import Outcome
 from turnkeeper.core.errors import UnknownTurn
+from turnkeeper.core.goal_state import GoalState, order_of
 from turnkeeper.core.models import Gate, Receipt, Totals, Turn
 from turnkeeper.core.values import Model
 
@@ -32,12 +32,12 @@ class TurnRecord(Model):
     receipts: list[Receipt]
 
     @classmethod
-    def of(cls, books: Books, turn: Turn) -> "TurnRecord":
+    def of(cls, state: GoalState, turn: Turn) -> "TurnRecord":
         return cls(
             **dict(turn),
             turn_instance_id=turn.turn_id,
-            workflow_id=order_of(books.goal, turn).workflow_id,
-            title=books.todo(turn.todo_id).title if turn.todo_id else "Replan",
+            workflow_id=order_of(state.goal, turn).workflow_id,
+            title=state.todo(turn.todo_id).title if turn.todo_id else "Replan",
             step=turn.step,
             outcome=None if turn.remaining else Outcome.of(turn),
             reason=turn.ending.reason if turn.ending else "",
@@ -45,32 +45,32 @@ class TurnRecord(Model):
         )
 
 
-def timeline(books: Books, limit: int, before: int | None) -> list[TurnRecord]:
-    newest = books.goal.turns if before is None else min(before - 1, books.goal.turns)
-    return [TurnRecord.of(books, turn) for turn in books.numbered(range(newest, max(0, newest - limit), -1))]
+def timeline(state: GoalState, limit: int, before: int | None) -> list[TurnRecord]:
+    newest = state.goal.turns if before is None else min(before - 1, state.goal.turns)
+    return [TurnRecord.of(state, turn) for turn in state.numbered(range(newest, max(0, newest - limit), -1))]
 
 
-def turns_named(books: Books, name: str) -> list[Turn]:
+def turns_named(state: GoalState, name: str) -> list[Turn]:
     """By number, `effect_id` or Turn id. Several agents can have the same Turn id."""
     if ":" in name:
-        return [books.turn(name)]
-    found = books.numbered([int(name)]) if name.isdecimal() and len(name) < 10 else []
-    if not (found := found or books.turns_with_id(name)):
-        raise UnknownTurn(f"Goal {books.goal.goal_id} has no Turn {name!r}.")
+        return [state.turn(name)]
+    found = state.numbered([int(name)]) if name.isdecimal() and len(name) < 10 else []
+    if not (found := found or state.turns_with_id(name)):
+        raise UnknownTurn(f"Goal {state.goal.goal_id} has no Turn {name!r}.")
     return found
 
 
-def turn_or_gate(books: Books, name: str) -> Turn | Gate:
-    is_gate = re.fullmatch(r"gate-\d+", name) and not books.turns_with_id(name)
-    return books.gate(name) if is_gate else turns_named(books, name)[0]
+def turn_or_gate(state: GoalState, name: str) -> Turn | Gate:
+    is_gate = re.fullmatch(r"gate-\d+", name) and not state.turns_with_id(name)
+    return state.gate(name) if is_gate else turns_named(state, name)[0]
 
 
-def usage_history(books: Books) -> dict[int, Totals]:
+def usage_history(state: GoalState) -> dict[int, Totals]:
     """The Goal's totals after each of an even sample of its Turns, by the Turn's number."""
-    last = books.goal.turns
+    last = state.goal.turns
     numbers = sorted({-(-last * index // _PLOTTED) for index in range(1, _PLOTTED + 1)})
     history, highest = {0: Totals()}, Totals()
-    for turn in books.numbered(numbers):
+    for turn in state.numbered(numbers):
         highest = max(highest, turn.goal_used, key=lambda totals: (totals.launches, totals.agent_seconds))
         history[turn.number] = highest  # Turns that run at once do not end in order.
-    return history | {last: books.goal.used}
+    return history | {last: state.goal.used}

@@ -9,7 +9,7 @@ from datetime import timedelta
 import sqlalchemy as sa
 
 from turnkeeper.core.refs import Role
-from turnkeeper.ledger.door import Ledger
+from turnkeeper.ledger.ledger import Ledger
 from turnkeeper.ledger.tables import tails, workers
 from turnkeeper.runner.output import Tail
 
@@ -29,7 +29,7 @@ async def show_life(ledger: Ledger, worker_id: str, queue: str, roles: Collectio
             row = {"worker_id": worker_id, "role": role, "queue": queue, "seen_at": now.timestamp()}
             connection.execute(workers.insert(), row)
 
-    await ledger.pin("workers", write)
+    await ledger.write_side_table("workers", write)
 
 
 async def served_roles(ledger: Ledger, queue: str) -> set[str]:
@@ -47,7 +47,7 @@ async def pin_tails(ledger: Ledger, goal_id: str, number: int, texts: Mapping[st
         rows = [{"goal_id": goal_id, "number": number, "name": name, **vars(tail)} for name, tail in texts.items()]
         connection.execute(tails.insert(), rows)
 
-    await ledger.pin(f"tails {goal_id}", write)
+    await ledger.write_side_table(f"tails {goal_id}", write)
 
 
 async def read_tails(ledger: Ledger, goal_id: str, number: int) -> dict[str, Tail]:
@@ -56,4 +56,6 @@ async def read_tails(ledger: Ledger, goal_id: str, number: int) -> dict[str, Tai
 
 
 async def drop_tails(ledger: Ledger, goal_id: str) -> None:
-    await ledger.pin(f"tails {goal_id}", lambda c: c.execute(tails.delete().where(tails.c.goal_id == goal_id)))
+    await ledger.write_side_table(
+        f"tails {goal_id}", lambda c: c.execute(tails.delete().where(tails.c.goal_id == goal_id))
+    )

@@ -18,8 +18,8 @@ from turnkeeper.core.events import KINDS, Entry
 from turnkeeper.core.result import Lenient
 from turnkeeper.core.text import one_line
 from turnkeeper.core.values import Moment
-from turnkeeper.ledger.books import moment
 from turnkeeper.ledger.database import refuse_newer
+from turnkeeper.ledger.goal_state import moment
 from turnkeeper.ledger.tables import REVISION, events
 
 MAX_LINE_BYTES = 64 << 20

@@ -9,8 +9,8 @@ import sqlalchemy as sa
 from turnkeeper.core.errors import BadInput, Conflict
 from turnkeeper.core.events import KINDS, GoalCreated
 from turnkeeper.core.values import checked_id
-from turnkeeper.ledger.books import SqlBooks
 from turnkeeper.ledger.database import Transaction
+from turnkeeper.ledger.goal_state import SqlGoalState
 from turnkeeper.ledger.lines import Record
 from turnkeeper.ledger.tables import events
 
@@ -30,7 +30,7 @@ class Imported:
 
 def replay(transaction: Transaction, records: Iterable[Record]) -> Imported:
     """Append each event that is next in its Goal. One that the ledger has already must be the same there."""
-    pending: dict[str, SqlBooks] = {}
+    pending: dict[str, SqlGoalState] = {}
     goals, added, known = set(), 0, 0
 
     def flush() -> None:
@@ -39,19 +39,19 @@ def replay(transaction: Transaction, records: Iterable[Record]) -> Imported:
 
     for record in records:
         goal_id, entry = record.goal_id, record.entry
-        if (books := pending.get(goal_id)) and books.seq < entry.seq <= books.seq + len(books.recorded):
+        if (state := pending.get(goal_id)) and state.seq < entry.seq <= state.seq + len(state.recorded):
             flush()  # The input has this event twice, as two exports joined together do.
         if goal_id not in pending:
-            pending[goal_id] = SqlBooks(transaction, checked_id("Goal", goal_id), datetime.now)
-        books = pending[goal_id]
+            pending[goal_id] = SqlGoalState(transaction, checked_id("Goal", goal_id), datetime.now)
+        state = pending[goal_id]
         goals.add(goal_id)
-        if entry.seq <= books.seq:
+        if entry.seq <= state.seq:
             stored = transaction.connection.execute(_STORED, {"goal": goal_id, "seq": entry.seq}).first()
             if not stored or KINDS[stored.kind].model_validate_json(stored.body) != entry.event:
                 raise Conflict(f"{record.where} differs from event {entry.seq} of the ledger's own Goal {goal_id}.")
             known += 1
             continue
-        _append(books, record)
+        _append(state, record)
         added += 1
         if added % _BATCH == 0:
             flush()
@@ -59,8 +59,8 @@ def replay(transaction: Transaction, records: Iterable[Record]) -> Imported:
     return Imported(len(goals), added, known)
 
 
-def _append(books: SqlBooks, record: Record) -> None:
-    seq, event = books.seq + len(books.recorded) + 1, record.entry.event
+def _append(state: SqlGoalState, record: Record) -> None:
+    seq, event = state.seq + len(state.recorded) + 1, record.entry.event
     if record.entry.seq != seq:
         raise BadInput(f"{record.where} is event {record.entry.seq} of Goal {record.goal_id}, but {seq} is next.")
     try:
@@ -68,8 +68,8 @@ def _append(books: SqlBooks, record: Record) -> None:
             checked_id("Goal's nonce", event.nonce)
         if isinstance(event, GoalCreated) != (seq == 1):
             raise BadInput("A Goal begins with GoalCreated.")
-        books.replay(record.entry)
-        if books.goal.goal_id != record.goal_id:
-            raise BadInput(f"It creates Goal {books.goal.goal_id!r}.")
+        state.replay(record.entry)
+        if state.goal.goal_id != record.goal_id:
+            raise BadInput(f"It creates Goal {state.goal.goal_id!r}.")
     except (BadInput, AssertionError) as error:
         raise BadInput(f"{record.where} does not fit the events of Goal {record.goal_id} before it. {error}") from None

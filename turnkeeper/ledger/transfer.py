@@ -11,7 +11,7 @@ import sqlalchemy as sa
 
 from turnkeeper.core.errors import BadInput
 from turnkeeper.ledger import lines
-from turnkeeper.ledger.door import Ledger
+from turnkeeper.ledger.ledger import Ledger
 from turnkeeper.ledger.replay import Imported, replay
 
 _BATCH = 1000

@@ -55,7 +55,7 @@ async def _drive(runtime: Runtime, goal: Goal, seat: Seat, *, wait: bool, drain:
 
     async def attempt() -> bool:
         seat.show_life()
-        for turn in await ledger.read(goal.goal_id, lambda books: books.turns(limit=1) + books.unfinished()):
+        for turn in await ledger.read(goal.goal_id, lambda state: state.turns(limit=1) + state.unfinished()):
             await has_workflow(runtime, goal, turn)
         handle = await wake_goal(runtime.client, goal.ref)
         for role in get_args(Role):

@@ -10,8 +10,8 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import prometheus_client as prometheus
 
-from turnkeeper.core.books import Books
 from turnkeeper.core.errors import BadInput
+from turnkeeper.core.goal_state import GoalState
 
 _HUNG_SECONDS = 120
 _BUCKETS = (0.01, 0.03, 0.1, 0.3, 1, 3, 10, 30, 100, 300, 1000, 3600)
@@ -26,10 +26,10 @@ class Facts:
     gates: int
 
     @classmethod
-    def of(cls, books: Books) -> "Facts":
-        turns = [] if books.goal.stop_reason else books.unfinished()
+    def of(cls, state: GoalState) -> "Facts":
+        turns = [] if state.goal.stop_reason else state.unfinished()
         stored_at = [turn.metered_at.timestamp() for turn in turns if turn.owes_steps]
-        return cls(stored_at, sum(bool(turn.delay) for turn in turns), len(books.open_gates()))
+        return cls(stored_at, sum(bool(turn.delay) for turn in turns), len(state.open_gates()))
 
 
 class Monitor:

@@ -18,7 +18,7 @@ from turnkeeper.activities.search import flag
 from turnkeeper.activities.site import Site
 from turnkeeper.core import settlement
 from turnkeeper.core.agenda import agenda, awaiting_work
-from turnkeeper.core.books import Books, order_of, ref_of
+from turnkeeper.core.goal_state import GoalState, order_of, ref_of
 from turnkeeper.core.models import Goal, Turn
 from turnkeeper.core.refs import Agenda
 from turnkeeper.logs import log
@@ -42,10 +42,10 @@ class Look:
     agenda: Agenda
 
 
-def look_at(books: Books, *, wait: bool = True, draining: bool = False) -> Look:
+def look_at(state: GoalState, *, wait: bool = True, draining: bool = False) -> Look:
     """Ask it without writing."""
-    goal, loose = books.goal.model_copy(), awaiting_work(books)
-    return Look(goal, loose, agenda(books, [ref_of(goal, turn) for turn in loose], wait=wait, draining=draining))
+    goal, loose = state.goal.model_copy(), awaiting_work(state)
+    return Look(goal, loose, agenda(state, [ref_of(goal, turn) for turn in loose], wait=wait, draining=draining))
 
 
 class Reconciler:

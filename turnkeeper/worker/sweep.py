@@ -11,8 +11,8 @@ from dataclasses import dataclass
 from temporalio.service import RPCError
 
 from turnkeeper.activities.errands import has_waits, poll_once, send_notices
-from turnkeeper.core.books import Books, ref_of
 from turnkeeper.core.errors import Delay, LedgerFault, Refusal
+from turnkeeper.core.goal_state import GoalState, ref_of
 from turnkeeper.core.refs import Errand, Role
 from turnkeeper.logs import log
 from turnkeeper.worker.goals import run_goal
@@ -100,8 +100,8 @@ class Sweep:
     async def _look_after(self, goal_id: str, watch: _Watch) -> float:
         """Says in how many seconds to look again, if nothing changes."""
 
-        def survey(books: Books) -> tuple[Facts, bool, Look]:
-            return Facts.of(books), has_waits(books), look_at(books)
+        def survey(state: GoalState) -> tuple[Facts, bool, Look]:
+            return Facts.of(state), has_waits(state), look_at(state)
 
         async with self._looking:
             facts, waits, look = await self._site.ledger.read(goal_id, survey)

@@ -4,8 +4,8 @@ import asyncio
 from dataclasses import replace
 
 from turnkeeper.core import admission
-from turnkeeper.core.books import order_of, ref_of
 from turnkeeper.core.envelope import Decision
+from turnkeeper.core.goal_state import order_of, ref_of
 from turnkeeper.core.models import Goal, Turn
 from turnkeeper.core.refs import Errand, Role, TurnOrder, TurnRef
 from turnkeeper.logs import log
@@ -66,7 +66,7 @@ async def finish_turn(
 
     async def give_up() -> bool:
         _serve(runtime, goal, launch=launch)
-        unfinished = await site.ledger.read(ref.goal_id, lambda books: books.unfinished())
+        unfinished = await site.ledger.read(ref.goal_id, lambda state: state.unfinished())
         if goal.place.queue:
             if not any(ref_of(goal, turn) == ref for turn in unfinished):
                 return True
@@ -79,7 +79,7 @@ async def finish_turn(
         )
 
     async def attempt() -> Decision | None:
-        turn = await site.ledger.read(ref.goal_id, lambda books: books.find_turn(ref.agent_id, ref.turn_id))
+        turn = await site.ledger.read(ref.goal_id, lambda state: state.find_turn(ref.agent_id, ref.turn_id))
         if turn and not await has_workflow(runtime, goal, turn) and not turn.remaining:
             return await decision()
         if turn is None and goal.place.queue:

@@ -11,13 +11,13 @@ from urllib.parse import unquote
 import sqlalchemy as sa
 
 from turnkeeper.core.admission import expire_leases
-from turnkeeper.core.books import Books
 from turnkeeper.core.errors import BadInput, UnknownGoal
 from turnkeeper.core.events import KINDS, Entry, Event, GoalCreated
+from turnkeeper.core.goal_state import GoalState
 from turnkeeper.core.models import Goal
 from turnkeeper.core.notices import queue_notices
-from turnkeeper.ledger.books import SqlBooks, moment
 from turnkeeper.ledger.database import Database, Transaction, refuse_newer
+from turnkeeper.ledger.goal_state import SqlGoalState, moment
 from turnkeeper.ledger.statements import FORMAT
 from turnkeeper.ledger.tables import events, goals
 from turnkeeper.settings import POSTGRES_SCHEMES
@@ -61,23 +61,23 @@ class Ledger:
         self._threads = ThreadPoolExecutor(self.database.threads, thread_name_prefix="ledger")
 
     async def change(
-        self, goal_id: str, rule: Callable[Concatenate[Books, P], T], *args: P.args, **kwargs: P.kwargs
+        self, goal_id: str, rule: Callable[Concatenate[GoalState, P], T], *args: P.args, **kwargs: P.kwargs
     ) -> T:
         """Apply a rule. If it raises, nothing is written."""
-        return await self._apply(goal_id, lambda books: rule(books, *args, **kwargs), write=True)
+        return await self._apply(goal_id, lambda state: rule(state, *args, **kwargs), write=True)
 
     async def read(
-        self, goal_id: str, rule: Callable[Concatenate[Books, P], T], *args: P.args, **kwargs: P.kwargs
+        self, goal_id: str, rule: Callable[Concatenate[GoalState, P], T], *args: P.args, **kwargs: P.kwargs
     ) -> T:
         """Ask a rule, and write nothing whatever it records."""
-        return await self._apply(goal_id, lambda books: rule(books, *args, **kwargs), write=False)
+        return await self._apply(goal_id, lambda state: rule(state, *args, **kwargs), write=False)
 
-    async def create(self, created: GoalCreated, rule: Callable[[Books], T]) -> T:
+    async def create(self, created: GoalCreated, rule: Callable[[GoalState], T]) -> T:
         """Apply a rule to a Goal that is created first, unless someone else just has."""
         return await self._apply(created.goal_id, rule, write=True, created=created)
 
     async def goal(self, goal_id: str) -> Goal:
-        return await self.read(goal_id, lambda books: books.goal)
+        return await self.read(goal_id, lambda state: state.goal)
 
     async def positions(self) -> dict[str, int]:
         """Every Goal, with the number of its latest event."""
@@ -112,7 +112,7 @@ class Ledger:
             return if_absent
         return await self.transact(lambda transaction: reader(transaction.connection), write=False)
 
-    async def pin(self, name: str, writer: Callable[[sa.Connection], object]) -> None:
+    async def write_side_table(self, name: str, writer: Callable[[sa.Connection], object]) -> None:
         """Write, under a lock of that name, to a table that the events do not make."""
 
         def locked(transaction: Transaction) -> None:
@@ -131,21 +131,21 @@ class Ledger:
         self.database.close()
 
     async def _apply(
-        self, goal_id: str, rule: Callable[[Books], T], *, write: bool, created: GoalCreated | None = None
+        self, goal_id: str, rule: Callable[[GoalState], T], *, write: bool, created: GoalCreated | None = None
     ) -> T:
-        def through_the_door(transaction: Transaction) -> T:
-            books = SqlBooks(transaction, goal_id, self.clock)
-            if not books.exists:
+        def apply_in(transaction: Transaction) -> T:
+            state = SqlGoalState(transaction, goal_id, self.clock)
+            if not state.exists:
                 if created is None:
                     raise UnknownGoal(goal_id)
-                books.record(created)
-            expire_leases(books)
-            answer = rule(books)
+                state.record(created)
+            expire_leases(state)
+            answer = rule(state)
             if write:
-                queue_notices(books, books.recorded)
-                books.flush()
+                queue_notices(state, state.recorded)
+                state.flush()
             return answer
 
         if created is None and self.database.is_absent():
             raise UnknownGoal(goal_id)
-        return await self.transact(through_the_door, write=write, first_lock=f"goal {goal_id}")
+        return await self.transact(apply_in, write=write, first_lock=f"goal {goal_id}")

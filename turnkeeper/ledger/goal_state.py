@@ -1,4 +1,4 @@
-"""`Books` on SQL: rows are read when a rule asks for them, and written together at the end."""
+"""`GoalState` on SQL: rows are read when a rule asks for them, and written together at the end."""
 
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Sequence
@@ -83,7 +83,7 @@ class _Pool(_Debits):
         return int(self._run(sql.SERVED_EARLIER, than=than.timestamp()).scalar_one())
 
 
-class SqlBooks(_Debits):
+class SqlGoalState(_Debits):
     goal: Goal
 
     def __init__(self, transaction: Transaction, goal_id: str, clock: Callable[[], datetime]) -> None:

@@ -18,7 +18,7 @@ class Debits(Protocol):
         """The time of one debit after `start`, counting from the oldest."""
 
 
-class PoolBooks(Debits, Protocol):
+class PoolState(Debits, Protocol):
     """A Quota that several Goals share."""
 
     quota: Quota
@@ -29,7 +29,7 @@ class PoolBooks(Debits, Protocol):
         """How many other Goals that may want a slot had their last one before then, or never."""
 
 
-class Books(Debits, Protocol):
+class GoalState(Debits, Protocol):
     """One Goal at one moment, inside one transaction.
 
     `record` takes effect at once on the Goal, on whatever is looked up by id, and on `unfinished`
@@ -64,7 +64,7 @@ class Books(Debits, Protocol):
 
     def open_gates(self) -> list[Gate]: ...
 
-    def todos(self, state: TodoState | None = None, limit: int | None = None) -> list[Todo]:
+    def todos(self, todo_state: TodoState | None = None, limit: int | None = None) -> list[Todo]:
         """Open ones come in the order in which they would run, and closed ones newest first."""
 
     def titled(self, titles: Collection[str]) -> list[Todo]: ...
@@ -72,7 +72,7 @@ class Books(Debits, Protocol):
     def waiting_on(self, todo_id: str) -> list[Todo]:
         """Those whose `waits_on` it is, as of this very moment."""
 
-    def pool(self, name: str) -> PoolBooks | None: ...
+    def pool(self, name: str) -> PoolState | None: ...
 
     def size_pool(self, name: str, quota: Quota) -> None:
         """Only the projection calls this."""
@@ -92,8 +92,8 @@ def order_of(goal: Goal, turn: Turn) -> TurnOrder:
     return TurnOrder(goal.ref, ref_of(goal, turn))
 
 
-def turn_of(books: Books, ref: TurnRef) -> Turn:
-    turn = books.find_turn(ref.agent_id, ref.turn_id)
+def turn_of(state: GoalState, ref: TurnRef) -> Turn:
+    turn = state.find_turn(ref.agent_id, ref.turn_id)
     if turn is None:
         raise UnknownTurn(
             f"Goal {ref.goal_id} has admitted no Turn {ref.turn_id!r} for agent {ref.agent_id!r}. "
@@ -102,5 +102,5 @@ def turn_of(books: Books, ref: TurnRef) -> Turn:
     return turn
 
 
-def attempts_of(books: Books, todo_id: str | None) -> Attempts:
-    return books.todo(todo_id).attempts if todo_id else books.goal.replan
+def attempts_of(state: GoalState, todo_id: str | None) -> Attempts:
+    return state.todo(todo_id).attempts if todo_id else state.goal.replan
