@@ -39,9 +39,9 @@ async def sandbox_cost(keeper, repo):
     """The same command in a Goal's real workspace, with the sandbox and without, by turns."""
     handle = await new_goal(keeper, repo, 1)
     await handle.should_run("only")
-    site = keeper._session.site
-    goal = await site.ledger.goal(handle.goal_id)
-    space = Workspace(site.settings, goal, 1, site.settings.turn_folder(goal, 1))
+    context = keeper._session.context
+    goal = await context.ledger.goal(handle.goal_id)
+    space = Workspace(context.settings, goal, 1, context.settings.turn_folder(goal, 1))
     async with space.taken(patience=1):
         shells = {"`true`, in the sandbox": space.shell, "`true`, unconfined": replace(space.shell, sandbox=None)}
         for _ in range(200):

@@ -11,7 +11,7 @@ from measuring import COMMAND, command, folder, median, name, new_goal, samples,
 
 from turnkeeper.core import admission, execution, settlement
 from turnkeeper.core.models import CheckRun
-from turnkeeper.core.refs import TurnRef
+from turnkeeper.core.payloads import TurnRef
 from turnkeeper.core.result import TurnResult
 
 SIZES = {10: "10 Turns", 10_000: "10,000 Turns"}

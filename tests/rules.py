@@ -8,7 +8,7 @@ from turnkeeper.core.envelope import describe
 from turnkeeper.core.events import GoalCreated
 from turnkeeper.core.goal_state import turn_of
 from turnkeeper.core.models import CheckRun, Place
-from turnkeeper.core.refs import TurnRef
+from turnkeeper.core.payloads import TurnRef
 from turnkeeper.core.result import TurnResult, Usage
 from turnkeeper.core.spec import Options
 from turnkeeper.ledger.audit import AuditReport, audit_goal

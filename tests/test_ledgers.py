@@ -20,7 +20,7 @@ from rules import Rules, eventful_goal
 
 from turnkeeper.core import admission, steering
 from turnkeeper.core.errors import BadInput, Conflict, Unavailable
-from turnkeeper.core.refs import TurnRef
+from turnkeeper.core.payloads import TurnRef
 from turnkeeper.core.spec import NewTodo
 from turnkeeper.ledger import transfer
 from turnkeeper.ledger.database import upgrade

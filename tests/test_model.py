@@ -23,7 +23,7 @@ from turnkeeper.core import admission, execution, settlement, steering
 from turnkeeper.core.errors import Refusal
 from turnkeeper.core.goal_state import turn_of
 from turnkeeper.core.models import CheckRun
-from turnkeeper.core.refs import TurnRef
+from turnkeeper.core.payloads import TurnRef
 from turnkeeper.core.result import TurnResult
 from turnkeeper.core.spec import NewTodo
 

@@ -9,8 +9,8 @@ from temporalio.client import Client
 
 from turnkeeper.client.session import Session
 from turnkeeper.core import admission, steering
-from turnkeeper.core.goal_state import order_of
-from turnkeeper.core.refs import TurnRef
+from turnkeeper.core.goal_state import turn_input_of
+from turnkeeper.core.payloads import TurnRef
 from turnkeeper.ledger import board
 from turnkeeper.settings import Settings
 from turnkeeper.worker import reconciler
@@ -23,7 +23,7 @@ async def behind(cluster, monkeypatch):
     cluster.create(f"--agent-command={cluster.root}/agent")
     session = Session(Settings.from_environment(cluster.home, cluster.env["TURNKEEPER_LEDGER"]))
     client, ledger = await Client.connect(cluster.env["TEMPORAL_ADDRESS"]), session.ledger
-    clock, watcher = SimpleNamespace(now=time.monotonic()), reconciler.Reconciler(session.site, client)
+    clock, watcher = SimpleNamespace(now=time.monotonic()), reconciler.Reconciler(session.context, client)
     monkeypatch.setattr(reconciler, "time", SimpleNamespace(monotonic=lambda: clock.now))
     await ledger.change("g", steering.start)
 
@@ -55,7 +55,7 @@ async def test_a_goals_workflow_that_has_yet_to_run_is_neither_woken_again_nor_r
 async def test_a_healthy_turn_is_labelled_only_once_its_step_has_lasted(behind, age, signals):
     behind.ledger.clock = lambda: datetime.now(UTC) - timedelta(seconds=age)
     ruling = await behind.ledger.change("g", admission.admit, TurnRef("g", "main", "t"), managed=True)
-    order = order_of(await behind.ledger.goal("g"), ruling.turn)
+    order = turn_input_of(await behind.ledger.goal("g"), ruling.turn)
     await start_turn(behind.client, order)
     await behind.reconcile(2 if age < 0 else 1)
     assert await behind.signals(order.workflow_id) == signals

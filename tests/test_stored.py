@@ -14,7 +14,7 @@ from temporalio.worker import Replayer
 from temporalio.workflow import NondeterminismError
 
 from turnkeeper.core import settlement
-from turnkeeper.core.refs import TurnRef
+from turnkeeper.core.payloads import TurnRef
 from turnkeeper.core.report import report
 from turnkeeper.core.status import status
 from turnkeeper.ledger import transfer

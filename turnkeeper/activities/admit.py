@@ -1,14 +1,14 @@
 """`admit`: ask the Decision, and reserve a slot if the Turn may run."""
 
-from turnkeeper.activities.drafts import prepare
-from turnkeeper.activities.site import Site
+from turnkeeper.activities.context import ActivityContext
+from turnkeeper.activities.snapshots import prepare
 from turnkeeper.core import admission, execution
 from turnkeeper.core.decision import Ruling
 from turnkeeper.core.envelope import Decision
 from turnkeeper.core.errors import CannotRun
 from turnkeeper.core.goal_state import GoalState
 from turnkeeper.core.models import Goal
-from turnkeeper.core.refs import Admission, TurnRef
+from turnkeeper.core.payloads import Admission, TurnRef
 
 
 def admit(state: GoalState, ref: TurnRef) -> Admission:
@@ -22,27 +22,27 @@ def admit(state: GoalState, ref: TurnRef) -> Admission:
     return Admission(ruling.action, turn.effect_id, ["execute", *turn.remaining] if turn.managed else [])
 
 
-async def admit_self_driven(site: Site, ref: TurnRef) -> Decision:
+async def admit_self_driven(context: ActivityContext, ref: TurnRef) -> Decision:
     """For an outside host: admit the Turn under a lease, with its workspace ready."""
 
     def describe(state: GoalState) -> Decision:
-        return site.describe(state, ref.agent_id, ref.turn_id)
+        return context.describe(state, ref.agent_id, ref.turn_id)
 
     def admit_and_describe(state: GoalState) -> tuple[Decision, Goal, Ruling]:
         ruling = admission.admit(state, ref, managed=False)
         return describe(state), state.goal, ruling
 
-    decision, goal, ruling = await site.ledger.change(ref.goal_id, admit_and_describe)
+    decision, goal, ruling = await context.ledger.change(ref.goal_id, admit_and_describe)
     turn = ruling.turn
     if not (turn and turn.lease_expires_at and decision.should_run):
         return decision
     try:
-        async with site.exclusively(goal, turn), site.workspace(goal, turn) as space:
-            await prepare(site, ref, space, turn, ruling.todo)
+        async with context.exclusively(goal, turn), context.workspace(goal, turn) as space:
+            await prepare(context, ref, space, turn, ruling.todo)
         if space.folder == decision.workspace:
             return decision
     except CannotRun as error:
-        await site.ledger.change(
+        await context.ledger.change(
             ref.goal_id, execution.give_up, ref, turn.launches, execution.Failure("needs_owner", str(error))
         )
-    return await site.ledger.read(ref.goal_id, describe)
+    return await context.ledger.read(ref.goal_id, describe)

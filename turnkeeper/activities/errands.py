@@ -10,7 +10,7 @@ import time
 from dataclasses import replace
 from datetime import timedelta
 
-from turnkeeper.activities.site import Site
+from turnkeeper.activities.context import ActivityContext
 from turnkeeper.core import notices, steering
 from turnkeeper.core.errors import BadInput, Superseded
 from turnkeeper.core.events import NoticeQueued
@@ -30,10 +30,10 @@ _LONGEST_GAP_SECONDS = 60
 _AT_ONCE = 32
 
 
-def _shell(site: Site, goal: Goal, name: str, timeout: timedelta) -> Shell:
-    folder = site.settings.make_goal_folder(goal)
+def _shell(context: ActivityContext, goal: Goal, name: str, timeout: timedelta) -> Shell:
+    folder = context.settings.make_goal_folder(goal)
     cwd = folder if goal.place.queue and goal.place.remote else goal.place.folder  # Workers have no checkout.
-    env = environment(site.settings, None, cwd, folder / "no-overlay")
+    env = environment(context.settings, None, cwd, folder / "no-overlay")
     return Shell(cwd, env, folder / f"{name}.running", timeout)
 
 
@@ -59,9 +59,9 @@ def apprise_target(target: str) -> object | None:
     return services
 
 
-async def _send(site: Site, goal: Goal, seq: int, notice: NoticeQueued) -> bool:
+async def _send(context: ActivityContext, goal: Goal, seq: int, notice: NoticeQueued) -> bool:
     assert goal.spec.notify
-    shell = _shell(site, goal, "notify", _NOTICE_TIMEOUT)
+    shell = _shell(context, goal, "notify", _NOTICE_TIMEOUT)
     message = {"id": f"{goal.goal_id}:{seq}", "goal_id": goal.goal_id, "event": notice.kind, "message": notice.text}
     if services := apprise_target(goal.spec.notify):
         title = f"Turnkeeper: {goal.goal_id} {'needs you' if notice.kind == 'gate' else notice.kind}"
@@ -76,20 +76,20 @@ async def _send(site: Site, goal: Goal, seq: int, notice: NoticeQueued) -> bool:
         return await _succeeds(replace(shell, env=shell.env | env), goal.spec.notify, stdin.fileno())
 
 
-async def send_notices(site: Site, goal_id: str, *, only_if_new: bool = False) -> bool:
+async def send_notices(context: ActivityContext, goal_id: str, *, only_if_new: bool = False) -> bool:
     """Send what is queued, in order, and say whether all has gone. A crash after a send repeats that one."""
-    goal = await site.ledger.goal(goal_id)
+    goal = await context.ledger.goal(goal_id)
     if not goal.notices_waiting or not goal.spec.notify:
         return True
-    async with locked(site.settings.goal_folder(goal) / "notify.lock", _NOTICE_TIMEOUT.total_seconds()) as ours:
-        goal = await site.ledger.goal(goal_id)
-        queued = await site.ledger.entries(goal_id, goal.notices_sent, NoticeQueued)
+    async with locked(context.settings.goal_folder(goal) / "notify.lock", _NOTICE_TIMEOUT.total_seconds()) as ours:
+        goal = await context.ledger.goal(goal_id)
+        queued = await context.ledger.entries(goal_id, goal.notices_sent, NoticeQueued)
         if ours is None or (only_if_new and queued and queued[-1].seq <= goal.notices_tried):
             return False
         for entry in queued:
             assert isinstance(entry.event, NoticeQueued)
-            delivered = await _send(site, goal, entry.seq, entry.event)
-            await site.ledger.change(
+            delivered = await _send(context, goal, entry.seq, entry.event)
+            await context.ledger.change(
                 goal_id, notices.note_delivery, (entry if delivered else queued[-1]).seq, delivered
             )
             if not delivered:
@@ -101,30 +101,30 @@ def _awaited(state: GoalState) -> tuple[Goal, list[Todo]]:
     return state.goal, [] if state.goal.stop_reason else [todo for todo in state.todos("waiting") if todo.wait_for]
 
 
-async def _poll(site: Site, goal: Goal, todo: Todo, timeout: timedelta = _POLL_TIMEOUT) -> None:
+async def _poll(context: ActivityContext, goal: Goal, todo: Todo, timeout: timedelta = _POLL_TIMEOUT) -> None:
     assert todo.wait_for
-    if await _succeeds(_shell(site, goal, f"wait-{todo.todo_id}", timeout), todo.wait_for):
-        await site.ledger.change(goal.goal_id, steering.wait_is_over, todo.todo_id, todo.wait_for)
+    if await _succeeds(_shell(context, goal, f"wait-{todo.todo_id}", timeout), todo.wait_for):
+        await context.ledger.change(goal.goal_id, steering.wait_is_over, todo.todo_id, todo.wait_for)
 
 
 def has_waits(state: GoalState) -> bool:
     return not state.goal.stop_reason and any(todo.wait_for for todo in state.todos("waiting"))
 
 
-async def poll_once(site: Site, goal_id: str, *, patiently: bool = False) -> bool:
+async def poll_once(context: ActivityContext, goal_id: str, *, patiently: bool = False) -> bool:
     """Say whether there was anything to poll."""
-    goal, todos = await site.ledger.read(goal_id, _awaited)
+    goal, todos = await context.ledger.read(goal_id, _awaited)
     timeout = _POLL_TIMEOUT if patiently else _SINGLE_POLL_TIMEOUT
     for start in range(0, len(todos), _AT_ONCE):
-        await asyncio.gather(*(_poll(site, goal, todo, timeout) for todo in todos[start : start + _AT_ONCE]))
+        await asyncio.gather(*(_poll(context, goal, todo, timeout) for todo in todos[start : start + _AT_ONCE]))
     return bool(todos)
 
 
 class Errands:
     """Runs both in the background, each less and less often, so that neither holds up a Turn."""
 
-    def __init__(self, site: Site, goal_id: str) -> None:
-        self._site, self._goal_id = site, goal_id
+    def __init__(self, context: ActivityContext, goal_id: str) -> None:
+        self._context, self._goal_id = context, goal_id
         self._running: dict[str, asyncio.Task[object]] = {}
         # For each errand: when it is next due, and the gap after that.
         self._due: dict[str, tuple[float, float]] = {}
@@ -144,12 +144,12 @@ class Errands:
         for name in [name for name, task in self._running.items() if task.done()]:
             if self._running.pop(name).result():
                 del self._due[name]
-        goal, todos = await self._site.ledger.read(self._goal_id, _awaited)
+        goal, todos = await self._context.ledger.read(self._goal_id, _awaited)
         if goal.notices_waiting and self._take("notices"):
-            self._running["notices"] = asyncio.create_task(send_notices(self._site, self._goal_id))
+            self._running["notices"] = asyncio.create_task(send_notices(self._context, self._goal_id))
         for todo in sorted(todos, key=lambda todo: self._due.get(todo.todo_id, (0, 0))):
             if len(self._running) < _AT_ONCE and self._take(todo.todo_id):
-                self._running[todo.todo_id] = asyncio.create_task(_poll(self._site, goal, todo))
+                self._running[todo.todo_id] = asyncio.create_task(_poll(self._context, goal, todo))
 
     async def close(self, *, at_once: bool) -> None:
         sending = None if at_once else self._running.pop("notices", None)
@@ -157,4 +157,4 @@ class Errands:
             task.cancel()
         await asyncio.gather(*self._running.values(), return_exceptions=True)
         if not at_once and (sending is None or await sending):
-            await send_notices(self._site, self._goal_id)
+            await send_notices(self._context, self._goal_id)

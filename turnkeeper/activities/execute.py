@@ -12,11 +12,11 @@ from functools import partial
 from typing import TypeVar
 
 from turnkeeper import agents
-from turnkeeper.activities.drafts import holds_work_of, prepare, snapshot
+from turnkeeper.activities.agent_check import offering_checks
+from turnkeeper.activities.checkout_changes import noticing_writes
+from turnkeeper.activities.context import ActivityContext, watching
 from turnkeeper.activities.goal_checks import check_baseline_in
-from turnkeeper.activities.outside import noticing_writes
-from turnkeeper.activities.site import Site, watching
-from turnkeeper.activities.trial import offering_checks
+from turnkeeper.activities.snapshots import holds_work_of, prepare, snapshot
 from turnkeeper.agents.launch import Launch, read_result, result_path
 from turnkeeper.core import admission, execution, limits, settlement
 from turnkeeper.core.choice import AgentChoice
@@ -25,7 +25,7 @@ from turnkeeper.core.errors import CannotLand, CannotRun, LedgerFault
 from turnkeeper.core.execution import Failure, Reading
 from turnkeeper.core.goal_state import GoalState
 from turnkeeper.core.models import Draft, Goal, Turn
-from turnkeeper.core.refs import TurnRef
+from turnkeeper.core.payloads import TurnRef
 from turnkeeper.core.result import TurnResult, Usage
 from turnkeeper.core.screening import Snapshot
 from turnkeeper.runner.output import Log
@@ -38,84 +38,84 @@ _STORE_AGAIN_SECONDS = 2
 T = TypeVar("T")
 
 
-async def execute(site: Site, ref: TurnRef) -> Turn:
-    goal, turn, todo = await site.assignment(ref)
+async def execute(context: ActivityContext, ref: TurnRef) -> Turn:
+    goal, turn, todo = await context.assignment(ref)
     if turn.result or turn.ending:
         return turn
-    async with site.workspace(goal, turn) as space:
+    async with context.workspace(goal, turn) as space:
         draft = None
         if turn.launches:  # The worker died, or was given up on, during that launch.
-            await site.ledger.change(ref.goal_id, execution.account_for_crash, ref)
+            await context.ledger.change(ref.goal_id, execution.account_for_crash, ref)
         if turn.launches and holds_work_of(space, turn):
-            folder = site.settings.turn_folder(goal, turn.number)
+            folder = context.settings.turn_folder(goal, turn.number)
             if isinstance(left := read_result(result_path(folder, turn.launches)), TurnResult):
-                return await _finish(site, ref, space, turn, "", left, Reading(Usage(), timedelta(), turn.session))
-            draft = (await _snapshot(site, ref, space, turn, Failure("interrupted", "")))[1].draft
+                return await _finish(context, ref, space, turn, "", left, Reading(Usage(), timedelta(), turn.session))
+            draft = (await _snapshot(context, ref, space, turn, Failure("interrupted", "")))[1].draft
         try:
-            async with site.until_stopped(space):
+            async with context.until_stopped(space):
                 if goal.place.queue:  # For any other Goal, the command that runs it has seen to both.
-                    await _refuse_missing_agent(site, space, turn)
+                    await _refuse_missing_agent(context, space, turn)
                     if not turn.launches:
-                        await check_baseline_in(site, space)
-                await prepare(site, ref, space, turn, todo)
+                        await check_baseline_in(context, space)
+                await prepare(context, ref, space, turn, todo)
         except CannotRun as error:
-            return await site.ledger.change(
+            return await context.ledger.change(
                 ref.goal_id, execution.give_up, ref, turn.launches, Failure("needs_owner", str(error))
             )
         except Interrupted:
             stopped = Failure("interrupted", "The Goal was stopped during set-up.")
-            return await site.ledger.change(ref.goal_id, execution.give_up, ref, turn.launches, stopped)
-        return await _launch(site, ref, space, draft)
+            return await context.ledger.change(ref.goal_id, execution.give_up, ref, turn.launches, stopped)
+        return await _launch(context, ref, space, draft)
 
 
-async def _refuse_missing_agent(site: Site, space: Workspace, turn: Turn) -> None:
-    agent = await site.ledger.read(space.goal.goal_id, limits.agent_for, turn.todo_id)
+async def _refuse_missing_agent(context: ActivityContext, space: Workspace, turn: Turn) -> None:
+    agent = await context.ledger.read(space.goal.goal_id, limits.agent_for, turn.todo_id)
     if agent is None or agent.kind == "python" or (space.goal.spec.setup and agent.command):
         return  # The set-up may be what provides it.
     if program := await missing_program(agent.command or agent.kind, space.state, space.shell.env):
         raise CannotRun(f"The agent program {program!r} is not on the PATH of the worker {socket.gethostname()}.")
 
 
-async def _launch(site: Site, ref: TurnRef, space: Workspace, earlier: Draft | None) -> Turn:
+async def _launch(context: ActivityContext, ref: TurnRef, space: Workspace, earlier: Draft | None) -> Turn:
     def begin(state: GoalState) -> tuple[Goal, Turn, AgentChoice | None, Decision]:
         turn, agent = execution.launch(state, ref, earlier)
-        return state.goal, turn, agent, site.describe(state, ref.agent_id, ref.turn_id)
+        return state.goal, turn, agent, context.describe(state, ref.agent_id, ref.turn_id)
 
-    goal, turn, agent, decision = await site.ledger.change(ref.goal_id, begin)
+    goal, turn, agent, decision = await context.ledger.change(ref.goal_id, begin)
     if agent is None:
         return turn
-    folder = site.settings.turn_folder(space.goal, turn.number)
+    folder = context.settings.turn_folder(space.goal, turn.number)
     space.interrupt.clear()
     with Log(folder / "agent.log") as log:
         session = turn.session if turn.session and turn.session.agent == agent.label else None
         result = result_path(folder, turn.launches)
-        async with noticing_writes(site, ref, goal), offering_checks(site, space, turn, decision) as programs:
+        async with noticing_writes(context, ref, goal), offering_checks(context, space, turn, decision) as programs:
             shell = space.shell
             shell = replace(shell, env=shell.env | {"PATH": f"{programs}:{shell.env.get('PATH', os.defpath)}"})
             launch = Launch(agent, goal, decision, shell, space.root, folder, result, log, session)
-            meter = _Meter(site, ref, turn.launches, launch)
+            meter = _Meter(context, ref, turn.launches, launch)
             async with watching(space, meter.must_end):
                 report = await agents.run(launch)
     if launch.abandoned:
-        await site.ledger.change(ref.goal_id, admission.replace_workspace, ref, turn.slot)
+        await context.ledger.change(ref.goal_id, admission.replace_workspace, ref, turn.slot)
     if isinstance(report, Failure) and report.kind == "interrupted":
         report = Failure("interrupted", meter.interruption or report.reason)
-    return await _finish(site, ref, space, turn, agent.label, report, meter.reading())
+    return await _finish(context, ref, space, turn, agent.label, report, meter.reading())
 
 
-async def _persist(site: Site, ref: TurnRef, attempt: Callable[[], Awaitable[T]]) -> T:
+async def _persist(context: ActivityContext, ref: TurnRef, attempt: Callable[[], Awaitable[T]]) -> T:
     """Temporal's own retry could go to another host, which would have to pay for the agent's work again."""
     while True:
         try:
             return await attempt()
         except (LedgerFault, RemoteFailed) as fault:
             with suppress(LedgerFault):
-                await site.ledger.change(ref.goal_id, settlement.note_delay, ref, str(fault))
+                await context.ledger.change(ref.goal_id, settlement.note_delay, ref, str(fault))
             await asyncio.sleep(_STORE_AGAIN_SECONDS)
 
 
 async def _snapshot(
-    site: Site, ref: TurnRef, space: Workspace, turn: Turn, report: TurnResult | Failure
+    context: ActivityContext, ref: TurnRef, space: Workspace, turn: Turn, report: TurnResult | Failure
 ) -> tuple[TurnResult | Failure, Snapshot]:
     result = report if isinstance(report, TurnResult) else None
 
@@ -124,14 +124,14 @@ async def _snapshot(
         try:
             await space.branch.remote.share(draft.commit, draft.base)
         except RemoteFailed:
-            if not (reason := await site.ledger.read(ref.goal_id, execution.unwanted, ref, turn.launches)):
+            if not (reason := await context.ledger.read(ref.goal_id, execution.unwanted, ref, turn.launches)):
                 raise
             return f"{reason} Its work could not be pushed, and is commit {draft.commit} on {socket.gethostname()}."
         return None
 
     try:
-        taken = await _persist(site, ref, partial(snapshot, site, space, turn, result))
-        if taken.draft and (reason := await _persist(site, ref, partial(keep, taken.draft))):
+        taken = await _persist(context, ref, partial(snapshot, context, space, turn, result))
+        if taken.draft and (reason := await _persist(context, ref, partial(keep, taken.draft))):
             return Failure("interrupted", reason), Snapshot()
         return report, taken
     except CannotLand as error:
@@ -139,20 +139,28 @@ async def _snapshot(
 
 
 async def _finish(
-    site: Site, ref: TurnRef, space: Workspace, turn: Turn, agent: str, report: TurnResult | Failure, used: Reading
+    context: ActivityContext,
+    ref: TurnRef,
+    space: Workspace,
+    turn: Turn,
+    agent: str,
+    report: TurnResult | Failure,
+    used: Reading,
 ) -> Turn:
     if report.usage and not used.usage.tokens:
         used = Reading(report.usage, used.time, used.session)
-    report, taken = await _snapshot(site, ref, space, turn, report)
+    report, taken = await _snapshot(context, ref, space, turn, report)
     facts = turn.launches, agent, report, used, taken.draft, taken.screening
-    return await _persist(site, ref, lambda: site.ledger.change(ref.goal_id, execution.finish_launch, ref, *facts))
+    return await _persist(
+        context, ref, lambda: context.ledger.change(ref.goal_id, execution.finish_launch, ref, *facts)
+    )
 
 
 class _Meter:
     """Copies a running agent's usage to the ledger, so that a crash loses little and Limits hold meanwhile."""
 
-    def __init__(self, site: Site, ref: TurnRef, number: int, launch: Launch) -> None:
-        self._ledger, self._ref, self._number, self._launch = site.ledger, ref, number, launch
+    def __init__(self, context: ActivityContext, ref: TurnRef, number: int, launch: Launch) -> None:
+        self._ledger, self._ref, self._number, self._launch = context.ledger, ref, number, launch
         self._usage, self._session, self._at = Usage(), launch.session, time.monotonic()
         self.interruption: str | None = None
 

@@ -3,7 +3,7 @@
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 
-from turnkeeper.activities.site import Site
+from turnkeeper.activities.context import ActivityContext
 from turnkeeper.activities.validate import judge
 from turnkeeper.core import steering
 from turnkeeper.core.decision import awaits_verdict
@@ -22,41 +22,41 @@ _CANNOT_RUN = (126, 127)
 
 
 @asynccontextmanager
-async def _idle_workspace(site: Site, goal: Goal) -> AsyncIterator[Workspace]:
+async def _idle_workspace(context: ActivityContext, goal: Goal) -> AsyncIterator[Workspace]:
     """The workspace that the next Turn will get, so that its set-up is done once. Its Goal is fresh."""
-    folder = site.settings.make_goal_folder(goal)
+    folder = context.settings.make_goal_folder(goal)
     async with locked(folder / "check.lock"):
         while True:
-            goal = await site.ledger.goal(goal.goal_id)
-            space = Workspace(site.settings, goal, goal.next_slot, folder)
+            goal = await context.ledger.goal(goal.goal_id)
+            space = Workspace(context.settings, goal, goal.next_slot, folder)
             async with space.taken(patience=1) as ours:
-                if ours and (await site.ledger.goal(goal.goal_id)).next_slot == goal.next_slot:
+                if ours and (await context.ledger.goal(goal.goal_id)).next_slot == goal.next_slot:
                     await space.end_leftovers()
                     yield space
                     return
 
 
-async def _head(site: Site, goal: Goal) -> str | None:
-    return (await Branch(site.settings, goal).tip()).commit if goal.branch else None
+async def _head(context: ActivityContext, goal: Goal) -> str | None:
+    return (await Branch(context.settings, goal).tip()).commit if goal.branch else None
 
 
 def needs_baseline(goal: Goal) -> bool:
     return not goal.stop_reason and (goal.baseline is None if goal.spec.check else goal.turns == 0)
 
 
-async def check_baseline(site: Site, goal: Goal) -> None:
-    async with _idle_workspace(site, goal) as space:
+async def check_baseline(context: ActivityContext, goal: Goal) -> None:
+    async with _idle_workspace(context, goal) as space:
         with suppress(Interrupted):
-            async with site.until_stopped(space):
-                await check_baseline_in(site, space)
+            async with context.until_stopped(space):
+                await check_baseline_in(context, space)
 
 
-async def check_baseline_in(site: Site, space: Workspace) -> None:
+async def check_baseline_in(context: ActivityContext, space: Workspace) -> None:
     """Refuse commands that cannot be run at all, before any launch is paid for."""
     goal, spec = space.goal, space.goal.spec
     if not needs_baseline(goal):
         return
-    tree, head = space.checks, await _head(site, goal)
+    tree, head = space.checks, await _head(context, goal)
     await tree.reset(head)
     await Guard.over(tree, [], head)  # Before the check, so that what it builds is no part of the baseline.
     run = await tree.check(spec.check) if spec.check else None
@@ -71,29 +71,29 @@ async def check_baseline_in(site: Site, space: Workspace) -> None:
     if program and not first_turn_may_bring(spec.done_when):
         raise CannotRun(f"--done-when cannot be run: there is no program {program!r}.")
     if run:
-        await site.ledger.change(goal.goal_id, steering.record_baseline, run)
+        await context.ledger.change(goal.goal_id, steering.record_baseline, run)
 
 
-async def give_verdict(site: Site, goal_id: str) -> None:
+async def give_verdict(context: ActivityContext, goal_id: str) -> None:
     """With `--no-replan` and nothing left to do, run `--done-when`, once for each head of the branch."""
 
     async def is_due(goal: Goal) -> bool:
         verdict = goal.current_verdict
-        return await site.ledger.read(goal_id, awaits_verdict) and not (
-            verdict and verdict.head == await _head(site, goal)
+        return await context.ledger.read(goal_id, awaits_verdict) and not (
+            verdict and verdict.head == await _head(context, goal)
         )
 
-    goal = await site.ledger.goal(goal_id)
+    goal = await context.ledger.goal(goal_id)
     if not goal.spec.no_replan or not await is_due(goal):
         return
-    async with _idle_workspace(site, goal) as space:
+    async with _idle_workspace(context, goal) as space:
         goal = space.goal
         assert goal.spec.final_check
-        head = await _head(site, goal)
+        head = await _head(context, goal)
         if not await is_due(goal):
             return
         if goal.branch:
             await space.check_tree.remove()
-        if runs := await judge(site, space, head, head, [goal.spec.final_check]):
+        if runs := await judge(context, space, head, head, [goal.spec.final_check]):
             verdict = Verdict(run=runs[0], head=head, frontier_version=goal.frontier_version)
-            await site.ledger.change(goal_id, steering.record_verdict, verdict)
+            await context.ledger.change(goal_id, steering.record_verdict, verdict)

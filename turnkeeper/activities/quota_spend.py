@@ -1,10 +1,10 @@
 """`quota_spend`: post the Turn's reservation."""
 
-from turnkeeper.activities.site import Site
+from turnkeeper.activities.context import ActivityContext
 from turnkeeper.core import settlement
 from turnkeeper.core.models import Turn
-from turnkeeper.core.refs import TurnRef
+from turnkeeper.core.payloads import TurnRef
 
 
-async def quota_spend(site: Site, ref: TurnRef) -> Turn:
-    return await site.ledger.change(ref.goal_id, settlement.spend, ref)
+async def quota_spend(context: ActivityContext, ref: TurnRef) -> Turn:
+    return await context.ledger.change(ref.goal_id, settlement.spend, ref)

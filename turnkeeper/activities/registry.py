@@ -16,11 +16,11 @@ from temporalio.service import RPCError
 
 from turnkeeper.activities import errands
 from turnkeeper.activities.admit import admit
+from turnkeeper.activities.context import ActivityContext
 from turnkeeper.activities.execute import execute
 from turnkeeper.activities.goal_checks import give_verdict
 from turnkeeper.activities.quota_spend import quota_spend
-from turnkeeper.activities.search import flag, is_searchable
-from turnkeeper.activities.site import Site
+from turnkeeper.activities.search_attributes import flag, is_searchable
 from turnkeeper.activities.validate import validate
 from turnkeeper.activities.writeback import writeback
 from turnkeeper.core import settlement, steering
@@ -28,7 +28,7 @@ from turnkeeper.core.agenda import agenda
 from turnkeeper.core.errors import CannotRun, Delay, LedgerFault, Refusal, Superseded, UnknownGoal
 from turnkeeper.core.goal_state import GoalState
 from turnkeeper.core.models import Turn
-from turnkeeper.core.refs import Admission, Agenda, Role, StepOrder, Survey, TurnRef
+from turnkeeper.core.payloads import Admission, Agenda, Role, StepInput, Survey, TurnRef
 from turnkeeper.logs import log
 from turnkeeper.settings import scaled
 from turnkeeper.workspace.folder import Interrupted
@@ -76,7 +76,7 @@ def _for_this_ledger() -> Iterator[Callable[[GoalState], GoalState]]:
 
 @dataclass
 class Activities:
-    site: Site
+    context: ActivityContext
     # How the process that hosts the Goal's workflow wants it driven.
     wait: bool = True
     drain: asyncio.Event = field(default_factory=asyncio.Event)
@@ -93,7 +93,9 @@ class Activities:
     @activity.defn
     async def survey(self, survey: Survey) -> Agenda:
         with _for_this_ledger() as own:
-            found = await self.site.ledger.read(survey.goal_id, lambda state: self.agenda(own(state), survey.running))
+            found = await self.context.ledger.read(
+                survey.goal_id, lambda state: self.agenda(own(state), survey.running)
+            )
         return replace(found, searchable=await is_searchable(activity.client()))
 
     def agenda(self, state: GoalState, running: list[TurnRef]) -> Agenda:
@@ -103,54 +105,54 @@ class Activities:
     async def verdict(self, goal_id: str) -> None:
         async with self._alive():
             try:
-                await give_verdict(self.site, goal_id)
+                await give_verdict(self.context, goal_id)
             except CannotRun as error:
-                await self.site.ledger.change(goal_id, steering.stop, str(error))
+                await self.context.ledger.change(goal_id, steering.stop, str(error))
 
     @activity.defn
     async def send_notices(self, goal_id: str) -> None:
         async with self._alive():
-            if not await errands.send_notices(self.site, goal_id):
+            if not await errands.send_notices(self.context, goal_id):
                 raise _not_yet("A notification could not be sent.")
 
     @activity.defn
     async def poll_waits(self, goal_id: str) -> None:
         async with self._alive():
-            await errands.poll_once(self.site, goal_id, patiently=True)
-            if await self.site.ledger.read(goal_id, errands.has_waits):
+            await errands.poll_once(self.context, goal_id, patiently=True)
+            if await self.context.ledger.read(goal_id, errands.has_waits):
                 raise _not_yet("A Todo is still waiting.")
 
     @activity.defn
     async def admit(self, ref: TurnRef) -> Admission:
         with _for_this_ledger() as own:
-            admission = await self.site.ledger.change(ref.goal_id, lambda state: admit(own(state), ref))
+            admission = await self.context.ledger.change(ref.goal_id, lambda state: admit(own(state), ref))
         names = {"goal": ref.goal_id, "turn": ref.turn_id, "effect_id": admission.effect_id}
         log.info("step ended", step="admit", action=admission.action, **names)
         return admission
 
     @activity.defn
-    async def execute(self, order: StepOrder) -> str:
+    async def execute(self, order: StepInput) -> str:
         return await self._step(execute, order)
 
     @activity.defn
-    async def validate(self, order: StepOrder) -> str:
+    async def validate(self, order: StepInput) -> str:
         return await self._step(validate, order)
 
     @activity.defn
-    async def writeback(self, order: StepOrder) -> str:
+    async def writeback(self, order: StepInput) -> str:
         return await self._step(writeback, order)
 
     @activity.defn
-    async def quota_spend(self, order: StepOrder) -> str:
+    async def quota_spend(self, order: StepInput) -> str:
         return await self._step(quota_spend, order)
 
-    async def _step(self, step: Callable[[Site, TurnRef], Awaitable[Turn]], order: StepOrder) -> str:
+    async def _step(self, step: Callable[[ActivityContext, TurnRef], Awaitable[Turn]], order: StepInput) -> str:
         """Run a step, and say what the Turn is now: `settle` to go on, else `settled`, `closed` or `paused`."""
         ref, name, started = order.turn, step.__name__, time.monotonic()
         names = {"goal": ref.goal_id, "turn": ref.turn_id, "effect_id": order.effect_id, "step": name}
         with structlog.contextvars.bound_contextvars(**names):
             async with self._alive(), self._translated(ref):
-                turn = await step(self.site, ref)
+                turn = await step(self.context, ref)
                 await _leave_earlier_worker()
             if not turn.remaining:
                 action = "closed" if turn.ending else "settled"
@@ -177,7 +179,7 @@ class Activities:
 
     @asynccontextmanager
     async def _translated(self, ref: TurnRef) -> AsyncIterator[None]:
-        ledger = self.site.ledger
+        ledger = self.context.ledger
         try:
             yield
         except (Superseded, Interrupted) as overtaken:

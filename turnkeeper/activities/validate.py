@@ -1,44 +1,51 @@
 """`validate`: let the owner's checks judge the snapshot."""
 
-from turnkeeper.activities.outside import noticing_writes
-from turnkeeper.activities.site import Site
+from turnkeeper.activities.checkout_changes import noticing_writes
+from turnkeeper.activities.context import ActivityContext
 from turnkeeper.core import settlement
 from turnkeeper.core.errors import CannotRun
 from turnkeeper.core.goal_state import GoalState, turn_of
 from turnkeeper.core.models import CheckRun, Goal, Turn
-from turnkeeper.core.refs import TurnRef
+from turnkeeper.core.payloads import TurnRef
 from turnkeeper.runner.programs import missing_program
 from turnkeeper.workspace.folder import Folder, Interrupted, SetupFailed
 from turnkeeper.workspace.guard import Guard
 from turnkeeper.workspace.workspace import Workspace
 
 
-async def validate(site: Site, ref: TurnRef) -> Turn:
+async def validate(context: ActivityContext, ref: TurnRef) -> Turn:
     def what_to_run(state: GoalState) -> tuple[Goal, Turn, list[str], bool]:
         turn = turn_of(state, ref)
         sound = settlement.is_due(state, turn, "validate") and not settlement.is_lost_anyway(state, turn)
         has_commit = bool(sound and turn.draft and turn.result and turn.result.lands_files)
         return state.goal, turn, settlement.checks_for(state, turn) if sound else [], has_commit
 
-    goal, turn, commands, has_commit = await site.ledger.read(ref.goal_id, what_to_run)
+    goal, turn, commands, has_commit = await context.ledger.read(ref.goal_id, what_to_run)
     runs: list[CheckRun] | None = []
     if commands or has_commit:
         assert turn.result
-        async with site.workspace(goal, turn) as space, noticing_writes(site, ref, goal):
+        async with context.workspace(goal, turn) as space, noticing_writes(context, ref, goal):
             if goal.branch and turn.result.outcome == "no_followup":
                 await space.check_tree.remove()
-            runs = await judge(site, space, turn.draft.commit if turn.draft else turn.base, turn.base, commands, turn)
+            runs = await judge(
+                context, space, turn.draft.commit if turn.draft else turn.base, turn.base, commands, turn
+            )
     if runs is None:
         return turn
-    return await site.ledger.change(ref.goal_id, settlement.validate, ref, runs)
+    return await context.ledger.change(ref.goal_id, settlement.validate, ref, runs)
 
 
 async def judge(
-    site: Site, space: Workspace, commit: str | None, base: str | None, commands: list[str], turn: Turn | None = None
+    context: ActivityContext,
+    space: Workspace,
+    commit: str | None,
+    base: str | None,
+    commands: list[str],
+    turn: Turn | None = None,
 ) -> list[CheckRun] | None:
     """Run the checks on a commit that was made on `base`. None if they were ended early."""
     try:
-        async with site.until_stopped(space, turn):
+        async with context.until_stopped(space, turn):
             return await run_checks(space.checks, commit, base, commands)
     except Interrupted:
         return None

@@ -7,14 +7,14 @@ compare-and-swap, and every attempt begins by looking for a recorded landing on 
 import asyncio
 import time
 
-from turnkeeper.activities.drafts import wording_for
-from turnkeeper.activities.site import Site
+from turnkeeper.activities.context import ActivityContext
+from turnkeeper.activities.snapshots import wording_for
 from turnkeeper.activities.validate import judge
 from turnkeeper.core import settlement
 from turnkeeper.core.errors import CannotLand, Delay, Superseded
 from turnkeeper.core.goal_state import GoalState, turn_of
 from turnkeeper.core.models import Draft, Goal, Turn
-from turnkeeper.core.refs import TurnRef
+from turnkeeper.core.payloads import TurnRef
 from turnkeeper.workspace.branch import Branch
 from turnkeeper.workspace.files import remove
 from turnkeeper.workspace.remote import Tip
@@ -25,7 +25,7 @@ _QUEUE_SECONDS = 0.02
 _SHARED_QUEUE_SECONDS = 10
 
 
-async def writeback(site: Site, ref: TurnRef) -> Turn:
+async def writeback(context: ActivityContext, ref: TurnRef) -> Turn:
     def look(state: GoalState) -> tuple[Goal, Turn, bool]:
         turn = turn_of(state, ref)
         due = settlement.is_due(state, turn, "writeback")
@@ -34,15 +34,15 @@ async def writeback(site: Site, ref: TurnRef) -> Turn:
         return state.goal, turn, due
 
     while True:
-        goal, turn, due = await site.ledger.change(ref.goal_id, look)
+        goal, turn, due = await context.ledger.change(ref.goal_id, look)
         if not due:
             return turn
-        if outcome := await _try_to_land(site, ref, await site.follow_repository(goal), turn):
+        if outcome := await _try_to_land(context, ref, await context.follow_repository(goal), turn):
             if outcome.todo_id and "writeback" in outcome.completed:  # No retry will need its ignored files.
-                remove(site.settings.ignored_folder(goal, outcome.todo_id))
+                remove(context.settings.ignored_folder(goal, outcome.todo_id))
             return outcome
         deadline = time.monotonic() + _SHARED_QUEUE_SECONDS
-        while await site.ledger.read(ref.goal_id, _must_queue, ref):
+        while await context.ledger.read(ref.goal_id, _must_queue, ref):
             if goal.place.queue and time.monotonic() > deadline:  # That Turn may need this one's slot on the worker.
                 raise Superseded("Another Turn is landing on the branch, and this one is in line.")
             await asyncio.sleep(_QUEUE_SECONDS)
@@ -52,9 +52,9 @@ def _must_queue(state: GoalState, ref: TurnRef) -> bool:
     return settlement.branch_is_busy(state, ref) and not state.goal.stop_reason
 
 
-async def _try_to_land(site: Site, ref: TurnRef, goal: Goal, turn: Turn) -> Turn | None:
+async def _try_to_land(context: ActivityContext, ref: TurnRef, goal: Goal, turn: Turn) -> Turn | None:
     """None means look again: another Turn has the branch, or the ledger has changed."""
-    ledger, branch, seen = site.ledger, Branch(site.settings, goal), turn.landing
+    ledger, branch, seen = context.ledger, Branch(context.settings, goal), turn.landing
     tip = await branch.tip()
     assert turn.result and turn.base
     if seen and await branch.contains(tip, seen.commit):
@@ -74,12 +74,12 @@ async def _try_to_land(site: Site, ref: TurnRef, goal: Goal, turn: Turn) -> Turn
         if not turn.rebasing:
             await ledger.change(ref.goal_id, settlement.begin_rebase, ref, seen)
             return None
-        rebased = await _rebase(site, ref, goal, turn, tip)
+        rebased = await _rebase(context, ref, goal, turn, tip)
         if rebased is None:
             return None
         landing, checked_by = rebased
     elif landing is turn.draft and not turn.launches:  # It is approved work, whose commit names an earlier Turn.
-        landing = await branch.reword(landing, (await wording_for(site, ref.goal_id, turn, turn.result)).message)
+        landing = await branch.reword(landing, (await wording_for(context, ref.goal_id, turn, turn.result)).message)
     if not await ledger.change(ref.goal_id, settlement.record_landing, ref, seen, landing, checked_by):
         return None
     if landing.base != turn.base and await branch.tip() != tip:
@@ -88,22 +88,26 @@ async def _try_to_land(site: Site, ref: TurnRef, goal: Goal, turn: Turn) -> Turn
     return await ledger.change(ref.goal_id, settlement.write_back, ref, landing)
 
 
-async def _rebase(site: Site, ref: TurnRef, goal: Goal, turn: Turn, tip: Tip) -> tuple[Draft, list[str]] | None:
+async def _rebase(
+    context: ActivityContext, ref: TurnRef, goal: Goal, turn: Turn, tip: Tip
+) -> tuple[Draft, list[str]] | None:
     """The Turn's work on top of the tip, with the checks that passed on it there."""
 
     async def abandon(what: str, output: str = "") -> None:
         reason = f"Other work landed on {goal.branch} first, and {what}."
-        await site.ledger.change(ref.goal_id, settlement.abandon_landing, ref, turn.landing, reason, output)
+        await context.ledger.change(ref.goal_id, settlement.abandon_landing, ref, turn.landing, reason, output)
 
     assert turn.result
-    commands = await site.ledger.read(ref.goal_id, settlement.checks_for, turn)
-    async with site.workspace(goal, turn) as space:
+    commands = await context.ledger.read(ref.goal_id, settlement.checks_for, turn)
+    async with context.workspace(goal, turn) as space:
         tree, draft = await space.check_tree.check_out(tip.commit), turn.draft
         try:
             if draft:
                 await space.branch.fetch(draft.commit)
             if turn.todo_id:
-                draft = await rebase(tree, draft, tip.commit, await wording_for(site, ref.goal_id, turn, turn.result))
+                draft = await rebase(
+                    tree, draft, tip.commit, await wording_for(context, ref.goal_id, turn, turn.result)
+                )
             if draft:
                 await space.branch.remote.share(draft.commit, draft.base)
         except MergeConflict as conflict:
@@ -113,7 +117,7 @@ async def _rebase(site: Site, ref: TurnRef, goal: Goal, turn: Turn, tip: Tip) ->
             await abandon("the two together cannot be kept", str(error))
             return None
         landing = draft or Draft(commit=tip.commit, base=tip.commit)
-        runs = await judge(site, space, landing.commit, tip.commit, commands)
+        runs = await judge(context, space, landing.commit, tip.commit, commands)
     if runs and not runs[-1].passed:
         await abandon(f"with both together the check {runs[-1].verdict}", runs[-1].output)
         return None

@@ -9,7 +9,7 @@ from collections.abc import Callable
 
 import typer
 
-from turnkeeper.cli import demo, hosts, operator, owner, report, reports, run, setup, todos
+from turnkeeper.cli import demo, operator, owner, report, reports, run, self_driven, setup, todos
 from turnkeeper.cli.examples import EXAMPLES
 from turnkeeper.cli.goal_id import GoalCommand
 from turnkeeper.cli.output import fail
@@ -54,11 +54,11 @@ _COMMANDS: dict[str, Callable[..., None]] = {
     "todo move": todos.move,
     "todo skip": todos.skip,
     "todo import": todos.import_plan,
-    "quota should-run": hosts.should_run,
-    "quota read-capture": hosts.read_capture,
-    "quota spend-slot": hosts.spend_slot,
-    "quota void-slot": hosts.void_slot,
-    "turn submit": hosts.submit,
+    "quota should-run": self_driven.should_run,
+    "quota read-capture": self_driven.read_capture,
+    "quota spend-slot": self_driven.spend_slot,
+    "quota void-slot": self_driven.void_slot,
+    "turn submit": self_driven.submit,
 }
 # For the commands that share a function with another.
 _HELP = {

@@ -70,7 +70,7 @@ async def _turnkeeper(*arguments: str, crash_at: str = "") -> int:
 
 
 async def _perform(goal: "GoalHandle", tell: Callable[[str], None]) -> None:
-    from turnkeeper.cli.story import telling
+    from turnkeeper.cli.event_lines import telling
 
     async def act(title: str, *arguments: str, crash_at: str = "") -> int:
         tell(f"\n{title}")

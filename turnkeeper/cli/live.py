@@ -14,7 +14,7 @@ from rich.rule import Rule
 from rich.table import Table
 from rich.text import Text
 
-from turnkeeper.cli.story import telling
+from turnkeeper.cli.event_lines import telling
 from turnkeeper.client.goal import GoalHandle
 from turnkeeper.core.decision import how_to_answer
 from turnkeeper.core.errors import LedgerFault

@@ -118,7 +118,7 @@ async def _identify(session: Session, given: Options, here: Path) -> tuple[str, 
         goal_id = filed.goal or await _moved_goal_id(session, root, subject) or default_goal_id(root, subject)
     with suppress(UnknownGoal):
         goal = await session.ledger.goal(checked_id("Goal", goal_id))
-        return goal_id, await session.site.follow_repository(goal, here)
+        return goal_id, await session.context.follow_repository(goal, here)
     return goal_id, None
 
 
@@ -127,7 +127,7 @@ async def _moved_goal_id(session: Session, root: Path, subject: str) -> str | No
     for goal in await session.ledger.goals():
         first = goal.place.first_checkout or goal.place.checkout
         is_named = first and first != root and goal.goal_id == default_goal_id(first, subject)
-        if is_named and (await session.site.follow_repository(goal, root)).place.checkout == root:
+        if is_named and (await session.context.follow_repository(goal, root)).place.checkout == root:
             return goal.goal_id
     return None
 

@@ -10,7 +10,7 @@ from datetime import timedelta
 from pathlib import Path
 from typing import Literal
 
-from turnkeeper.activities.search import is_searchable
+from turnkeeper.activities.search_attributes import is_searchable
 from turnkeeper.client.options import CONFIG_NAME, project_folder, read_config
 from turnkeeper.client.session import Session
 from turnkeeper.core.choice import BUILT_IN

@@ -20,7 +20,7 @@ from turnkeeper.core.envelope import Decision
 from turnkeeper.core.errors import BadInput
 from turnkeeper.core.goal_state import GoalState, ref_of
 from turnkeeper.core.models import CheckRun, Goal, Todo
-from turnkeeper.core.refs import TurnRef
+from turnkeeper.core.payloads import TurnRef
 from turnkeeper.core.result import ProposedTodo, TurnResult
 from turnkeeper.core.spec import NewTodo, Options, Remark
 from turnkeeper.core.status import GateView, TodoView
@@ -66,7 +66,7 @@ class GoalHandle(GoalViews):
             return await self.turn(turn_id, agent_id=agent_id).should_run()
         if agent_id is not None:
             checked_id("agent", agent_id)
-        return await self._ledger.read(self.goal_id, self._site.describe, agent_id)
+        return await self._ledger.read(self.goal_id, self._context.describe, agent_id)
 
     def turn(self, turn_id: str, *, agent_id: str | None = None) -> TurnHandle:
         agent_id = checked_id("agent", DEFAULT_AGENT_ID if agent_id is None else agent_id)
@@ -115,7 +115,7 @@ class GoalHandle(GoalViews):
             if name and functions.is_function(name):
                 functions.find(self.goal_id, name)
         if needs_baseline(goal):
-            await check_baseline(self._site, goal)
+            await check_baseline(self._context, goal)
             goal = await self._ledger.goal(self.goal_id)
         return goal
 

@@ -11,7 +11,7 @@ from turnkeeper.client import options as opts
 from turnkeeper.client.goal import GoalHandle
 from turnkeeper.client.session import Session, refuse_inside_turn
 from turnkeeper.core.errors import BadInput, UnknownGoal
-from turnkeeper.core.refs import Role
+from turnkeeper.core.payloads import Role
 from turnkeeper.core.spec import Options
 from turnkeeper.core.status import State, Status
 from turnkeeper.core.values import checked_id, parse
@@ -187,7 +187,7 @@ class Keeper:
 
     async def register(self) -> list[str]:
         """Add the search attributes that the Temporal namespace lacks, and name them."""
-        from turnkeeper.activities.search import register
+        from turnkeeper.activities.search_attributes import register
 
         refuse_inside_turn()
         return await register((await self._session.runtime()).client)

@@ -8,9 +8,9 @@ from temporalio.service import RPCError
 from turnkeeper.client.session import Session
 from turnkeeper.core.agenda import awaiting_work, roles_needed
 from turnkeeper.core.errors import BadInput, Unavailable
-from turnkeeper.core.goal_state import GoalState, order_of, ref_of
+from turnkeeper.core.goal_state import GoalState, ref_of, turn_input_of
 from turnkeeper.core.models import Goal, Turn
-from turnkeeper.core.refs import Role
+from turnkeeper.core.payloads import Role
 from turnkeeper.worker import stuck
 from turnkeeper.worker.address import workflow_link, workflows_page
 from turnkeeper.worker.attendance import absence
@@ -33,16 +33,18 @@ async def stuck_turns(session: Session, goal_id: str) -> list[StuckTurn]:
     goal, turns, roles = await session.ledger.read(goal_id, _owed)
     found = []
     for turn in turns:
-        workflow_id = order_of(goal, turn).workflow_id
+        workflow_id = turn_input_of(goal, turn).workflow_id
         with _asking_temporal():
             workflow = await stuck.running((await session.runtime()).client, workflow_id)
-        turn = (await session.site.state(ref_of(goal, turn)))[1]  # Afterwards, because it may have ended meanwhile.
-        no_worker = await absence(session.site, goal, {"settlement"} if turn.result else {"settlement", "agents"})
+        turn = (await session.context.goal_and_turn(ref_of(goal, turn)))[
+            1
+        ]  # Afterwards, because it may have ended meanwhile.
+        no_worker = await absence(session.context, goal, {"settlement"} if turn.result else {"settlement", "agents"})
         if turn.step and (trouble := stuck.diagnose(goal, turn, workflow, no_worker)):
             link = workflow_link(workflows_page(session.settings), workflow_id)
             facts = trouble.cause, trouble.attempts, trouble.last_error, no_worker, turn.metered_at
             found.append(StuckTurn(goal_id, turn.effect_id, turn.step, *facts, workflow_id, link))
-    if not turns and goal.place.queue and (no_worker := await absence(session.site, goal, roles)):
+    if not turns and goal.place.queue and (no_worker := await absence(session.context, goal, roles)):
         link = workflow_link(workflows_page(session.settings), goal.ref.workflow_id)
         found.append(StuckTurn(goal_id, None, "admit", "no_worker", 0, "", no_worker, None, goal.ref.workflow_id, link))
     return found
@@ -54,4 +56,4 @@ async def retry(session: Session, effect_id: str) -> None:
     if turn is None:
         raise BadInput(f"Goal {goal.goal_id} has no Turn {effect_id} that is being run. See: turnkeeper stuck")
     with _asking_temporal():
-        await stuck.retry((await session.runtime()).client, order_of(goal, turn))
+        await stuck.retry((await session.runtime()).client, turn_input_of(goal, turn))

@@ -12,7 +12,7 @@ from temporalio.worker.workflow_sandbox import SandboxedWorkflowRunner
 from turnkeeper.activities.registry import Activities
 from turnkeeper.client.keeper import DEFAULT_MAX_AGENTS
 from turnkeeper.client.session import Session
-from turnkeeper.core.refs import Role
+from turnkeeper.core.payloads import Role
 from turnkeeper.settings import Settings
 from turnkeeper.worker.host import WORKFLOWS
 from turnkeeper.worker.standing import StandingWorker, until_first
@@ -38,7 +38,7 @@ class TurnkeeperPlugin(SimplePlugin):
     ) -> None:
         self._session = Session(Settings.from_environment(home, ledger))
         self._slots: dict[Role, int] = {"settlement": 1, **({"agents": max_agents} if max_agents else {})}
-        activities = Activities(self._session.site)
+        activities = Activities(self._session.context)
         super().__init__(
             "turnkeeper",
             workflows=[workflow for role in _IN_THE_WORKER for workflow in WORKFLOWS[role]],

@@ -7,8 +7,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
 
+from turnkeeper.activities.context import ActivityContext
 from turnkeeper.activities.goal_checks import give_verdict
-from turnkeeper.activities.site import Site
 from turnkeeper.core.decision import awaits_verdict
 from turnkeeper.core.errors import BadInput, InsideTurn, LedgerFault
 from turnkeeper.core.models import Goal
@@ -34,7 +34,7 @@ class Session:
     def __init__(self, settings: Settings, temporal: "Client | None" = None) -> None:
         self.temporal = temporal
         self.settings, self.ledger = settings, Ledger(settings.ledger)
-        self.site = Site(settings, self.ledger)
+        self.context = ActivityContext(settings, self.ledger)
         self._runtime: Runtime | None = None
         self._connecting = asyncio.Lock()
 
@@ -53,7 +53,7 @@ class Session:
 
         goals = await self.ledger.goals()
         here = [goal for goal in goals if is_here(goal)]
-        here = here or [goal for goal in goals if is_here(await self.site.follow_repository(goal, folder))]
+        here = here or [goal for goal in goals if is_here(await self.context.follow_repository(goal, folder))]
         names = [goal.goal_id for goal in here if not goal.cleared] or [goal.goal_id for goal in here]
         if len(names) != 1:
             listed = (
@@ -88,7 +88,7 @@ class Session:
 
             await ask_for_verdict(await self.runtime(), goal)
         elif not self.is_elsewhere(goal):
-            await give_verdict(self.site, goal.goal_id)
+            await give_verdict(self.context, goal.goal_id)
 
     def is_elsewhere(self, goal: Goal) -> bool:
         """Whether it is another machine's own Goal, which this one can read and steer but not run."""
@@ -100,7 +100,7 @@ class Session:
                 # Imported here, because reads need only the ledger and Temporal's SDK is slow to load.
                 from turnkeeper.worker.runtime import Runtime
 
-                runtime = Runtime(self.site)
+                runtime = Runtime(self.context)
                 try:
                     await runtime.connect(self.temporal)
                 except BaseException:

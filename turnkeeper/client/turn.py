@@ -3,15 +3,15 @@
 from collections.abc import Mapping
 
 from turnkeeper.activities.admit import admit_self_driven
-from turnkeeper.activities.drafts import prepare, snapshot
 from turnkeeper.activities.errands import poll_once, send_notices
 from turnkeeper.activities.goal_checks import check_baseline, needs_baseline
+from turnkeeper.activities.snapshots import prepare, snapshot
 from turnkeeper.client.session import Session, refuse_inside_turn
 from turnkeeper.core import execution, settlement
 from turnkeeper.core.envelope import Decision
 from turnkeeper.core.errors import BadInput, MalformedResult, OutOfOrder
 from turnkeeper.core.models import Goal
-from turnkeeper.core.refs import TurnRef
+from turnkeeper.core.payloads import TurnRef
 from turnkeeper.core.result import TurnResult
 from turnkeeper.core.values import parse
 from turnkeeper.ledger.masking import masked
@@ -21,16 +21,20 @@ from turnkeeper.runner.processes import warm_up
 class TurnHandle:
     def __init__(self, session: Session, ref: TurnRef) -> None:
         self.ref, self.started = ref, False
-        self._session, self._site, self._ledger = session, session.site, session.ledger
+        self._session, self._context, self._ledger = session, session.context, session.ledger
 
     async def decision(self) -> Decision:
         """Where the Turn stands. It writes nothing."""
-        return await self._ledger.read(self.ref.goal_id, self._site.describe, self.ref.agent_id, self.ref.turn_id)
+        return await self._ledger.read(self.ref.goal_id, self._context.describe, self.ref.agent_id, self.ref.turn_id)
 
     async def result(self) -> Decision:
         """Wait for a started Turn: `settled` or `closed`, with its `outcome`; or why it did not run."""
         refuse_inside_turn()
-        goal = await self._ledger.goal(self.ref.goal_id) if self.started else (await self._site.state(self.ref))[0]
+        goal = (
+            await self._ledger.goal(self.ref.goal_id)
+            if self.started
+            else (await self._context.goal_and_turn(self.ref))[0]
+        )
         decision = await self.decision()
         if decision.lease_expires_at or goal.spec.chosen_agent is None:
             return decision  # It is self-driven, so only its host can move it on.
@@ -41,13 +45,13 @@ class TurnHandle:
         refuse_inside_turn()
         goal = await self._ledger.goal(self.ref.goal_id)
         if goal.turns == 0 and needs_baseline(goal):
-            await check_baseline(self._site, goal)
+            await check_baseline(self._context, goal)
         await self._session.give_verdict(goal)
-        decision = await admit_self_driven(self._site, self.ref)
-        if decision.action == "wait" and await poll_once(self._site, goal.goal_id):
-            decision = await admit_self_driven(self._site, self.ref)
+        decision = await admit_self_driven(self._context, self.ref)
+        if decision.action == "wait" and await poll_once(self._context, goal.goal_id):
+            decision = await admit_self_driven(self._context, self.ref)
         if goal.spec.notify and not goal.place.queue:
-            await send_notices(self._site, goal.goal_id, only_if_new=True)
+            await send_notices(self._context, goal.goal_id, only_if_new=True)
         return decision
 
     async def submit(self, result: TurnResult | Mapping[str, object] | None = None) -> Decision:
@@ -55,20 +59,20 @@ class TurnHandle:
         refuse_inside_turn()
         if result is not None:
             await self._store(masked(parse(TurnResult, result, "The result is malformed", MalformedResult)))
-        goal, turn = await self._site.state(self.ref)
+        goal, turn = await self._context.goal_and_turn(self.ref)
         if turn.result is None and not turn.ending:
             raise OutOfOrder(f"Turn {turn.turn_id} of Goal {goal.goal_id} has no result yet. Give --result.")
         return await self._finish(goal, launch=False)
 
     async def _store(self, result: TurnResult) -> None:
-        site, ref = self._site, self.ref
-        async with site.exclusively(*await site.state(ref)):
+        context, ref = self._context, self.ref
+        async with context.exclusively(*await context.goal_and_turn(ref)):
             if not await self._ledger.read(ref.goal_id, execution.takes_result, ref, result):
                 return
-            goal, turn, todo = await site.assignment(ref)
-            async with site.workspace(goal, turn) as space:
-                turn = await prepare(site, ref, space, turn, todo)
-                taken = await snapshot(site, space, turn, result)
+            goal, turn, todo = await context.assignment(ref)
+            async with context.workspace(goal, turn) as space:
+                turn = await prepare(context, ref, space, turn, todo)
+                taken = await snapshot(context, space, turn, result)
                 if taken.draft:
                     await space.branch.remote.share(taken.draft.commit, taken.draft.base)
                 await self._ledger.change(ref.goal_id, execution.submit, ref, result, taken.draft, taken.screening)
@@ -79,8 +83,8 @@ class TurnHandle:
         if (todo_id is None) == (replan_obligation_id is None):
             raise BadInput("Give one of --todo-id and --replan-obligation-id.")
         ref = self.ref
-        goal, turn = await self._site.state(ref)
-        async with self._site.exclusively(goal, turn):
+        goal, turn = await self._context.goal_and_turn(ref)
+        async with self._context.exclusively(goal, turn):
             owed = await self._ledger.read(ref.goal_id, settlement.owes_spend, ref, todo_id, replan_obligation_id)
             decision = await self._finish(goal, launch=False)
         return owed and decision.settlement is not None and not decision.settlement.remaining
@@ -95,5 +99,5 @@ class TurnHandle:
         decision = await finish_turn(await self._session.runtime(), goal, self.ref, launch=launch)
         await self._session.give_verdict(goal)
         if goal.spec.notify and not goal.place.queue:
-            await send_notices(self._site, goal.goal_id, only_if_new=True)
+            await send_notices(self._context, goal.goal_id, only_if_new=True)
         return decision

@@ -14,7 +14,7 @@ from turnkeeper.core.errors import BadInput
 from turnkeeper.core.events import Entry
 from turnkeeper.core.goal_state import GoalState
 from turnkeeper.core.models import Gate, Goal, Totals, Turn
-from turnkeeper.core.refs import Role
+from turnkeeper.core.payloads import Role
 from turnkeeper.core.status import Status, TodoView, status, todo_page
 from turnkeeper.core.timeline import TurnRecord
 from turnkeeper.ledger import board
@@ -58,7 +58,7 @@ def _lines(name: str, text: str) -> list[str]:
 class GoalViews:
     def __init__(self, session: Session, goal_id: str) -> None:
         self.goal_id = goal_id
-        self._session, self._site, self._ledger = session, session.site, session.ledger
+        self._session, self._context, self._ledger = session, session.context, session.ledger
 
     async def status(self, *, todo_limit: int | None = None) -> Status:
         """With a `todo_limit`, only that many Todos of each state are listed."""
@@ -67,7 +67,7 @@ class GoalViews:
             return status(state, self._session.settings.workspace, todo_limit), state.goal, roles_needed(state)
 
         found, goal, roles = await self._ledger.read(self.goal_id, look)
-        found.no_worker = await absence(self._site, goal, roles)
+        found.no_worker = await absence(self._context, goal, roles)
         return found
 
     async def report(self) -> "Report":

@@ -5,7 +5,7 @@ from turnkeeper.core import limits
 from turnkeeper.core.decision import Ruling, decide
 from turnkeeper.core.goal_state import GoalState, attempts_of, turn_of
 from turnkeeper.core.models import Turn
-from turnkeeper.core.refs import TurnRef
+from turnkeeper.core.payloads import TurnRef
 from turnkeeper.core.result import Usage
 
 

@@ -6,7 +6,7 @@ from turnkeeper.core.admission import admit
 from turnkeeper.core.decision import AT_REST, awaits_verdict, decide
 from turnkeeper.core.goal_state import GoalState, ref_of
 from turnkeeper.core.models import Turn
-from turnkeeper.core.refs import MANAGED_AGENT, Agenda, Role, TurnRef
+from turnkeeper.core.payloads import MANAGED_AGENT, Agenda, Role, TurnRef
 
 
 def awaiting_work(state: GoalState) -> list[Turn]:

@@ -12,7 +12,7 @@ from turnkeeper.core.closing import backoff, close, fail, open_gate
 from turnkeeper.core.errors import Conflict, LateResult, Superseded
 from turnkeeper.core.goal_state import GoalState, turn_of
 from turnkeeper.core.models import Draft, Screening, Session, Turn
-from turnkeeper.core.refs import TurnRef
+from turnkeeper.core.payloads import TurnRef
 from turnkeeper.core.result import TurnResult, Usage
 from turnkeeper.core.values import MAX_MONEY
 

@@ -7,7 +7,7 @@ from typing import Protocol
 from turnkeeper.core.errors import UnknownTurn
 from turnkeeper.core.events import Event
 from turnkeeper.core.models import Attempts, Gate, Goal, Todo, TodoState, Turn
-from turnkeeper.core.refs import TurnOrder, TurnRef
+from turnkeeper.core.payloads import TurnInput, TurnRef
 from turnkeeper.core.spec import Quota
 
 
@@ -88,8 +88,8 @@ def ref_of(goal: Goal, turn: Turn) -> TurnRef:
     return TurnRef(goal.goal_id, turn.agent_id, turn.turn_id)
 
 
-def order_of(goal: Goal, turn: Turn) -> TurnOrder:
-    return TurnOrder(goal.ref, ref_of(goal, turn))
+def turn_input_of(goal: Goal, turn: Turn) -> TurnInput:
+    return TurnInput(goal.ref, ref_of(goal, turn))
 
 
 def turn_of(state: GoalState, ref: TurnRef) -> Turn:

@@ -6,7 +6,7 @@ from typing import Literal
 
 from pydantic import Field
 
-from turnkeeper.core.refs import GoalRef
+from turnkeeper.core.payloads import GoalRef
 from turnkeeper.core.result import TurnResult, Usage, add_costs
 from turnkeeper.core.spec import GoalSpec, NewTodo
 from turnkeeper.core.text import head

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from turnkeeper.core import events as ev
 from turnkeeper.core.goal_state import GoalState, turn_of
 from turnkeeper.core.models import Draft, Screening, Turn
-from turnkeeper.core.refs import TurnRef
+from turnkeeper.core.payloads import TurnRef
 from turnkeeper.core.text import head, printable
 
 MAX_NAMED = 30

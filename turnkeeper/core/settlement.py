@@ -7,7 +7,7 @@ from turnkeeper.core.errors import Inconsistent, OutOfOrder, Paused, Superseded,
 from turnkeeper.core.execution import withdrawn
 from turnkeeper.core.goal_state import GoalState, turn_of
 from turnkeeper.core.models import CheckRun, Draft, HeldWork, Step, Turn
-from turnkeeper.core.refs import TurnRef
+from turnkeeper.core.payloads import TurnRef
 from turnkeeper.core.result import REPLAN_CLAIMS, WORK_CLAIMS
 from turnkeeper.core.text import one_line
 

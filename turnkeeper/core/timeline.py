@@ -5,7 +5,7 @@ from datetime import datetime
 
 from turnkeeper.core.envelope import Outcome
 from turnkeeper.core.errors import UnknownTurn
-from turnkeeper.core.goal_state import GoalState, order_of
+from turnkeeper.core.goal_state import GoalState, turn_input_of
 from turnkeeper.core.models import Gate, Receipt, Totals, Turn
 from turnkeeper.core.values import Model
 
@@ -36,7 +36,7 @@ class TurnRecord(Model):
         return cls(
             **dict(turn),
             turn_instance_id=turn.turn_id,
-            workflow_id=order_of(state.goal, turn).workflow_id,
+            workflow_id=turn_input_of(state.goal, turn).workflow_id,
             title=state.todo(turn.todo_id).title if turn.todo_id else "Replan",
             step=turn.step,
             outcome=None if turn.remaining else Outcome.of(turn),

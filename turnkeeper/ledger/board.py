@@ -8,7 +8,7 @@ from datetime import timedelta
 
 import sqlalchemy as sa
 
-from turnkeeper.core.refs import Role
+from turnkeeper.core.payloads import Role
 from turnkeeper.ledger.ledger import Ledger
 from turnkeeper.ledger.tables import tails, workers
 from turnkeeper.runner.output import Tail

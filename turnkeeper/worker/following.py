@@ -46,7 +46,7 @@ async def despite_restarts(runtime: Runtime, attempt: Callable[[], Awaitable[T |
         except (RPCError, LedgerFault) as error:
             if isinstance(error, RPCError) and error.status in _REFUSED:
                 raise Unavailable(f"Temporal refuses: {error.message}") from None
-            if isinstance(error, LedgerFault) and not runtime.site.settings.has_postgres:
+            if isinstance(error, LedgerFault) and not runtime.context.settings.has_postgres:
                 raise
             if not warned:
                 log.warning("waiting for a server", reason=str(error))

@@ -5,7 +5,7 @@ from typing import get_args
 
 from turnkeeper.activities.errands import Errands, poll_once
 from turnkeeper.core.models import Goal
-from turnkeeper.core.refs import Role
+from turnkeeper.core.payloads import Role
 from turnkeeper.worker.following import POLL_SECONDS, Patience, despite_restarts, follow
 from turnkeeper.worker.reconciler import Look, Reconciler, look_at
 from turnkeeper.worker.runtime import Runtime
@@ -16,13 +16,13 @@ from turnkeeper.worker.turns import has_workflow
 
 async def run_goal(runtime: Runtime, goal: Goal, *, wait: bool, drain: asyncio.Event, persist: bool = False) -> None:
     """Without `wait` it also returns from a step that keeps failing, unless it is to `persist`."""
-    seat, patience = Seat(runtime.site.settings, goal), Patience()
+    seat, patience = Seat(runtime.context.settings, goal), Patience()
 
     async def watch() -> bool:
         if goal.place.queue:
             await wake_goal(runtime.client, goal.ref)
         while goal.place.queue or not await seat.take():
-            look = await runtime.site.ledger.read(goal.goal_id, look_at, wait=wait, draining=drain.is_set())
+            look = await runtime.context.ledger.read(goal.goal_id, look_at, wait=wait, draining=drain.is_set())
             if look.agenda.last or (not wait and patience.is_out(any(turn.delay for turn in look.loose))):
                 break
             await asyncio.sleep(POLL_SECONDS)
@@ -37,9 +37,9 @@ async def run_goal(runtime: Runtime, goal: Goal, *, wait: bool, drain: asyncio.E
 
 
 async def _drive(runtime: Runtime, goal: Goal, seat: Seat, *, wait: bool, drain: asyncio.Event, persist: bool) -> None:
-    ledger, host, patience = runtime.site.ledger, runtime.host(goal), Patience()
+    ledger, host, patience = runtime.context.ledger, runtime.host(goal), Patience()
     host.activities.wait, host.activities.drain = wait, drain
-    errands, reconciler = Errands(runtime.site, goal.goal_id), Reconciler(runtime.site, runtime.client)
+    errands, reconciler = Errands(runtime.context, goal.goal_id), Reconciler(runtime.context, runtime.client)
 
     async def look() -> Look:
         return await ledger.read(goal.goal_id, look_at, wait=wait, draining=drain.is_set())
@@ -63,7 +63,7 @@ async def _drive(runtime: Runtime, goal: Goal, seat: Seat, *, wait: bool, drain:
         if not await follow(runtime, handle, give_up):
             return True
         if (await look()).agenda.action == "wait" and not drain.is_set():
-            await poll_once(runtime.site, goal.goal_id)
+            await poll_once(runtime.context, goal.goal_id)
         return (await look()).agenda.last
 
     at_once = True

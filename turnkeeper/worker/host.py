@@ -10,9 +10,9 @@ from temporalio.worker.workflow_sandbox import SandboxedWorkflowRunner, SandboxR
 
 from turnkeeper.activities.registry import Activities
 from turnkeeper.core.errors import Unavailable
-from turnkeeper.core.refs import Role
+from turnkeeper.core.payloads import Role
 from turnkeeper.settings import scaled
-from turnkeeper.worker.drill import crash_drill
+from turnkeeper.worker.fault_injection import crash_drill
 from turnkeeper.workflows.errand import ErrandWorkflow
 from turnkeeper.workflows.goal import GoalWorkflow
 from turnkeeper.workflows.turn import NO_DEADLINE, TurnWorkflow
@@ -32,7 +32,7 @@ class Host:
     ) -> None:
         self.activities = activities
         self._client, self._queue, self._slots = client, queue, slots
-        crash_at = activities.site.settings.crash_at
+        crash_at = activities.context.settings.crash_at
         self._interceptors = [*interceptors, *([crash_drill(crash_at)] if crash_at else [])]
         self._workers: dict[Role, tuple[Worker, asyncio.Task[None]]] = {}
 

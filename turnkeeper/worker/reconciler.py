@@ -13,14 +13,14 @@ from temporalio.client import Client, WorkflowExecutionDescription
 from temporalio.exceptions import ApplicationError
 from temporalio.service import RPCError
 
+from turnkeeper.activities.context import ActivityContext
 from turnkeeper.activities.registry import STUCK_ATTEMPT
-from turnkeeper.activities.search import flag
-from turnkeeper.activities.site import Site
+from turnkeeper.activities.search_attributes import flag
 from turnkeeper.core import settlement
 from turnkeeper.core.agenda import agenda, awaiting_work
-from turnkeeper.core.goal_state import GoalState, order_of, ref_of
+from turnkeeper.core.goal_state import GoalState, ref_of, turn_input_of
 from turnkeeper.core.models import Goal, Turn
-from turnkeeper.core.refs import Agenda
+from turnkeeper.core.payloads import Agenda
 from turnkeeper.logs import log
 from turnkeeper.worker.attendance import absence
 from turnkeeper.worker.starting import start_turn, wake_goal
@@ -49,8 +49,8 @@ def look_at(state: GoalState, *, wait: bool = True, draining: bool = False) -> L
 
 
 class Reconciler:
-    def __init__(self, site: Site, client: Client) -> None:
-        self._site, self._client = site, client
+    def __init__(self, context: ActivityContext, client: Client) -> None:
+        self._context, self._client = context, client
         self._news: object = None
         self._woken_at: float | None = None
         self._due, self._patience, self._grace = 0.0, _DEAF_SECONDS, _BEHIND_SECONDS
@@ -115,9 +115,9 @@ class Reconciler:
         return min((due - now for due, _ in self._inspections.values()), default=None)
 
     async def _inspect(self, goal: Goal, turn: Turn) -> None:
-        site, order = self._site, order_of(goal, turn)
+        context, order = self._context, turn_input_of(goal, turn)
         workflow = await running(self._client, order.workflow_id)
-        goal, turn = await site.state(order.turn)  # Afterwards, because it may have ended meanwhile.
+        goal, turn = await context.goal_and_turn(order.turn)  # Afterwards, because it may have ended meanwhile.
         if goal.stop_reason or not turn.remaining:
             return
         if workflow is None:
@@ -125,10 +125,10 @@ class Reconciler:
             await start_turn(self._client, order)
             return
         await hasten(self._client, goal, turn, workflow)
-        no_worker = await absence(site, goal, {"settlement" if turn.result else "agents"})
+        no_worker = await absence(context, goal, {"settlement" if turn.result else "agents"})
         trouble = diagnose(goal, turn, workflow, no_worker)
         if trouble and trouble.cause == "workflow_failing":
-            await site.ledger.change(goal.goal_id, settlement.note_delay, order.turn, trouble.last_error)
+            await context.ledger.change(goal.goal_id, settlement.note_delay, order.turn, trouble.last_error)
             return
         shown = workflow.typed_search_attributes.get(STUCK)
         if bool(trouble) != shown and (trouble or shown or _seconds_at_step(turn) > _LABEL_SECONDS):

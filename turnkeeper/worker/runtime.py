@@ -9,11 +9,11 @@ from temporalio.runtime import Runtime as CoreRuntime
 from temporalio.service import RPCError
 from temporalio.worker import Interceptor
 
+from turnkeeper.activities.context import ActivityContext
 from turnkeeper.activities.registry import Activities
-from turnkeeper.activities.site import Site
 from turnkeeper.core.errors import Unavailable
 from turnkeeper.core.models import Goal
-from turnkeeper.core.refs import GoalRef
+from turnkeeper.core.payloads import GoalRef
 from turnkeeper.core.text import one_line
 from turnkeeper.worker.address import connect_config
 from turnkeeper.worker.host import Host
@@ -36,12 +36,12 @@ def _core_runtime() -> CoreRuntime:
 class Runtime:
     client: Client
 
-    def __init__(self, site: Site) -> None:
-        self.site = site
+    def __init__(self, context: ActivityContext) -> None:
+        self.context = context
         self._server: EmbeddedServer | None = None
         self._hosts: dict[GoalRef, Host] = {}
-        self._attendance = Attendance(site.settings)
-        self.ui = site.settings.temporal_ui
+        self._attendance = Attendance(context.settings)
+        self.ui = context.settings.temporal_ui
         self.interceptors: list[Interceptor] = []
 
     @property
@@ -54,7 +54,7 @@ class Runtime:
             return
         config = connect_config()
         if not config.get("target_host"):
-            self._server = EmbeddedServer(self.site.settings)
+            self._server = EmbeddedServer(self.context.settings)
             endpoint = await self._server.ensure()
             config, self.ui = {"target_host": endpoint.address}, self.ui or endpoint.ui
         # A server that has just begun to listen takes a moment more to know its namespace.
@@ -78,7 +78,7 @@ class Runtime:
         """The workers of one Goal. They use its own task queues, so its commands get this shell's settings."""
         if goal.ref not in self._hosts:
             self._attendance.enter(goal.ref)
-            activities = Activities(self.site)
+            activities = Activities(self.context)
             self._hosts[goal.ref] = Host(self.client, activities, goal.ref.queue, interceptors=self.interceptors)
         return self._hosts[goal.ref]
 

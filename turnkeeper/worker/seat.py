@@ -5,7 +5,7 @@ import time
 from pathlib import Path
 
 from turnkeeper.core.models import Goal
-from turnkeeper.core.refs import GoalRef
+from turnkeeper.core.payloads import GoalRef
 from turnkeeper.settings import Settings, scaled
 from turnkeeper.workspace.locks import is_locked, is_shared, lock, locked, try_lock
 

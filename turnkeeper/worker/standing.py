@@ -12,7 +12,7 @@ from temporalio.service import RPCError
 
 from turnkeeper.activities.registry import Activities
 from turnkeeper.core.errors import LedgerFault
-from turnkeeper.core.refs import Role, queue_for
+from turnkeeper.core.payloads import Role, queue_for
 from turnkeeper.ledger import board
 from turnkeeper.logs import log
 from turnkeeper.worker.around import Around
@@ -46,12 +46,12 @@ class StandingWorker:
         self._monitor, self._id = Monitor(), secrets.token_hex(8)
         runtime.interceptors.append(Around(self._monitor.measuring))
         queues = partial(queue_for, queue or "")
-        self._host = Host(runtime.client, Activities(runtime.site), queues, slots, runtime.interceptors)
+        self._host = Host(runtime.client, Activities(runtime.context), queues, slots, runtime.interceptors)
 
     async def serve(self, drain: asyncio.Event, listen: str | None = None) -> None:
         sweep = Sweep(self._runtime, self._queue, self._roles, drain, hosts=not self._is_guest)
         self._monitor.facts = sweep.facts
-        await self._runtime.site.ledger.pulse()  # A ledger that cannot be opened is an error at once.
+        await self._runtime.context.ledger.pulse()  # A ledger that cannot be opened is an error at once.
         if {"agents", "settlement"} <= set(self._roles) and not self._is_guest:
             self._runtime.attend_all()
         with self._monitor.listening(listen) if listen else nullcontext():
@@ -72,9 +72,9 @@ class StandingWorker:
         await self._host.close(at_once=False)
 
     async def _show(self, roles: list[Role]) -> None:
-        await self._runtime.site.ledger.pulse()  # A worker ends here once the ledger is newer than it.
+        await self._runtime.context.ledger.pulse()  # A worker ends here once the ledger is newer than it.
         if self._queue:
-            await board.show_life(self._runtime.site.ledger, self._id, self._queue, roles)
+            await board.show_life(self._runtime.context.ledger, self._id, self._queue, roles)
 
     async def _pulse(self, drain: asyncio.Event) -> None:
         runtime, monitor = self._runtime, self._monitor

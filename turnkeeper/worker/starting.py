@@ -5,8 +5,8 @@ from typing import Any
 from temporalio.client import Client, WorkflowHandle
 from temporalio.common import WorkflowIDConflictPolicy
 
-from turnkeeper.activities.search import is_searchable
-from turnkeeper.core.refs import Errand, GoalRef, TurnOrder
+from turnkeeper.activities.search_attributes import is_searchable
+from turnkeeper.core.payloads import Errand, GoalRef, TurnInput
 from turnkeeper.settings import history_limit, scaled
 from turnkeeper.workflows.errand import ErrandWorkflow
 from turnkeeper.workflows.goal import HISTORY_LIMIT, GoalWorkflow
@@ -30,7 +30,7 @@ async def wake_goal(client: Client, goal: GoalRef) -> Handle:
     )
 
 
-async def start_turn(client: Client, order: TurnOrder) -> Handle:
+async def start_turn(client: Client, order: TurnInput) -> Handle:
     return await client.start_workflow(
         TurnWorkflow.run,
         order,

@@ -13,7 +13,7 @@ from temporalio.service import RPCError, RPCStatusCode
 
 from turnkeeper.activities.registry import STUCK_ATTEMPT
 from turnkeeper.core.models import Goal, Turn
-from turnkeeper.core.refs import TurnOrder
+from turnkeeper.core.payloads import TurnInput
 from turnkeeper.core.text import one_line
 from turnkeeper.worker.starting import start_turn
 
@@ -79,7 +79,7 @@ def diagnose(
     return Trouble("step_failing", attempts, turn.delay or error) if turn.delay or keeps_failing else None
 
 
-async def retry(client: Client, order: TurnOrder) -> None:
+async def retry(client: Client, order: TurnInput) -> None:
     """Skip the wait before the next attempt. A step that is running is left to run."""
     workflow = await running(client, order.workflow_id)
     with suppress(RPCError):  # It has moved on meanwhile.

@@ -13,7 +13,7 @@ from temporalio.service import RPCError
 from turnkeeper.activities.errands import has_waits, poll_once, send_notices
 from turnkeeper.core.errors import Delay, LedgerFault, Refusal
 from turnkeeper.core.goal_state import GoalState, ref_of
-from turnkeeper.core.refs import Errand, Role
+from turnkeeper.core.payloads import Errand, Role
 from turnkeeper.logs import log
 from turnkeeper.worker.goals import run_goal
 from turnkeeper.worker.monitor import Facts
@@ -55,7 +55,13 @@ class Sweep:
         self, runtime: Runtime, queue: str | None, roles: Collection[Role], drain: asyncio.Event, *, hosts: bool
     ) -> None:
         self._hosts = hosts
-        self._runtime, self._site, self._queue, self._roles, self._drain = runtime, runtime.site, queue, roles, drain
+        self._runtime, self._context, self._queue, self._roles, self._drain = (
+            runtime,
+            runtime.context,
+            queue,
+            roles,
+            drain,
+        )
         self._watches: dict[str, _Watch] = {}
         self._looking, self._hosting = asyncio.Semaphore(_LOOKS_AT_ONCE), asyncio.Semaphore(_HOSTED_AT_ONCE)
         self._pulse = -1
@@ -75,11 +81,11 @@ class Sweep:
                 await asyncio.sleep(TICK_SECONDS)
 
     async def _note_changes(self) -> None:
-        if (pulse := await self._site.ledger.pulse()) == self._pulse:
+        if (pulse := await self._context.ledger.pulse()) == self._pulse:
             return
-        for goal_id, seq in (await self._site.ledger.positions()).items():
+        for goal_id, seq in (await self._context.ledger.positions()).items():
             if goal_id not in self._watches:
-                self._watches[goal_id] = _Watch(Reconciler(self._site, self._runtime.client))
+                self._watches[goal_id] = _Watch(Reconciler(self._context, self._runtime.client))
             if (watch := self._watches[goal_id]).seq != seq:
                 watch.seq, watch.gap, watch.due = seq, 1, min(watch.due, watch.quiet_until)
         self._pulse = pulse
@@ -104,11 +110,11 @@ class Sweep:
             return Facts.of(state), has_waits(state), look_at(state)
 
         async with self._looking:
-            facts, waits, look = await self._site.ledger.read(goal_id, survey)
+            facts, waits, look = await self._context.ledger.read(goal_id, survey)
         goal = look.goal
         if goal.cleared:
-            await clear(self._site.settings, goal)
-        is_local = self._hosts and self._site.settings.can_host(goal)
+            await clear(self._context.settings, goal)
+        is_local = self._hosts and self._context.settings.can_host(goal)
         is_ours = is_local or (goal.place.queue and goal.place.queue == self._queue)
         (self._busy.add if look.loose and is_ours and not is_local else self._busy.discard)(goal_id)
         quiet = min(len(self._busy) / _BUSY_LOOKS_A_SECOND, _LONGEST_QUIET_SECONDS) if goal_id in self._busy else 0
@@ -147,7 +153,7 @@ class Sweep:
         """For a Goal of this machine, whose workers are here only while it has something to run."""
         goal, todo, runtime, launch = look.goal, look.agenda, self._runtime, "agents" in self._roles
         is_active = goal.started and not todo.last
-        if Seat(self._site.settings, goal).is_taken():
+        if Seat(self._context.settings, goal).is_taken():
             return 1 if look.loose or is_active else None
         if launch and is_active and (look.loose or todo.start or todo.judge):
             async with self._hosting:
@@ -155,7 +161,7 @@ class Sweep:
                     await run_goal(runtime, goal, wait=False, drain=self._drain, persist=True)
             return 0
         if notices:
-            await send_notices(self._site, goal.goal_id)
+            await send_notices(self._context, goal.goal_id)
         if turns := [turn for turn in look.loose if launch or turn.result]:
             finishing = (
                 finish_turn(runtime, goal, ref_of(goal, turn), launch=launch, drain=self._drain) for turn in turns
@@ -164,5 +170,5 @@ class Sweep:
             await runtime.release(goal.ref, at_once=False)
             return 0
         if waits:
-            await poll_once(self._site, goal.goal_id, patiently=True)
+            await poll_once(self._context, goal.goal_id, patiently=True)
         return None

@@ -5,9 +5,9 @@ from dataclasses import replace
 
 from turnkeeper.core import admission
 from turnkeeper.core.envelope import Decision
-from turnkeeper.core.goal_state import order_of, ref_of
+from turnkeeper.core.goal_state import ref_of, turn_input_of
 from turnkeeper.core.models import Goal, Turn
-from turnkeeper.core.refs import Errand, Role, TurnOrder, TurnRef
+from turnkeeper.core.payloads import Errand, Role, TurnInput, TurnRef
 from turnkeeper.logs import log
 from turnkeeper.worker import starting
 from turnkeeper.worker.attendance import absence
@@ -22,7 +22,7 @@ def _serve(runtime: Runtime, goal: Goal, *, launch: bool) -> None:
     if goal.place.queue is None:
         host = runtime.host(goal)
         host.serve("settlement")
-        if launch and not Seat(runtime.site.settings, goal).is_taken():
+        if launch and not Seat(runtime.context.settings, goal).is_taken():
             host.serve("agents")
 
 
@@ -30,10 +30,10 @@ class _Absence:
     """Says once that no worker of the cluster is there."""
 
     def __init__(self, runtime: Runtime, goal: Goal) -> None:
-        self._site, self._goal, self._told = runtime.site, goal, False
+        self._context, self._goal, self._told = runtime.context, goal, False
 
     async def of(self, *roles: Role) -> bool:
-        message = self._goal.place.queue and await absence(self._site, self._goal, set(roles))
+        message = self._goal.place.queue and await absence(self._context, self._goal, set(roles))
         if message and not self._told:
             log.warning(message)
         self._told = bool(message)
@@ -41,14 +41,14 @@ class _Absence:
 
 
 async def has_workflow(runtime: Runtime, goal: Goal, turn: Turn) -> bool:
-    if workflow := await running(runtime.client, order_of(goal, turn).workflow_id):
+    if workflow := await running(runtime.client, turn_input_of(goal, turn).workflow_id):
         await hasten(runtime.client, goal, turn, workflow)
     return workflow is not None
 
 
 async def start_turn(runtime: Runtime, goal: Goal, ref: TurnRef, *, launch: bool = False) -> starting.Handle:
     _serve(runtime, goal, launch=launch)
-    return await starting.start_turn(runtime.client, TurnOrder(goal.ref, ref))
+    return await starting.start_turn(runtime.client, TurnInput(goal.ref, ref))
 
 
 async def finish_turn(
@@ -59,14 +59,14 @@ async def finish_turn(
     Without `launch` no agent is hosted, and a Turn whose step keeps failing is left to a later worker, as it is
     once `drain` is set.
     """
-    site, patience, absent = runtime.site, Patience(), _Absence(runtime, goal)
+    context, patience, absent = runtime.context, Patience(), _Absence(runtime, goal)
 
     async def decision() -> Decision:
-        return await site.ledger.read(ref.goal_id, site.describe, ref.agent_id, ref.turn_id)
+        return await context.ledger.read(ref.goal_id, context.describe, ref.agent_id, ref.turn_id)
 
     async def give_up() -> bool:
         _serve(runtime, goal, launch=launch)
-        unfinished = await site.ledger.read(ref.goal_id, lambda state: state.unfinished())
+        unfinished = await context.ledger.read(ref.goal_id, lambda state: state.unfinished())
         if goal.place.queue:
             if not any(ref_of(goal, turn) == ref for turn in unfinished):
                 return True
@@ -79,11 +79,11 @@ async def finish_turn(
         )
 
     async def attempt() -> Decision | None:
-        turn = await site.ledger.read(ref.goal_id, lambda state: state.find_turn(ref.agent_id, ref.turn_id))
+        turn = await context.ledger.read(ref.goal_id, lambda state: state.find_turn(ref.agent_id, ref.turn_id))
         if turn and not await has_workflow(runtime, goal, turn) and not turn.remaining:
             return await decision()
         if turn is None and goal.place.queue:
-            turn = (await site.ledger.change(ref.goal_id, admission.admit, ref, managed=True)).turn
+            turn = (await context.ledger.change(ref.goal_id, admission.admit, ref, managed=True)).turn
             if turn is None:
                 return await decision()
         ended = await follow(runtime, await start_turn(runtime, goal, ref, launch=launch), give_up)

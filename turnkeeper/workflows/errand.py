@@ -3,7 +3,7 @@
 from temporalio import workflow
 from temporalio.common import RetryPolicy
 
-from turnkeeper.core.refs import Errand
+from turnkeeper.core.payloads import Errand
 from turnkeeper.workflows.turn import HEARTBEAT_TIMEOUT_SECONDS, NO_DEADLINE
 
 with workflow.unsafe.imports_passed_through():

@@ -6,7 +6,7 @@ from contextlib import suppress
 from temporalio import workflow
 from temporalio.exceptions import ChildWorkflowError, WorkflowAlreadyStartedError
 
-from turnkeeper.core.refs import Agenda, GoalRef, Survey, TurnOrder, TurnRef
+from turnkeeper.core.payloads import Agenda, GoalRef, Survey, TurnInput, TurnRef
 from turnkeeper.workflows.turn import (
     HEARTBEAT_TIMEOUT_SECONDS,
     LEDGER_TIMEOUT,
@@ -45,7 +45,7 @@ class GoalWorkflow:
             agenda = await self._survey(goal)
             workflow.set_current_details(f"Last Decision: **{agenda.action}**. See `turnkeeper status {goal.goal_id}`")
             for turn in agenda.start:
-                self._running[turn] = asyncio.create_task(self._turn(TurnOrder(goal, turn), agenda.searchable, wakes))
+                self._running[turn] = asyncio.create_task(self._turn(TurnInput(goal, turn), agenda.searchable, wakes))
             if agenda.last:
                 await workflow.wait_condition(lambda: not self._running)
                 return agenda.action
@@ -63,7 +63,7 @@ class GoalWorkflow:
         most: int = workflow.memo_value(HISTORY_LIMIT, usual)
         return workflow.info().get_current_history_length() >= most * (8 if self._running else 1)
 
-    async def _turn(self, order: TurnOrder, searchable: bool, wakes: int) -> None:
+    async def _turn(self, order: TurnInput, searchable: bool, wakes: int) -> None:
         try:
             await workflow.execute_child_workflow(
                 TurnWorkflow.run,

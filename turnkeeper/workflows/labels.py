@@ -3,7 +3,7 @@
 from temporalio import workflow
 from temporalio.common import SearchAttributeKey, SearchAttributePair, TypedSearchAttributes
 
-from turnkeeper.core.refs import TurnRef
+from turnkeeper.core.payloads import TurnRef
 
 GOAL = SearchAttributeKey.for_keyword("TurnkeeperGoal")
 STEP = SearchAttributeKey.for_keyword("TurnkeeperStep")

@@ -6,7 +6,7 @@ from typing import TypedDict
 from temporalio import workflow
 from temporalio.common import RetryPolicy, TypedSearchAttributes
 
-from turnkeeper.core.refs import Admission, StepOrder, TurnOrder
+from turnkeeper.core.payloads import Admission, StepInput, TurnInput
 from turnkeeper.workflows.labels import STEP_SUMMARIES, Labels, of_goal, turn_summary
 
 with workflow.unsafe.imports_passed_through():
@@ -31,11 +31,11 @@ def retries() -> RetryPolicy:
 @workflow.defn
 class TurnWorkflow:
     @workflow.init
-    def __init__(self, order: TurnOrder) -> None:
+    def __init__(self, order: TurnInput) -> None:
         self._labels = Labels(order.turn)
 
     @workflow.run
-    async def run(self, order: TurnOrder) -> str:
+    async def run(self, order: TurnInput) -> str:
         admission: Admission = await workflow.execute_local_activity(
             "admit", order.turn, result_type=Admission, start_to_close_timeout=LEDGER_TIMEOUT, retry_policy=retries()
         )
@@ -46,12 +46,12 @@ class TurnWorkflow:
                 break  # The Turn settled, closed or is held. A held Turn goes on in a later run.
         return action
 
-    async def _step(self, step: str, order: TurnOrder, effect_id: str | None) -> str:
+    async def _step(self, step: str, order: TurnInput, effect_id: str | None) -> str:
         is_agent = step == "execute"
         self._labels.enter(step, effect_id)
         answer = await workflow.execute_activity(
             step,
-            StepOrder(order.turn, effect_id),
+            StepInput(order.turn, effect_id),
             activity_id=step,
             summary=STEP_SUMMARIES[step],
             task_queue=order.goal.queue("agents" if is_agent else "settlement"),
@@ -75,7 +75,7 @@ class StartOptions(TypedDict):
     search_attributes: TypedSearchAttributes
 
 
-def start_options(order: TurnOrder, searchable: bool) -> StartOptions:
+def start_options(order: TurnInput, searchable: bool) -> StartOptions:
     """The same whether its Goal starts it or a client does."""
     return StartOptions(
         id=order.workflow_id,

@@ -12,8 +12,8 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 from pathlib import Path
 
-from turnkeeper.activities.drafts import snapshot
-from turnkeeper.activities.site import Site, watching
+from turnkeeper.activities.context import ActivityContext, watching
+from turnkeeper.activities.snapshots import snapshot
 from turnkeeper.activities.validate import run_checks
 from turnkeeper.core.envelope import Decision
 from turnkeeper.core.errors import Delay, Refusal
@@ -33,7 +33,9 @@ def _write_command(folder: Path, body: str) -> None:
 
 
 @asynccontextmanager
-async def offering_checks(site: Site, space: Workspace, turn: Turn, decision: Decision) -> AsyncIterator[Path]:
+async def offering_checks(
+    context: ActivityContext, space: Workspace, turn: Turn, decision: Decision
+) -> AsyncIterator[Path]:
     """Yields the folder that holds the command, for the agent's PATH."""
     commands, folder = decision.checks(), space.logs / "bin"
     if space.tree is None:  # In place, the agent's folder is the one that is checked.
@@ -49,7 +51,7 @@ async def offering_checks(site: Site, space: Workspace, turn: Turn, decision: De
     async def answer_if_asked() -> bool:
         if (asker := _accept(pipe)) is not None:
             try:
-                passed, text = await _verdict(site, space, turn, commands)
+                passed, text = await _verdict(context, space, turn, commands)
                 with suppress(OSError):  # It has stopped waiting.
                     os.write(asker, f"{0 if passed else 1}\n{mask(text)}\n".encode(errors="replace"))
             finally:
@@ -83,9 +85,9 @@ def _accept(pipe: Path) -> int | None:
     return asker
 
 
-async def _verdict(site: Site, space: Workspace, turn: Turn, commands: list[str]) -> tuple[bool, str]:
+async def _verdict(context: ActivityContext, space: Workspace, turn: Turn, commands: list[str]) -> tuple[bool, str]:
     try:
-        taken = await snapshot(site, space, turn, None)
+        taken = await snapshot(context, space, turn, None)
         if taken.screening.flaw:
             return False, taken.screening.flaw
         runs = await run_checks(space.check_tree, taken.draft.commit if taken.draft else turn.base, turn.base, commands)

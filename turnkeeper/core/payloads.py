@@ -40,7 +40,7 @@ class TurnRef:
 
 
 @dataclass(frozen=True)
-class TurnOrder:
+class TurnInput:
     """The input of a Turn's workflow."""
 
     goal: GoalRef
@@ -52,7 +52,7 @@ class TurnOrder:
 
 
 @dataclass(frozen=True)
-class StepOrder:
+class StepInput:
     turn: TurnRef
     effect_id: str | None
 

@@ -6,11 +6,11 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 from pathlib import Path
 
-from turnkeeper.activities.site import Site
+from turnkeeper.activities.context import ActivityContext
 from turnkeeper.core import screening
 from turnkeeper.core.errors import LedgerFault
 from turnkeeper.core.models import Goal
-from turnkeeper.core.refs import TurnRef
+from turnkeeper.core.payloads import TurnRef
 
 
 def _stamps(checkout: Path, but: Path) -> dict[str, tuple[int, int]]:
@@ -28,16 +28,16 @@ def _stamps(checkout: Path, but: Path) -> dict[str, tuple[int, int]]:
 
 
 @asynccontextmanager
-async def noticing_writes(site: Site, ref: TurnRef, goal: Goal) -> AsyncIterator[None]:
+async def noticing_writes(context: ActivityContext, ref: TurnRef, goal: Goal) -> AsyncIterator[None]:
     """Record which files changed meanwhile. The owner's own edits cannot be told from the Turn's."""
     checkout = goal.place.checkout
     if not (goal.spec.no_sandbox and checkout):
         yield
         return
-    before = await asyncio.to_thread(_stamps, checkout, site.settings.home)
+    before = await asyncio.to_thread(_stamps, checkout, context.settings.home)
     yield
-    after = await asyncio.to_thread(_stamps, checkout, site.settings.home)
+    after = await asyncio.to_thread(_stamps, checkout, context.settings.home)
     changed = sorted({os.path.relpath(path, checkout) for path, _ in before.items() ^ after.items()})
     if changed and checkout.is_dir():
         with suppress(LedgerFault):  # A busy ledger is no reason to throw away paid work.
-            await site.ledger.change(ref.goal_id, screening.note_checkout_changed, ref, changed)
+            await context.ledger.change(ref.goal_id, screening.note_checkout_changed, ref, changed)

@@ -1,10 +1,10 @@
 """Filling a workspace before a Turn's work, and taking the work out of it afterwards."""
 
-from turnkeeper.activities.site import Site
+from turnkeeper.activities.context import ActivityContext
 from turnkeeper.core import admission
 from turnkeeper.core.errors import Superseded
 from turnkeeper.core.models import Goal, Todo, Turn
-from turnkeeper.core.refs import TurnRef
+from turnkeeper.core.payloads import TurnRef
 from turnkeeper.core.result import TurnResult
 from turnkeeper.core.screening import Snapshot
 from turnkeeper.core.text import head, one_line, printable
@@ -20,12 +20,12 @@ def holds_work_of(space: Workspace, turn: Turn) -> bool:
     return space.tree is None or space.turn == turn.effect_id
 
 
-async def prepare(site: Site, ref: TurnRef, space: Workspace, turn: Turn, todo: Todo | None) -> Turn:
+async def prepare(context: ActivityContext, ref: TurnRef, space: Workspace, turn: Turn, todo: Todo | None) -> Turn:
     """Start from the branch, with the Todo's rejected work on top. Asked again, it disturbs nothing."""
     if space.turn == turn.effect_id:
         return turn
     if space.tree and turn.base is None:
-        turn = await site.ledger.change(ref.goal_id, admission.note_prepared, ref, (await space.branch.tip()).commit)
+        turn = await context.ledger.change(ref.goal_id, admission.note_prepared, ref, (await space.branch.tip()).commit)
         if turn.base is None:
             raise Superseded(f"Turn {turn.turn_id} has ended.")
     earlier = todo.attempts.draft if todo else None
@@ -46,17 +46,17 @@ def _tick(goal: Goal, todo: Todo, result: TurnResult | None) -> Tick | None:
     return Tick(path, lambda raw: plans.tick(raw, origin), even_alone=todo.check is not None)
 
 
-async def wording_for(site: Site, goal_id: str, turn: Turn, result: TurnResult | None) -> Wording:
-    goal, todo = await site.ledger.read(goal_id, lambda state: (state.goal, state.todo(turn.todo_id or "")))
+async def wording_for(context: ActivityContext, goal_id: str, turn: Turn, result: TurnResult | None) -> Wording:
+    goal, todo = await context.ledger.read(goal_id, lambda state: (state.goal, state.todo(turn.todo_id or "")))
     summary = printable(head(mask(result.summary), 2000)).strip() if result else ""
     paragraphs = [one_line(todo.title, 120), summary, f"{EFFECT_TRAILER}: {turn.effect_id}"]
     message = "\n\n".join(filter(None, paragraphs)) + "\n"
     return Wording(message, list(plan_paths(goal).values()), _tick(goal, todo, result))
 
 
-async def snapshot(site: Site, space: Workspace, turn: Turn, result: TurnResult | None) -> Snapshot:
+async def snapshot(context: ActivityContext, space: Workspace, turn: Turn, result: TurnResult | None) -> Snapshot:
     """The workspace as the one commit that could land. It is in this host's store alone, until it is shared."""
     if not (space.tree and space.tree.exists and turn.base and turn.todo_id):
         return Snapshot()
-    wording = await wording_for(site, space.goal.goal_id, turn, result)
+    wording = await wording_for(context, space.goal.goal_id, turn, result)
     return await take_snapshot(space, turn.base, wording, turn.todo_id)

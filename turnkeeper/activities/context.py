@@ -7,7 +7,7 @@ from contextlib import AbstractAsyncContextManager, asynccontextmanager, nullcon
 from dataclasses import dataclass
 from pathlib import Path
 
-from turnkeeper.activities.tails import sharing_tails
+from turnkeeper.activities.log_tails import sharing_tails
 from turnkeeper.core import admission, steering
 from turnkeeper.core.decision import decide
 from turnkeeper.core.envelope import Decision, describe
@@ -15,7 +15,7 @@ from turnkeeper.core.errors import LedgerFault, Superseded
 from turnkeeper.core.execution import withdrawn
 from turnkeeper.core.goal_state import GoalState, ref_of, turn_of
 from turnkeeper.core.models import Goal, Todo, Turn
-from turnkeeper.core.refs import TurnRef
+from turnkeeper.core.payloads import TurnRef
 from turnkeeper.ledger.ledger import Ledger
 from turnkeeper.settings import Settings
 from turnkeeper.workspace.locks import locked
@@ -28,11 +28,11 @@ _PATIENCE_SECONDS = 3
 
 
 @dataclass(frozen=True)
-class Site:
+class ActivityContext:
     settings: Settings
     ledger: Ledger
 
-    async def state(self, ref: TurnRef) -> tuple[Goal, Turn]:
+    async def goal_and_turn(self, ref: TurnRef) -> tuple[Goal, Turn]:
         return await self.ledger.read(ref.goal_id, lambda state: (state.goal, turn_of(state, ref)))
 
     async def assignment(self, ref: TurnRef) -> tuple[Goal, Turn, Todo | None]:
@@ -71,7 +71,7 @@ class Site:
             async with space.taken(math.inf if has_hosts_work else _PATIENCE_SECONDS, turn.base) as ours:
                 # Had this attempt been frozen before it got here, the folder could be another Turn's by now.
                 if space.is_in_use or goal.branch:
-                    if _position((await self.state(ref))[1]) != _position(turn):
+                    if _position((await self.goal_and_turn(ref))[1]) != _position(turn):
                         raise Superseded(f"Turn {turn.turn_id} has moved on.")
                     await space.end_leftovers()
                 if ours:
@@ -80,7 +80,7 @@ class Site:
                         yield space
                     return
             await self.ledger.change(goal.goal_id, admission.replace_workspace, ref, turn.slot)
-            turn.slot = (await self.state(ref))[1].slot
+            turn.slot = (await self.goal_and_turn(ref))[1].slot
 
     @asynccontextmanager
     async def until_stopped(self, space: Workspace, turn: Turn | None = None) -> AsyncIterator[None]:
