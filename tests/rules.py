@@ -4,7 +4,6 @@ from datetime import UTC, datetime, timedelta
 
 from turnkeeper.core import admission, configuring, execution, settlement, steering
 from turnkeeper.core.decision import decide
-from turnkeeper.core.envelope import describe
 from turnkeeper.core.events import GoalCreated
 from turnkeeper.core.goal_state import turn_of
 from turnkeeper.core.models import CheckRun, Place
@@ -13,6 +12,7 @@ from turnkeeper.core.result import TurnResult, Usage
 from turnkeeper.core.spec import Options
 from turnkeeper.ledger.audit import AuditReport, audit_goal
 from turnkeeper.ledger.ledger import Ledger
+from turnkeeper.views.envelope import describe
 
 
 class Rules:

@@ -7,8 +7,8 @@ import pytest
 from turnkeeper.core import importing, steering
 from turnkeeper.core.errors import BadInput
 from turnkeeper.core.plan import origins
-from turnkeeper.core.status import status
 from turnkeeper.plans import read_plan, tick
+from turnkeeper.views.status import status
 
 
 def read(text, name="plan.md", tag=None):

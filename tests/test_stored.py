@@ -15,9 +15,9 @@ from temporalio.workflow import NondeterminismError
 
 from turnkeeper.core import settlement
 from turnkeeper.core.payloads import TurnRef
-from turnkeeper.core.report import report
-from turnkeeper.core.status import status
 from turnkeeper.ledger import transfer
+from turnkeeper.views.report import report
+from turnkeeper.views.status import status
 from turnkeeper.worker.host import WORKFLOWS
 
 STORED = Path(__file__).with_name("stored")

@@ -9,10 +9,10 @@ if TYPE_CHECKING:
     from turnkeeper.client.plan_files import load_plan
     from turnkeeper.client.plugin import TurnkeeperPlugin
     from turnkeeper.client.turn import TurnHandle
-    from turnkeeper.core.envelope import Decision, TurnEnvelope
     from turnkeeper.core.errors import Refusal
     from turnkeeper.core.result import TurnResult
-    from turnkeeper.core.status import Status
+    from turnkeeper.views.envelope import Decision, TurnEnvelope
+    from turnkeeper.views.status import Status
 
 __all__ = [
     "Decision",
@@ -33,10 +33,10 @@ _HOMES = {
     "client.plan_files": ["load_plan"],
     "client.plugin": ["TurnkeeperPlugin"],
     "client.turn": ["TurnHandle"],
-    "core.envelope": ["Decision", "TurnEnvelope"],
+    "views.envelope": ["Decision", "TurnEnvelope"],
     "core.errors": ["Refusal"],
     "core.result": ["TurnResult"],
-    "core.status": ["Status"],
+    "views.status": ["Status"],
 }
 
 if not TYPE_CHECKING:

@@ -4,11 +4,11 @@ from turnkeeper.activities.context import ActivityContext
 from turnkeeper.activities.snapshots import prepare
 from turnkeeper.core import admission, execution
 from turnkeeper.core.decision import Ruling
-from turnkeeper.core.envelope import Decision
 from turnkeeper.core.errors import CannotRun
 from turnkeeper.core.goal_state import GoalState
 from turnkeeper.core.models import Goal
 from turnkeeper.core.payloads import Admission, TurnRef
+from turnkeeper.views.envelope import Decision
 
 
 def admit(state: GoalState, ref: TurnRef) -> Admission:

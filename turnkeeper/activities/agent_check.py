@@ -15,13 +15,13 @@ from pathlib import Path
 from turnkeeper.activities.context import ActivityContext, watching
 from turnkeeper.activities.snapshots import snapshot
 from turnkeeper.activities.validate import run_checks
-from turnkeeper.core.envelope import Decision
 from turnkeeper.core.errors import Delay, Refusal
 from turnkeeper.core.models import Turn
-from turnkeeper.core.prompt import CHECK_COMMAND
 from turnkeeper.core.screening import advice
 from turnkeeper.masking import mask
 from turnkeeper.runner.functions import is_function
+from turnkeeper.views.envelope import Decision
+from turnkeeper.views.prompt import CHECK_COMMAND
 from turnkeeper.workspace.folder import Interrupted
 from turnkeeper.workspace.workspace import Workspace
 

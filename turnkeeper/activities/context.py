@@ -10,7 +10,6 @@ from pathlib import Path
 from turnkeeper.activities.log_tails import sharing_tails
 from turnkeeper.core import admission, steering
 from turnkeeper.core.decision import decide
-from turnkeeper.core.envelope import Decision, describe
 from turnkeeper.core.errors import LedgerFault, Superseded
 from turnkeeper.core.execution import withdrawn
 from turnkeeper.core.goal_state import GoalState, ref_of, turn_of
@@ -18,6 +17,7 @@ from turnkeeper.core.models import Goal, Todo, Turn
 from turnkeeper.core.payloads import TurnRef
 from turnkeeper.ledger.ledger import Ledger
 from turnkeeper.settings import Settings
+from turnkeeper.views.envelope import Decision, describe
 from turnkeeper.workspace.locks import locked
 from turnkeeper.workspace.moving import new_place_of
 from turnkeeper.workspace.workspace import Workspace

@@ -20,7 +20,6 @@ from turnkeeper.activities.snapshots import holds_work_of, prepare, snapshot
 from turnkeeper.agents.launch import Launch, read_result, result_path
 from turnkeeper.core import admission, execution, limits, settlement
 from turnkeeper.core.choice import AgentChoice
-from turnkeeper.core.envelope import Decision
 from turnkeeper.core.errors import CannotLand, CannotRun, LedgerFault
 from turnkeeper.core.execution import Failure, Reading
 from turnkeeper.core.goal_state import GoalState
@@ -30,6 +29,7 @@ from turnkeeper.core.result import TurnResult, Usage
 from turnkeeper.core.screening import Snapshot
 from turnkeeper.runner.output import Log
 from turnkeeper.runner.programs import missing_program
+from turnkeeper.views.envelope import Decision
 from turnkeeper.workspace.folder import Interrupted
 from turnkeeper.workspace.remote import RemoteFailed
 from turnkeeper.workspace.workspace import Workspace

@@ -12,10 +12,10 @@ from pydantic import Field, JsonValue
 from turnkeeper.agents import stream
 from turnkeeper.agents.launch import Launch, read_result
 from turnkeeper.core.execution import Failure
-from turnkeeper.core.prompt import CHECK_COMMAND
 from turnkeeper.core.result import TurnResult, Usage
 from turnkeeper.core.values import Count, Model, Money
 from turnkeeper.runner.functions import is_function
+from turnkeeper.views.prompt import CHECK_COMMAND
 
 _OPTIONS = (
     *("-p", "--output-format", "stream-json", "--verbose", "--strict-mcp-config", "--disable-slash-commands"),

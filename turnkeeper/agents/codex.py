@@ -11,11 +11,11 @@ from pathlib import Path
 from turnkeeper.agents import stream
 from turnkeeper.agents.launch import Launch, read_result
 from turnkeeper.core.execution import Failure
-from turnkeeper.core.prompt import CHECK_COMMAND
 from turnkeeper.core.result import TurnResult, Usage
 from turnkeeper.core.values import Model
 from turnkeeper.runner.processes import Shell
 from turnkeeper.runner.sandbox import allowed_writes
+from turnkeeper.views.prompt import CHECK_COMMAND
 
 _SETTINGS = (
     "approval_policy=never",

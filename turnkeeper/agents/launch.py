@@ -9,7 +9,6 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from turnkeeper.core.choice import AgentChoice
-from turnkeeper.core.envelope import Decision
 from turnkeeper.core.errors import MalformedResult
 from turnkeeper.core.execution import Failure
 from turnkeeper.core.models import Goal, Session
@@ -18,6 +17,7 @@ from turnkeeper.core.values import format_duration
 from turnkeeper.masking import mask
 from turnkeeper.runner.output import Log
 from turnkeeper.runner.processes import Exit, Shell
+from turnkeeper.views.envelope import Decision
 
 
 def result_path(folder: Path, launch: int) -> Path:

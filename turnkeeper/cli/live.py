@@ -19,9 +19,9 @@ from turnkeeper.client.goal import GoalHandle
 from turnkeeper.core.decision import how_to_answer
 from turnkeeper.core.errors import LedgerFault
 from turnkeeper.core.models import SETTLEMENT
-from turnkeeper.core.status import Status, TurnView
 from turnkeeper.core.text import one_line, printable
-from turnkeeper.core.wording import span
+from turnkeeper.views.amounts import span
+from turnkeeper.views.status import Status, TurnView
 
 _REFRESH_SECONDS = 0.25
 _STEPS = ("execute", *SETTLEMENT)

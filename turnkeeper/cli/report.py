@@ -9,10 +9,10 @@ from turnkeeper.cli.goal_id import GoalId
 from turnkeeper.cli.output import Json, call, emit, say, table
 from turnkeeper.core.errors import BadInput
 from turnkeeper.core.text import one_line
-from turnkeeper.core.wording import count, money, plural, span
+from turnkeeper.views.amounts import count, money, plural, span
 
 if TYPE_CHECKING:
-    from turnkeeper.core.report import Report, Spending, TodoReport
+    from turnkeeper.views.report import Report, Spending, TodoReport
 
 # GitHub refuses a pull request whose text is over 65,536 characters.
 _MAX_MARKDOWN = 60_000

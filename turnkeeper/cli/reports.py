@@ -11,12 +11,12 @@ from turnkeeper.cli.output import Json, call, emit, report, say, table
 from turnkeeper.cli.signals import until_signalled
 from turnkeeper.core.errors import BadInput
 from turnkeeper.core.text import one_line
-from turnkeeper.core.wording import money
+from turnkeeper.views.amounts import money
 
 if TYPE_CHECKING:
     from turnkeeper.client.goal import GoalHandle
     from turnkeeper.client.keeper import Keeper
-    from turnkeeper.core.status import Status, TodoView
+    from turnkeeper.views.status import Status, TodoView
 
 _LISTED_TODOS = 10
 

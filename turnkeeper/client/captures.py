@@ -4,8 +4,8 @@ import hashlib
 import tempfile
 from pathlib import Path
 
-from turnkeeper.core.envelope import Decision
 from turnkeeper.core.errors import BadInput, CaptureAltered
+from turnkeeper.views.envelope import Decision
 
 MAX_CAPTURE_BYTES = 16 << 20
 

@@ -16,17 +16,17 @@ from turnkeeper.client.turn import TurnHandle
 from turnkeeper.client.views import GoalViews
 from turnkeeper.core import admission, frontier, importing, settlement, steering
 from turnkeeper.core.decision import is_at_rest
-from turnkeeper.core.envelope import Decision
 from turnkeeper.core.errors import BadInput
 from turnkeeper.core.goal_state import GoalState, ref_of
 from turnkeeper.core.models import CheckRun, Goal, Todo
 from turnkeeper.core.payloads import TurnRef
 from turnkeeper.core.result import ProposedTodo, TurnResult
 from turnkeeper.core.spec import NewTodo, Options, Remark
-from turnkeeper.core.status import GateView, TodoView
 from turnkeeper.core.values import checked_id, parse
 from turnkeeper.ledger import board
 from turnkeeper.runner import functions
+from turnkeeper.views.envelope import Decision
+from turnkeeper.views.status import GateView, TodoView
 from turnkeeper.workspace import copies
 from turnkeeper.workspace.clearing import clear
 from turnkeeper.workspace.setup import committed_setup

@@ -13,10 +13,10 @@ from turnkeeper.client.session import Session, refuse_inside_turn
 from turnkeeper.core.errors import BadInput, UnknownGoal
 from turnkeeper.core.payloads import Role
 from turnkeeper.core.spec import Options
-from turnkeeper.core.status import State, Status
 from turnkeeper.core.values import checked_id, parse
 from turnkeeper.runner import functions
 from turnkeeper.settings import DEFAULT_QUEUE, Settings
+from turnkeeper.views.status import State, Status
 
 if TYPE_CHECKING:
     from temporalio.client import Client

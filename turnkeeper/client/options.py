@@ -11,10 +11,10 @@ from decimal import Decimal
 from pathlib import Path
 from typing import TypedDict
 
-from turnkeeper.core.envelope import Decision
 from turnkeeper.core.errors import BadInput
 from turnkeeper.core.spec import Options
 from turnkeeper.core.values import parse, parse_duration
+from turnkeeper.views.envelope import Decision
 from turnkeeper.workspace.git import repository_top
 
 CONFIG_NAME = "turnkeeper.toml"

@@ -8,7 +8,6 @@ from turnkeeper.activities.goal_checks import check_baseline, needs_baseline
 from turnkeeper.activities.snapshots import prepare, snapshot
 from turnkeeper.client.session import Session, refuse_inside_turn
 from turnkeeper.core import execution, settlement
-from turnkeeper.core.envelope import Decision
 from turnkeeper.core.errors import BadInput, MalformedResult, OutOfOrder
 from turnkeeper.core.models import Goal
 from turnkeeper.core.payloads import TurnRef
@@ -16,6 +15,7 @@ from turnkeeper.core.result import TurnResult
 from turnkeeper.core.values import parse
 from turnkeeper.ledger.masking import masked
 from turnkeeper.runner.processes import warm_up
+from turnkeeper.views.envelope import Decision
 
 
 class TurnHandle:

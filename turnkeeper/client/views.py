@@ -8,23 +8,23 @@ from typing import TYPE_CHECKING
 
 from turnkeeper.agents.narration import narrate
 from turnkeeper.client.session import Session
-from turnkeeper.core import timeline
 from turnkeeper.core.agenda import roles_needed
 from turnkeeper.core.errors import BadInput
 from turnkeeper.core.events import Entry
 from turnkeeper.core.goal_state import GoalState
 from turnkeeper.core.models import Gate, Goal, Totals, Turn
 from turnkeeper.core.payloads import Role
-from turnkeeper.core.status import Status, TodoView, status, todo_page
-from turnkeeper.core.timeline import TurnRecord
 from turnkeeper.ledger import board
 from turnkeeper.runner.output import LEFT_OUT, LOG_NAMES, Tail, log_files, read_tail
+from turnkeeper.views import timeline
+from turnkeeper.views.status import Status, TodoView, status, todo_page
+from turnkeeper.views.timeline import TurnRecord
 from turnkeeper.worker.attendance import absence
 from turnkeeper.workspace import diffs
 from turnkeeper.workspace.branch import Branch
 
 if TYPE_CHECKING:
-    from turnkeeper.core.report import Report
+    from turnkeeper.views.report import Report
 
 _FOLLOW_SECONDS = 0.1
 _WHOLE = 1 << 30
@@ -72,7 +72,7 @@ class GoalViews:
 
     async def report(self) -> "Report":
         """What became of each Todo, and what it cost."""
-        from turnkeeper.core.report import report
+        from turnkeeper.views.report import report
 
         found = await self._ledger.read(self.goal_id, report, self._session.settings.workspace)
         found.status.no_worker = (await self.status(todo_limit=0)).no_worker

@@ -11,10 +11,10 @@ from pydantic import Field
 
 from turnkeeper.client.goal import GoalHandle
 from turnkeeper.client.keeper import Keeper
-from turnkeeper.core.envelope import Decision
 from turnkeeper.core.errors import Delay, Refusal, UnknownTurn
 from turnkeeper.core.result import Claim, ProposedTodo, Usage
-from turnkeeper.core.status import Status, TodoView
+from turnkeeper.views.envelope import Decision
+from turnkeeper.views.status import Status, TodoView
 
 _INSTRUCTIONS = """\
 Turnkeeper hands out a Goal's work in Turns, and judges each by the owner's checks.

@@ -13,9 +13,9 @@ from starlette.routing import Route
 
 from turnkeeper.client.goal import GoalHandle
 from turnkeeper.client.keeper import Keeper
-from turnkeeper.core import wording
 from turnkeeper.core.errors import BadInput, Delay, Refusal, UnknownGoal, UnknownTurn
 from turnkeeper.core.text import head, printable
+from turnkeeper.views import amounts
 from turnkeeper.web.plot import HEIGHT, WIDTH, plot
 
 _TODOS_SHOWN, _TURNS_SHOWN, _PAGE = 8, 12, 100
@@ -48,7 +48,7 @@ class Pages:
             link=self._link, now=lambda: datetime.now(UTC), plot_width=WIDTH, plot_height=HEIGHT
         )
         self._templates.filters.update(
-            money=wording.money, count=wording.count, span=wording.span, plural=wording.plural, cut=head
+            money=amounts.money, count=amounts.count, span=amounts.span, plural=amounts.plural, cut=head
         )
         for name in self._templates.list_templates():
             self._templates.get_template(name)

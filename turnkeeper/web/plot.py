@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from turnkeeper.core.models import Totals
-from turnkeeper.core.status import Gauge
+from turnkeeper.views.status import Gauge
 
 WIDTH, HEIGHT = 200, 60
 

@@ -4,11 +4,11 @@ import asyncio
 from dataclasses import replace
 
 from turnkeeper.core import admission
-from turnkeeper.core.envelope import Decision
 from turnkeeper.core.goal_state import ref_of, turn_input_of
 from turnkeeper.core.models import Goal, Turn
 from turnkeeper.core.payloads import Errand, Role, TurnInput, TurnRef
 from turnkeeper.logs import log
+from turnkeeper.views.envelope import Decision
 from turnkeeper.worker import starting
 from turnkeeper.worker.attendance import absence
 from turnkeeper.worker.following import Patience, despite_restarts, follow

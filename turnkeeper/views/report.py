@@ -3,11 +3,11 @@
 from collections import defaultdict
 from typing import Literal
 
-from turnkeeper.core.envelope import Locate
 from turnkeeper.core.goal_state import GoalState
 from turnkeeper.core.models import Totals, Turn
-from turnkeeper.core.status import Status, TodoView, status
 from turnkeeper.core.values import Model, Money
+from turnkeeper.views.envelope import Locate
+from turnkeeper.views.status import Status, TodoView, status
 
 Verdict = Literal["done", "unchecked", "skipped", "waiting", "failing", "open"]
 

@@ -12,11 +12,11 @@ from turnkeeper.core.decision import Action, Ruling
 from turnkeeper.core.goal_state import GoalState, attempts_of, ref_of
 from turnkeeper.core.limits import QuotaBalance, quota_balance
 from turnkeeper.core.models import Closure, Goal, Receipt, Step, Todo, Turn
-from turnkeeper.core.prompt import feedback_for, prompt_for
 from turnkeeper.core.result import Claim
 from turnkeeper.core.settlement import binding_option
 from turnkeeper.core.text import ends, head
 from turnkeeper.core.values import Model
+from turnkeeper.views.prompt import feedback_for, prompt_for
 
 MAX_ENVELOPE_BYTES = 8192
 # Room for a capture's digest, and for a newline.

@@ -3,11 +3,11 @@
 import re
 from datetime import datetime
 
-from turnkeeper.core.envelope import Outcome
 from turnkeeper.core.errors import UnknownTurn
 from turnkeeper.core.goal_state import GoalState, turn_input_of
 from turnkeeper.core.models import Gate, Receipt, Totals, Turn
 from turnkeeper.core.values import Model
+from turnkeeper.views.envelope import Outcome
 
 _PLOTTED = 60
 

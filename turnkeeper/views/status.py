@@ -9,14 +9,14 @@ from typing import Literal
 from pydantic import computed_field
 
 from turnkeeper.core.decision import Action, decide, getting_nowhere, how_to_answer
-from turnkeeper.core.envelope import Locate, Settlement, describe
 from turnkeeper.core.goal_state import GoalState
 from turnkeeper.core.limits import QuotaBalance
 from turnkeeper.core.models import Gate, Todo, TodoState, TodoStatus, Totals
 from turnkeeper.core.text import one_line
-from turnkeeper.core.timeline import TurnRecord
 from turnkeeper.core.values import Duration, Model, Money
-from turnkeeper.core.wording import count, money, span
+from turnkeeper.views.amounts import count, money, span
+from turnkeeper.views.envelope import Locate, Settlement, describe
+from turnkeeper.views.timeline import TurnRecord
 
 _LOOKED_AT = 50
 
