@@ -62,7 +62,7 @@ class Rules:
     async def launch_fails(self, failure):
         ref = await self.admit(managed=True)
         turn, agent = await self.do(execution.launch, ref, None)
-        reading = execution.Reading(Usage(), timedelta())
+        reading = execution.UsageReading(Usage(), timedelta())
         await self.do(execution.finish_launch, ref, turn.launches, agent.label, failure, reading, None)
         return agent
 

@@ -7,7 +7,7 @@ import pytest
 
 from turnkeeper.core import admission, execution, frontier, settlement, steering
 from turnkeeper.core.errors import Conflict, Superseded
-from turnkeeper.core.execution import Failure, Reading
+from turnkeeper.core.execution import Failure, UsageReading
 from turnkeeper.core.models import CheckRun
 from turnkeeper.core.result import TurnResult, Usage
 from turnkeeper.core.spec import NewTodo
@@ -210,7 +210,7 @@ async def test_a_replaced_launch_cannot_store_its_result(rules):
     ref = await rules.admit(managed=True)
     for _ in range(2):
         await rules.do(execution.launch, ref, None)
-    finish = ("codex", TurnResult(outcome="done"), Reading(Usage(), timedelta()), None)
+    finish = ("codex", TurnResult(outcome="done"), UsageReading(Usage(), timedelta()), None)
     with pytest.raises(Superseded):
         await rules.do(execution.finish_launch, ref, 1, *finish)
     assert (await rules.do(execution.finish_launch, ref, 2, *finish)).result

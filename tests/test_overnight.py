@@ -14,8 +14,8 @@ import turnkeeper
 from turnkeeper.agents.launch import Launch
 from turnkeeper.core import execution, steering
 from turnkeeper.core.choice import AgentChoice
-from turnkeeper.core.execution import MAX_OVERLOADS, Failure, Reading
-from turnkeeper.core.models import Session
+from turnkeeper.core.execution import MAX_OVERLOADS, Failure, UsageReading
+from turnkeeper.core.models import AgentSession
 from turnkeeper.core.result import Usage
 
 
@@ -103,7 +103,9 @@ async def test_a_killed_launchs_tokens_are_costed_at_the_goals_rate(rules):
     ref = await rules.admit(managed=True)
     await rules.do(execution.launch, ref, None)
     await rules.do(
-        execution.meter, ref, Reading(Usage(input_tokens=500), timedelta(), Session(agent="claude", session_id="s"))
+        execution.meter,
+        ref,
+        UsageReading(Usage(input_tokens=500), timedelta(), AgentSession(agent="claude", session_id="s")),
     )
     for _ in range(2):
         await rules.do(execution.account_for_crash, ref)

@@ -117,11 +117,11 @@ class Settings:
     def turn_folder(self, goal: Goal, number: int) -> Path:
         return self.goal_folder(goal) / "turns" / str(number)
 
-    def worktree(self, goal: Goal, slot: int) -> Path:
-        return self.goal_folder(goal) / f"work-{slot}"
+    def workspace_root(self, goal: Goal, workspace_number: int) -> Path:
+        return self.goal_folder(goal) / f"work-{workspace_number}"
 
-    def check_tree(self, goal: Goal, slot: int) -> Path:
-        return self.goal_folder(goal) / f"check-{slot}"
+    def check_tree(self, goal: Goal, workspace_number: int) -> Path:
+        return self.goal_folder(goal) / f"check-{workspace_number}"
 
     def ignored_folder(self, goal: Goal, todo_id: str) -> Path:
         """For the ignored files of a Todo's latest attempt."""
@@ -131,9 +131,9 @@ class Settings:
         """For the files that screening has kept out of snapshots, by Todo."""
         return self.goal_folder(goal) / "left-out"
 
-    def workspace(self, goal: Goal, slot: int) -> Path:
+    def workspace(self, goal: Goal, workspace_number: int) -> Path:
         """The folder in which a Turn's agent runs."""
         place = goal.place
         if place.checkout is None:
             return place.folder
-        return self.worktree(goal, slot) / place.folder.relative_to(place.checkout)
+        return self.workspace_root(goal, workspace_number) / place.folder.relative_to(place.checkout)

@@ -13,7 +13,7 @@ from contextlib import asynccontextmanager, suppress
 from pathlib import Path
 
 from turnkeeper.activities.context import ActivityContext, watching
-from turnkeeper.activities.snapshots import snapshot
+from turnkeeper.activities.snapshots import snapshot_workspace
 from turnkeeper.activities.validate import run_checks
 from turnkeeper.core.errors import Delay, Refusal
 from turnkeeper.core.models import Turn
@@ -87,10 +87,12 @@ def _accept(pipe: Path) -> int | None:
 
 async def _verdict(context: ActivityContext, space: Workspace, turn: Turn, commands: list[str]) -> tuple[bool, str]:
     try:
-        taken = await snapshot(context, space, turn, None)
+        taken = await snapshot_workspace(context, space, turn, None)
         if taken.screening.flaw:
             return False, taken.screening.flaw
-        runs = await run_checks(space.check_tree, taken.draft.commit if taken.draft else turn.base, turn.base, commands)
+        runs = await run_checks(
+            space.check_tree, taken.snapshot.commit if taken.snapshot else turn.base, turn.base, commands
+        )
     except (Interrupted, Refusal, Delay, OSError) as error:
         return False, f"The checks could not be run just now. {error}"
     if not runs or runs[-1].passed:

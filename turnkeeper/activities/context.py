@@ -65,7 +65,7 @@ class ActivityContext:
         goal = await self.follow_repository(goal)
         ref, logs = ref_of(goal, turn), self.settings.turn_folder(goal, turn.number)
         while True:
-            space = Workspace(self.settings, goal, turn.slot, logs)
+            space = Workspace(self.settings, goal, turn.workspace_number, logs)
             space.approvals = turn.approvals
             has_hosts_work = not turn.managed and turn.result is None
             async with space.taken(math.inf if has_hosts_work else _PATIENCE_SECONDS, turn.base) as ours:
@@ -79,8 +79,8 @@ class ActivityContext:
                     async with shared if goal.place.queue or self.settings.has_postgres else nullcontext():
                         yield space
                     return
-            await self.ledger.change(goal.goal_id, admission.replace_workspace, ref, turn.slot)
-            turn.slot = (await self.goal_and_turn(ref))[1].slot
+            await self.ledger.change(goal.goal_id, admission.replace_workspace, ref, turn.workspace_number)
+            turn.workspace_number = (await self.goal_and_turn(ref))[1].workspace_number
 
     @asynccontextmanager
     async def until_stopped(self, space: Workspace, turn: Turn | None = None) -> AsyncIterator[None]:
@@ -94,7 +94,7 @@ class ActivityContext:
 
 
 def _position(turn: Turn) -> object:
-    return turn.slot, turn.launches, turn.result is None, turn.remaining
+    return turn.workspace_number, turn.launches, turn.result is None, turn.remaining
 
 
 @asynccontextmanager

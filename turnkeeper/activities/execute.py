@@ -16,17 +16,17 @@ from turnkeeper.activities.agent_check import offering_checks
 from turnkeeper.activities.checkout_changes import noticing_writes
 from turnkeeper.activities.context import ActivityContext, watching
 from turnkeeper.activities.goal_checks import check_baseline_in
-from turnkeeper.activities.snapshots import holds_work_of, prepare, snapshot
+from turnkeeper.activities.snapshots import holds_work_of, prepare, snapshot_workspace
 from turnkeeper.agents.launch import Launch, read_result, result_path
 from turnkeeper.core import admission, execution, limits, settlement
 from turnkeeper.core.choice import AgentChoice
 from turnkeeper.core.errors import CannotLand, CannotRun, LedgerFault
-from turnkeeper.core.execution import Failure, Reading
+from turnkeeper.core.execution import Failure, UsageReading
 from turnkeeper.core.goal_state import GoalState
-from turnkeeper.core.models import Draft, Goal, Turn
+from turnkeeper.core.models import Goal, Snapshot, Turn
 from turnkeeper.core.payloads import TurnRef
 from turnkeeper.core.result import TurnResult, Usage
-from turnkeeper.core.screening import Snapshot
+from turnkeeper.core.screening import ScreenedSnapshot
 from turnkeeper.runner.output import Log
 from turnkeeper.runner.programs import missing_program
 from turnkeeper.views.envelope import Decision
@@ -43,14 +43,16 @@ async def execute(context: ActivityContext, ref: TurnRef) -> Turn:
     if turn.result or turn.ending:
         return turn
     async with context.workspace(goal, turn) as space:
-        draft = None
+        snapshot = None
         if turn.launches:  # The worker died, or was given up on, during that launch.
             await context.ledger.change(ref.goal_id, execution.account_for_crash, ref)
         if turn.launches and holds_work_of(space, turn):
             folder = context.settings.turn_folder(goal, turn.number)
             if isinstance(left := read_result(result_path(folder, turn.launches)), TurnResult):
-                return await _finish(context, ref, space, turn, "", left, Reading(Usage(), timedelta(), turn.session))
-            draft = (await _snapshot(context, ref, space, turn, Failure("interrupted", "")))[1].draft
+                return await _finish(
+                    context, ref, space, turn, "", left, UsageReading(Usage(), timedelta(), turn.session)
+                )
+            snapshot = (await _snapshot(context, ref, space, turn, Failure("interrupted", "")))[1].snapshot
         try:
             async with context.until_stopped(space):
                 if goal.place.queue:  # For any other Goal, the command that runs it has seen to both.
@@ -65,7 +67,7 @@ async def execute(context: ActivityContext, ref: TurnRef) -> Turn:
         except Interrupted:
             stopped = Failure("interrupted", "The Goal was stopped during set-up.")
             return await context.ledger.change(ref.goal_id, execution.give_up, ref, turn.launches, stopped)
-        return await _launch(context, ref, space, draft)
+        return await _launch(context, ref, space, snapshot)
 
 
 async def _refuse_missing_agent(context: ActivityContext, space: Workspace, turn: Turn) -> None:
@@ -76,7 +78,7 @@ async def _refuse_missing_agent(context: ActivityContext, space: Workspace, turn
         raise CannotRun(f"The agent program {program!r} is not on the PATH of the worker {socket.gethostname()}.")
 
 
-async def _launch(context: ActivityContext, ref: TurnRef, space: Workspace, earlier: Draft | None) -> Turn:
+async def _launch(context: ActivityContext, ref: TurnRef, space: Workspace, earlier: Snapshot | None) -> Turn:
     def begin(state: GoalState) -> tuple[Goal, Turn, AgentChoice | None, Decision]:
         turn, agent = execution.launch(state, ref, earlier)
         return state.goal, turn, agent, context.describe(state, ref.agent_id, ref.turn_id)
@@ -97,7 +99,7 @@ async def _launch(context: ActivityContext, ref: TurnRef, space: Workspace, earl
             async with watching(space, meter.must_end):
                 report = await agents.run(launch)
     if launch.abandoned:
-        await context.ledger.change(ref.goal_id, admission.replace_workspace, ref, turn.slot)
+        await context.ledger.change(ref.goal_id, admission.replace_workspace, ref, turn.workspace_number)
     if isinstance(report, Failure) and report.kind == "interrupted":
         report = Failure("interrupted", meter.interruption or report.reason)
     return await _finish(context, ref, space, turn, agent.label, report, meter.reading())
@@ -116,26 +118,26 @@ async def _persist(context: ActivityContext, ref: TurnRef, attempt: Callable[[],
 
 async def _snapshot(
     context: ActivityContext, ref: TurnRef, space: Workspace, turn: Turn, report: TurnResult | Failure
-) -> tuple[TurnResult | Failure, Snapshot]:
+) -> tuple[TurnResult | Failure, ScreenedSnapshot]:
     result = report if isinstance(report, TurnResult) else None
 
-    async def keep(draft: Draft) -> str | None:
+    async def keep(snapshot: Snapshot) -> str | None:
         """Why it is given up on, if it is."""
         try:
-            await space.branch.remote.share(draft.commit, draft.base)
+            await space.branch.remote.share(snapshot.commit, snapshot.base)
         except RemoteFailed:
             if not (reason := await context.ledger.read(ref.goal_id, execution.unwanted, ref, turn.launches)):
                 raise
-            return f"{reason} Its work could not be pushed, and is commit {draft.commit} on {socket.gethostname()}."
+            return f"{reason} Its work could not be pushed, and is commit {snapshot.commit} on {socket.gethostname()}."
         return None
 
     try:
-        taken = await _persist(context, ref, partial(snapshot, context, space, turn, result))
-        if taken.draft and (reason := await _persist(context, ref, partial(keep, taken.draft))):
-            return Failure("interrupted", reason), Snapshot()
+        taken = await _persist(context, ref, partial(snapshot_workspace, context, space, turn, result))
+        if taken.snapshot and (reason := await _persist(context, ref, partial(keep, taken.snapshot))):
+            return Failure("interrupted", reason), ScreenedSnapshot()
         return report, taken
     except CannotLand as error:
-        return Failure("failed", str(error)) if result else report, Snapshot()
+        return Failure("failed", str(error)) if result else report, ScreenedSnapshot()
 
 
 async def _finish(
@@ -145,12 +147,12 @@ async def _finish(
     turn: Turn,
     agent: str,
     report: TurnResult | Failure,
-    used: Reading,
+    used: UsageReading,
 ) -> Turn:
     if report.usage and not used.usage.tokens:
-        used = Reading(report.usage, used.time, used.session)
+        used = UsageReading(report.usage, used.time, used.session)
     report, taken = await _snapshot(context, ref, space, turn, report)
-    facts = turn.launches, agent, report, used, taken.draft, taken.screening
+    facts = turn.launches, agent, report, used, taken.snapshot, taken.screening
     return await _persist(
         context, ref, lambda: context.ledger.change(ref.goal_id, execution.finish_launch, ref, *facts)
     )
@@ -164,9 +166,9 @@ class _Meter:
         self._usage, self._session, self._at = Usage(), launch.session, time.monotonic()
         self.interruption: str | None = None
 
-    def reading(self) -> Reading:
+    def reading(self) -> UsageReading:
         elapsed = timedelta(seconds=time.monotonic() - self._at)
-        return Reading(self._launch.usage - self._usage, elapsed, self._launch.session)
+        return UsageReading(self._launch.usage - self._usage, elapsed, self._launch.session)
 
     async def must_end(self) -> bool:
         ledger, ref, launch = self._ledger, self._ref, self._launch

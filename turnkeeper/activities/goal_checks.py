@@ -8,7 +8,7 @@ from turnkeeper.activities.validate import judge
 from turnkeeper.core import steering
 from turnkeeper.core.decision import awaits_verdict
 from turnkeeper.core.errors import CannotRun
-from turnkeeper.core.models import Goal, Verdict
+from turnkeeper.core.models import FinalCheckResult, Goal
 from turnkeeper.core.text import one_line, tail
 from turnkeeper.runner.programs import missing_program
 from turnkeeper.workspace.branch import Branch
@@ -28,9 +28,9 @@ async def _idle_workspace(context: ActivityContext, goal: Goal) -> AsyncIterator
     async with locked(folder / "check.lock"):
         while True:
             goal = await context.ledger.goal(goal.goal_id)
-            space = Workspace(context.settings, goal, goal.next_slot, folder)
+            space = Workspace(context.settings, goal, goal.next_workspace, folder)
             async with space.taken(patience=1) as ours:
-                if ours and (await context.ledger.goal(goal.goal_id)).next_slot == goal.next_slot:
+                if ours and (await context.ledger.goal(goal.goal_id)).next_workspace == goal.next_workspace:
                     await space.end_leftovers()
                     yield space
                     return
@@ -95,5 +95,5 @@ async def give_verdict(context: ActivityContext, goal_id: str) -> None:
         if goal.branch:
             await space.check_tree.remove()
         if runs := await judge(context, space, head, head, [goal.spec.final_check]):
-            verdict = Verdict(run=runs[0], head=head, frontier_version=goal.frontier_version)
+            verdict = FinalCheckResult(run=runs[0], head=head, frontier_version=goal.frontier_version)
             await context.ledger.change(goal_id, steering.record_verdict, verdict)

@@ -6,7 +6,7 @@ from turnkeeper.core.errors import Superseded
 from turnkeeper.core.models import Goal, Todo, Turn
 from turnkeeper.core.payloads import TurnRef
 from turnkeeper.core.result import TurnResult
-from turnkeeper.core.screening import Snapshot
+from turnkeeper.core.screening import ScreenedSnapshot
 from turnkeeper.core.text import head, one_line, printable
 from turnkeeper.masking import mask
 from turnkeeper.workspace.copies import plan_paths
@@ -28,7 +28,7 @@ async def prepare(context: ActivityContext, ref: TurnRef, space: Workspace, turn
         turn = await context.ledger.change(ref.goal_id, admission.note_prepared, ref, (await space.branch.tip()).commit)
         if turn.base is None:
             raise Superseded(f"Turn {turn.turn_id} has ended.")
-    earlier = todo.attempts.draft if todo else None
+    earlier = todo.attempts.snapshot if todo else None
     await space.reset(turn.base, earlier, turn.todo_id)
     await Guard.over(space, [todo.check] if todo and todo.check else [], turn.base)
     if earlier:
@@ -54,9 +54,11 @@ async def wording_for(context: ActivityContext, goal_id: str, turn: Turn, result
     return Wording(message, list(plan_paths(goal).values()), _tick(goal, todo, result))
 
 
-async def snapshot(context: ActivityContext, space: Workspace, turn: Turn, result: TurnResult | None) -> Snapshot:
+async def snapshot_workspace(
+    context: ActivityContext, space: Workspace, turn: Turn, result: TurnResult | None
+) -> ScreenedSnapshot:
     """The workspace as the one commit that could land. It is in this host's store alone, until it is shared."""
     if not (space.tree and space.tree.exists and turn.base and turn.todo_id):
-        return Snapshot()
+        return ScreenedSnapshot()
     wording = await wording_for(context, space.goal.goal_id, turn, result)
     return await take_snapshot(space, turn.base, wording, turn.todo_id)

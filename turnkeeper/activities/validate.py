@@ -17,7 +17,7 @@ async def validate(context: ActivityContext, ref: TurnRef) -> Turn:
     def what_to_run(state: GoalState) -> tuple[Goal, Turn, list[str], bool]:
         turn = turn_of(state, ref)
         sound = settlement.is_due(state, turn, "validate") and not settlement.is_lost_anyway(state, turn)
-        has_commit = bool(sound and turn.draft and turn.result and turn.result.lands_files)
+        has_commit = bool(sound and turn.snapshot and turn.result and turn.result.lands_files)
         return state.goal, turn, settlement.checks_for(state, turn) if sound else [], has_commit
 
     goal, turn, commands, has_commit = await context.ledger.read(ref.goal_id, what_to_run)
@@ -28,7 +28,7 @@ async def validate(context: ActivityContext, ref: TurnRef) -> Turn:
             if goal.branch and turn.result.outcome == "no_followup":
                 await space.check_tree.remove()
             runs = await judge(
-                context, space, turn.draft.commit if turn.draft else turn.base, turn.base, commands, turn
+                context, space, turn.snapshot.commit if turn.snapshot else turn.base, turn.base, commands, turn
             )
     if runs is None:
         return turn
@@ -99,4 +99,4 @@ async def _check(tree: Folder, commands: list[str], commit: str | None, base: st
     strict = await guard.check_strictly(changed, command, commit)
     if strict.passed:
         return run
-    return strict.model_copy(update={"weakening": await guard.describe(changed, commit)})
+    return strict.model_copy(update={"protected_change": await guard.describe(changed, commit)})

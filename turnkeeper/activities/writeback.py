@@ -13,7 +13,7 @@ from turnkeeper.activities.validate import judge
 from turnkeeper.core import settlement
 from turnkeeper.core.errors import CannotLand, Delay, Superseded
 from turnkeeper.core.goal_state import GoalState, turn_of
-from turnkeeper.core.models import Draft, Goal, Turn
+from turnkeeper.core.models import Goal, Snapshot, Turn
 from turnkeeper.core.payloads import TurnRef
 from turnkeeper.workspace.branch import Branch
 from turnkeeper.workspace.files import remove
@@ -66,9 +66,9 @@ async def _try_to_land(context: ActivityContext, ref: TurnRef, goal: Goal, turn:
         return await ledger.change(ref.goal_id, settlement.abandon_landing, ref, seen, reason)
     if not turn.result.lands_files:
         return await ledger.change(ref.goal_id, settlement.write_back, ref, None)
-    if turn.draft and tip.in_use:
+    if turn.snapshot and tip.in_use:
         raise Delay(f"Writeback waits, because {goal.branch} {tip.in_use}")
-    landing = seen or turn.draft or Draft(commit=turn.base, base=turn.base)
+    landing = seen or turn.snapshot or Snapshot(commit=turn.base, base=turn.base)
     checked_by = turn.checked_by
     if landing.base != tip.commit:
         if not turn.rebasing:
@@ -78,19 +78,19 @@ async def _try_to_land(context: ActivityContext, ref: TurnRef, goal: Goal, turn:
         if rebased is None:
             return None
         landing, checked_by = rebased
-    elif landing is turn.draft and not turn.launches:  # It is approved work, whose commit names an earlier Turn.
+    elif landing is turn.snapshot and not turn.launches:  # It is approved work, whose commit names an earlier Turn.
         landing = await branch.reword(landing, (await wording_for(context, ref.goal_id, turn, turn.result)).message)
     if not await ledger.change(ref.goal_id, settlement.record_landing, ref, seen, landing, checked_by):
         return None
     if landing.base != turn.base and await branch.tip() != tip:
         return None  # The checks took a while, and the owner has used the branch meanwhile.
-    await branch.advance(landing, turn.draft)
+    await branch.advance(landing, turn.snapshot)
     return await ledger.change(ref.goal_id, settlement.write_back, ref, landing)
 
 
 async def _rebase(
     context: ActivityContext, ref: TurnRef, goal: Goal, turn: Turn, tip: Tip
-) -> tuple[Draft, list[str]] | None:
+) -> tuple[Snapshot, list[str]] | None:
     """The Turn's work on top of the tip, with the checks that passed on it there."""
 
     async def abandon(what: str, output: str = "") -> None:
@@ -100,23 +100,23 @@ async def _rebase(
     assert turn.result
     commands = await context.ledger.read(ref.goal_id, settlement.checks_for, turn)
     async with context.workspace(goal, turn) as space:
-        tree, draft = await space.check_tree.check_out(tip.commit), turn.draft
+        tree, snapshot = await space.check_tree.check_out(tip.commit), turn.snapshot
         try:
-            if draft:
-                await space.branch.fetch(draft.commit)
+            if snapshot:
+                await space.branch.fetch(snapshot.commit)
             if turn.todo_id:
-                draft = await rebase(
-                    tree, draft, tip.commit, await wording_for(context, ref.goal_id, turn, turn.result)
+                snapshot = await rebase(
+                    tree, snapshot, tip.commit, await wording_for(context, ref.goal_id, turn, turn.result)
                 )
-            if draft:
-                await space.branch.remote.share(draft.commit, draft.base)
+            if snapshot:
+                await space.branch.remote.share(snapshot.commit, snapshot.base)
         except MergeConflict as conflict:
             await abandon(f"this Turn's changes conflict with it in {conflict}")
             return None
         except CannotLand as error:
             await abandon("the two together cannot be kept", str(error))
             return None
-        landing = draft or Draft(commit=tip.commit, base=tip.commit)
+        landing = snapshot or Snapshot(commit=tip.commit, base=tip.commit)
         runs = await judge(context, space, landing.commit, tip.commit, commands)
     if runs and not runs[-1].passed:
         await abandon(f"with both together the check {runs[-1].verdict}", runs[-1].output)

@@ -11,7 +11,7 @@ from pathlib import Path
 from turnkeeper.core.choice import AgentChoice
 from turnkeeper.core.errors import MalformedResult
 from turnkeeper.core.execution import Failure
-from turnkeeper.core.models import Goal, Session
+from turnkeeper.core.models import AgentSession, Goal
 from turnkeeper.core.result import MAX_RESULT_BYTES, TurnResult, Usage, parse_result
 from turnkeeper.core.values import format_duration
 from turnkeeper.masking import mask
@@ -50,7 +50,7 @@ class Launch:
     result_path: Path
     log: Log
     # The conversation to resume, and then the one that is running. The ledger follows it, and `usage`.
-    session: Session | None = None
+    session: AgentSession | None = None
     usage: Usage = field(default_factory=Usage)
     # Called several times a second, for an agent whose usage or result has to be fetched.
     refresh: Callable[[], None] = lambda: None
@@ -66,7 +66,7 @@ class Launch:
         self._joined = True
         if not self.session or self.session.session_id != session_id:
             self._earlier = Usage()
-            self.session = Session(agent=self.agent.label, session_id=session_id)
+            self.session = AgentSession(agent=self.agent.label, session_id=session_id)
 
     def count(self, usage: Usage) -> None:
         """All that this launch has used so far."""

@@ -18,9 +18,9 @@ def save_capture(decision: Decision, folder: Path) -> str:
     """Write `decision.json` in the folder, and return its SHA-256."""
     content = decision.model_dump_json().encode() + b"\n"
     folder.mkdir(parents=True, exist_ok=True)
-    with tempfile.NamedTemporaryFile(dir=folder, delete=False) as draft:
-        draft.write(content)
-    Path(draft.name).replace(folder / "decision.json")
+    with tempfile.NamedTemporaryFile(dir=folder, delete=False) as temporary:
+        temporary.write(content)
+    Path(temporary.name).replace(folder / "decision.json")
     return _digest(content)
 
 

@@ -99,6 +99,6 @@ async def publish_branch(session: Session, goal_id: str, place: Place, known: Go
     head = (await branch.tip()).commit
     await branch.fetch_refs()
     turns = await session.ledger.read(goal_id, lambda state: state.numbered(range(1, state.goal.turns + 1)))
-    rejected = {turn.draft.commit for turn in turns if turn.draft and not turn.commit}
+    rejected = {turn.snapshot.commit for turn in turns if turn.snapshot and not turn.commit}
     kept = [commit for commit in rejected if await branch.store.has(commit)]
     await publish(branch.store.git, place.remote, goal_id, head, kept)

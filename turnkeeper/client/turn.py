@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from turnkeeper.activities.admit import admit_self_driven
 from turnkeeper.activities.errands import poll_once, send_notices
 from turnkeeper.activities.goal_checks import check_baseline, needs_baseline
-from turnkeeper.activities.snapshots import prepare, snapshot
+from turnkeeper.activities.snapshots import prepare, snapshot_workspace
 from turnkeeper.client.session import Session, refuse_inside_turn
 from turnkeeper.core import execution, settlement
 from turnkeeper.core.errors import BadInput, MalformedResult, OutOfOrder
@@ -72,10 +72,10 @@ class TurnHandle:
             goal, turn, todo = await context.assignment(ref)
             async with context.workspace(goal, turn) as space:
                 turn = await prepare(context, ref, space, turn, todo)
-                taken = await snapshot(context, space, turn, result)
-                if taken.draft:
-                    await space.branch.remote.share(taken.draft.commit, taken.draft.base)
-                await self._ledger.change(ref.goal_id, execution.submit, ref, result, taken.draft, taken.screening)
+                taken = await snapshot_workspace(context, space, turn, result)
+                if taken.snapshot:
+                    await space.branch.remote.share(taken.snapshot.commit, taken.snapshot.base)
+                await self._ledger.change(ref.goal_id, execution.submit, ref, result, taken.snapshot, taken.screening)
 
     async def spend(self, *, todo_id: str | None = None, replan_obligation_id: str | None = None) -> bool:
         """Finish a Turn that owes only its spend. True if this call led to the debit."""

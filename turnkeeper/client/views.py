@@ -107,8 +107,8 @@ class GoalViews:
         goal, found = await self._ledger.read(
             self.goal_id, lambda state: (state.goal, None if turn is None else timeline.turn_or_gate(state, str(turn)))
         )
-        if isinstance(found, Gate) and not (found.weakening and found.weakening.tracked):
-            return found.weakening.diff if found.weakening else ""
+        if isinstance(found, Gate) and not (found.protected_change and found.protected_change.tracked):
+            return found.protected_change.diff if found.protected_change else ""
         if not goal.branch:
             if found is None:
                 raise BadInput(f"Goal {self.goal_id} works in place, so it has no commits to compare.")
@@ -116,7 +116,7 @@ class GoalViews:
         branch = Branch(self._session.settings, goal)
         if not isinstance(found, Turn):
             return await (diffs.of_gate(branch, found) if found else diffs.of_branch(branch))
-        if not (commit := found.commit or (found.draft and found.draft.commit)):
+        if not (commit := found.commit or (found.snapshot and found.snapshot.commit)):
             return ""
         if whole:
             return await diffs.of_commit(branch, commit)

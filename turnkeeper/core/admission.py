@@ -42,14 +42,14 @@ def admit(state: GoalState, ref: TurnRef, managed: bool) -> Ruling:
             obligation_id=ruling.obligation_id,
             managed=managed,
             pool=state.goal.spec.pool_name,
-            slot=state.goal.next_slot,
+            slot=state.goal.next_workspace,
             lease_expires_at=lease,
         )
     )
     if approved:
         if approved.base:
             state.record(ev.WorkspacePrepared(effect_id=effect_id, base=approved.base))
-        state.record(ev.ResultStored(effect_id=effect_id, result=approved.result, draft=approved.draft))
+        state.record(ev.ResultStored(effect_id=effect_id, result=approved.result, draft=approved.snapshot))
     elif not managed:
         state.record(ev.AgentLaunched(effect_id=effect_id, agent=ref.agent_id, launch=1))
     return decide(state, ref.agent_id, ref.turn_id)
@@ -63,8 +63,8 @@ def note_prepared(state: GoalState, ref: TurnRef, base: str) -> Turn:
     return turn
 
 
-def replace_workspace(state: GoalState, ref: TurnRef, slot: int) -> None:
+def replace_workspace(state: GoalState, ref: TurnRef, workspace_number: int) -> None:
     """Leave `slot` for good to the replaced attempt that still has it."""
     turn = turn_of(state, ref)
-    if turn.remaining and turn.slot == slot:
-        state.record(ev.WorkspaceReplaced(effect_id=turn.effect_id, slot=state.goal.next_slot))
+    if turn.remaining and turn.workspace_number == workspace_number:
+        state.record(ev.WorkspaceReplaced(effect_id=turn.effect_id, slot=state.goal.next_workspace))

@@ -4,7 +4,7 @@ from datetime import datetime, timedelta
 
 from turnkeeper.core import events as ev
 from turnkeeper.core.goal_state import GoalState, attempts_of
-from turnkeeper.core.models import CheckRun, Closure, Draft, HeldWork, Turn, Weakening
+from turnkeeper.core.models import CheckRun, Closure, HeldWork, ProtectedChange, Snapshot, Turn
 from turnkeeper.core.screening import advice
 from turnkeeper.core.text import one_line
 
@@ -19,7 +19,7 @@ def close(
     reason: str,
     *,
     feedback: str = "",
-    draft: Draft | None = None,
+    snapshot: Snapshot | None = None,
     not_before: datetime | None = None,
 ) -> None:
     """`feedback` reaches the next prompt. Only `failed` counts against the Todo."""
@@ -28,7 +28,7 @@ def close(
         closure=closure,
         reason=one_line(reason, 600),
         feedback=feedback,
-        draft=draft,
+        draft=snapshot,
         not_before=not_before,
     )
     state.record(event)
@@ -36,9 +36,9 @@ def close(
         ask_if_stalled(state, turn.todo_id)
 
 
-def fail(state: GoalState, turn: Turn, reason: str, output: str = "", draft: Draft | None = None) -> None:
+def fail(state: GoalState, turn: Turn, reason: str, output: str = "", snapshot: Snapshot | None = None) -> None:
     feedback = "\n".join(filter(None, [one_line(reason, 600), output.strip(), advice(turn.screening)]))
-    close(state, turn, "failed", reason, feedback=feedback, draft=draft)
+    close(state, turn, "failed", reason, feedback=feedback, snapshot=snapshot)
 
 
 def postpone(state: GoalState, turn: Turn, asked: datetime | None) -> None:
@@ -55,15 +55,19 @@ def open_gate(
     state: GoalState,
     todo_id: str | None,
     question: str,
-    weakening: Weakening | None = None,
+    protected_change: ProtectedChange | None = None,
     held: HeldWork | None = None,
 ) -> None:
     gate_id = f"gate-{state.goal.gates + 1}"
-    state.record(ev.GateOpened(gate_id=gate_id, todo_id=todo_id, question=question, weakening=weakening, held=held))
+    state.record(
+        ev.GateOpened(gate_id=gate_id, todo_id=todo_id, question=question, weakening=protected_change, held=held)
+    )
 
 
 def ask_for_approval(state: GoalState, todo_id: str | None, run: CheckRun, held: HeldWork | None) -> None:
-    open_gate(state, todo_id, f"The check {run.verdict}, which is protected. Do you approve?", run.weakening, held)
+    open_gate(
+        state, todo_id, f"The check {run.verdict}, which is protected. Do you approve?", run.protected_change, held
+    )
 
 
 def ask_if_stalled(state: GoalState, todo_id: str) -> None:

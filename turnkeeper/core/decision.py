@@ -6,7 +6,7 @@ from typing import Literal
 
 from turnkeeper.core import limits
 from turnkeeper.core.goal_state import GoalState
-from turnkeeper.core.models import Goal, Todo, Turn, Weakening
+from turnkeeper.core.models import Goal, ProtectedChange, Todo, Turn
 from turnkeeper.core.text import one_line
 
 Action = Literal["paused", "settled", "closed", "settle", "terminal_no_followup", "halted", "wait", "replan", "run"]
@@ -130,8 +130,8 @@ def _replan_due(state: GoalState) -> str | None:
     return f"{stalled[0].todo_id} is not getting done." if stalled else None
 
 
-def how_to_answer(goal_id: str, gate_id: str, weakening: Weakening | bool | None) -> str:
-    reply = "--approve, or with TEXT to turn it down" if weakening else "TEXT"
+def how_to_answer(goal_id: str, gate_id: str, protected_change: ProtectedChange | bool | None) -> str:
+    reply = "--approve, or with TEXT to turn it down" if protected_change else "TEXT"
     return f"Reply with: turnkeeper answer {goal_id} {gate_id} {reply}"
 
 
@@ -141,9 +141,8 @@ def _waiting(state: GoalState) -> Ruling:
     times += [turn.lease_expires_at for turn in state.unfinished()]
     retry_at = min((time for time in times if time and time > state.now), default=None)
     if gates := state.open_gates():
-        reason = (
-            f"{one_line(gates[0].question, 400)} {how_to_answer(goal.goal_id, gates[0].gate_id, gates[0].weakening)}"
-        )
+        gate = gates[0]
+        reason = f"{one_line(gate.question, 400)} {how_to_answer(goal.goal_id, gate.gate_id, gate.protected_change)}"
     elif turns := state.unfinished():
         reason = _where_it_stands(state, turns[0]).reason
     elif awaits_verdict(state):

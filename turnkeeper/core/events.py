@@ -5,18 +5,18 @@ from datetime import datetime, timedelta
 from typing import ClassVar, Literal
 
 from turnkeeper.core.models import (
+    AgentSession,
     Author,
     CheckRun,
     Closure,
-    Draft,
+    FinalCheckResult,
     HeldWork,
     Place,
+    ProtectedChange,
     Screening,
-    Session,
+    Snapshot,
     Step,
     TodoStatus,
-    Verdict,
-    Weakening,
 )
 from turnkeeper.core.result import TurnResult, Usage
 from turnkeeper.core.spec import GoalSpec, NewTodo, Quota
@@ -95,7 +95,7 @@ class BaselineChecked(Event):
 
 
 class VerdictRecorded(Event):
-    verdict: Verdict
+    verdict: FinalCheckResult
 
 
 class AgentParked(Event):
@@ -171,7 +171,7 @@ class GateOpened(Event):
     gate_id: str
     todo_id: str | None
     question: str
-    weakening: Weakening | None = None
+    weakening: ProtectedChange | None = None
     held: HeldWork | None = None
 
 
@@ -218,12 +218,12 @@ class AgentLaunched(TurnEvent):
 class UsageRecorded(TurnEvent):
     usage: Usage
     time: timedelta
-    session: Session | None
+    session: AgentSession | None
 
 
 class ResultStored(TurnEvent):
     result: TurnResult
-    draft: Draft | None
+    draft: Snapshot | None
 
 
 class SnapshotScreened(TurnEvent):
@@ -245,7 +245,7 @@ class RebaseBegan(TurnEvent):
 class LandingRecorded(TurnEvent):
     """The branch may move from `landing.base` to `landing.commit` at any moment after this."""
 
-    landing: Draft
+    landing: Snapshot
     checked_by: list[str]
 
 
@@ -280,5 +280,5 @@ class TurnClosed(TurnEvent):
     closure: Closure
     reason: str
     feedback: str = ""
-    draft: Draft | None = None
+    draft: Snapshot | None = None
     not_before: datetime | None = None

@@ -11,7 +11,7 @@ from turnkeeper.core.choice import AgentChoice
 from turnkeeper.core.closing import backoff, close, fail, open_gate
 from turnkeeper.core.errors import Conflict, LateResult, Superseded
 from turnkeeper.core.goal_state import GoalState, turn_of
-from turnkeeper.core.models import Draft, Screening, Session, Turn
+from turnkeeper.core.models import AgentSession, Screening, Snapshot, Turn
 from turnkeeper.core.payloads import TurnRef
 from turnkeeper.core.result import TurnResult, Usage
 from turnkeeper.core.values import MAX_MONEY
@@ -39,12 +39,12 @@ class Failure:
 
 
 @dataclass(frozen=True)
-class Reading:
+class UsageReading:
     """What one launch has used since its previous reading."""
 
     usage: Usage
     time: timedelta
-    session: Session | None = None
+    session: AgentSession | None = None
 
 
 def withdrawn(state: GoalState, turn: Turn) -> str | None:
@@ -62,7 +62,7 @@ def unwanted(state: GoalState, ref: TurnRef, launch: int) -> str | None:
     return state.goal.stop_reason or withdrawn(state, turn)
 
 
-def interruption(state: GoalState, ref: TurnRef, launch: int, unrecorded: Reading) -> str | None:
+def interruption(state: GoalState, ref: TurnRef, launch: int, unrecorded: UsageReading) -> str | None:
     """Why a running agent must end now, if it must. Ask it without writing."""
     meter(state, ref, unrecorded)
     return unwanted(state, ref, launch) or limits.used_up(state.goal)
@@ -72,7 +72,7 @@ def account_for_crash(state: GoalState, ref: TurnRef) -> None:
     """Charge the time that an earlier launch, which never reported back, may have run unrecorded."""
     turn = turn_of(state, ref)
     if turn.result is None and not turn.ending:
-        meter(state, ref, Reading(Usage(), min(state.now - turn.metered_at, METER_INTERVAL), turn.session))
+        meter(state, ref, UsageReading(Usage(), min(state.now - turn.metered_at, METER_INTERVAL), turn.session))
         _estimate_cost(state, ref)
 
 
@@ -85,10 +85,12 @@ def _estimate_cost(state: GoalState, ref: TurnRef) -> None:
     rate = total.cost_usd / costed if total.cost_usd and costed > 0 else UNKNOWN_RATE
     estimate = Usage(cost_usd=round(min(rate * turn.uncosted_tokens, MAX_MONEY), 6))
     # A resumed conversation's total may turn out to include that launch.
-    meter(state, ref, Reading(estimate, timedelta(), session.model_copy(update={"total": session.total + estimate})))
+    meter(
+        state, ref, UsageReading(estimate, timedelta(), session.model_copy(update={"total": session.total + estimate}))
+    )
 
 
-def launch(state: GoalState, ref: TurnRef, earlier: Draft | None) -> tuple[Turn, AgentChoice | None]:
+def launch(state: GoalState, ref: TurnRef, earlier: Snapshot | None) -> tuple[Turn, AgentChoice | None]:
     """Count a launch, which fences off every earlier one; or release the Turn if none is allowed."""
     turn = turn_of(state, ref)
     agent = limits.agent_for(state, turn.todo_id)
@@ -98,13 +100,13 @@ def launch(state: GoalState, ref: TurnRef, earlier: Draft | None) -> tuple[Turn,
     if closed := limits.hours_hold(state):  # A retry after a crash can come at any hour.
         reason = reason or closed.reason
     if reason or agent is None:
-        close(state, turn, "released", reason or "No agent is free to launch.", draft=earlier)
+        close(state, turn, "released", reason or "No agent is free to launch.", snapshot=earlier)
         return turn, None
     state.record(ev.AgentLaunched(effect_id=turn.effect_id, agent=agent.label, launch=turn.launches + 1))
     return turn, agent
 
 
-def meter(state: GoalState, ref: TurnRef, reading: Reading) -> None:
+def meter(state: GoalState, ref: TurnRef, reading: UsageReading) -> None:
     """Usage is never fenced: a replaced attempt has spent it all the same."""
     effect_id, time, usage = turn_of(state, ref).effect_id, max(reading.time, timedelta()), reading.usage
     if price := state.goal.spec.price:
@@ -119,8 +121,8 @@ def finish_launch(
     launch: int,
     agent: str,
     report: TurnResult | Failure,
-    reading: Reading,
-    draft: Draft | None,
+    reading: UsageReading,
+    snapshot: Snapshot | None,
     found: Screening | None = None,
 ) -> Turn:
     turn = turn_of(state, ref)
@@ -131,11 +133,11 @@ def finish_launch(
     if isinstance(report, Failure):
         _estimate_cost(state, ref)
     if isinstance(report, TurnResult):
-        state.record(ev.ResultStored(effect_id=turn.effect_id, result=report, draft=draft))
+        state.record(ev.ResultStored(effect_id=turn.effect_id, result=report, draft=snapshot))
     elif report.kind in ("failed", "timed_out"):
-        fail(state, turn, report.reason, report.output, draft)
+        fail(state, turn, report.reason, report.output, snapshot)
     else:
-        close(state, turn, "released", report.reason, draft=draft)
+        close(state, turn, "released", report.reason, snapshot=snapshot)
         _await_provider(state, agent, report)
     return turn
 
@@ -179,10 +181,10 @@ def takes_result(state: GoalState, ref: TurnRef, result: TurnResult) -> bool:
 
 
 def submit(
-    state: GoalState, ref: TurnRef, result: TurnResult, draft: Draft | None, found: Screening | None = None
+    state: GoalState, ref: TurnRef, result: TurnResult, snapshot: Snapshot | None, found: Screening | None = None
 ) -> None:
     if takes_result(state, ref, result):
         turn = turn_of(state, ref)
-        meter(state, ref, Reading(result.usage or Usage(), state.now - turn.metered_at))
+        meter(state, ref, UsageReading(result.usage or Usage(), state.now - turn.metered_at))
         screening.record(state, turn, found)
-        state.record(ev.ResultStored(effect_id=turn.effect_id, result=result, draft=draft))
+        state.record(ev.ResultStored(effect_id=turn.effect_id, result=result, draft=snapshot))

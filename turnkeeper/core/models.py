@@ -2,7 +2,7 @@
 
 from datetime import datetime, timedelta
 from pathlib import Path
-from typing import Literal
+from typing import Annotated, Literal
 
 from pydantic import Field
 
@@ -10,7 +10,7 @@ from turnkeeper.core.payloads import GoalRef
 from turnkeeper.core.result import TurnResult, Usage, add_costs
 from turnkeeper.core.spec import GoalSpec, NewTodo
 from turnkeeper.core.text import head
-from turnkeeper.core.values import Model, Money
+from turnkeeper.core.values import Money, StoredModel, stored_as
 
 Step = Literal["validate", "writeback", "quota_spend"]
 SETTLEMENT: tuple[Step, ...] = ("validate", "writeback", "quota_spend")
@@ -28,7 +28,7 @@ def branch_name(goal_id: str) -> str:
     return f"turnkeeper/{goal_id}"
 
 
-class Place(Model):
+class Place(StoredModel):
     """Where a Goal works. With no `checkout` it works in `folder` itself."""
 
     folder: Path
@@ -47,7 +47,7 @@ class Place(Model):
     queue: str | None = None
 
 
-class Weakening(Model):
+class ProtectedChange(StoredModel):
     """How the protected paths of `commit`, or of a Goal's own folder, differ from their baseline."""
 
     commit: str | None
@@ -61,14 +61,14 @@ class Weakening(Model):
         return [*self.tracked, *self.untracked]
 
 
-class CheckRun(Model):
+class CheckRun(StoredModel):
     """One run of an owner's command, with the tail of its output."""
 
     command: str
     exit_code: int | None
     output: str = ""
     # Set on a run that failed only because these changes to protected paths were taken away.
-    weakening: Weakening | None = None
+    protected_change: Annotated[ProtectedChange | None, stored_as("weakening")] = None
 
     @property
     def passed(self) -> bool:
@@ -77,19 +77,21 @@ class CheckRun(Model):
     @property
     def verdict(self) -> str:
         ending = "ran out of time" if self.exit_code is None else f"exited with {self.exit_code}"
-        if self.weakening:
-            return f"`{self.command}` passes only with the changes to {head(', '.join(self.weakening.paths), 300)}"
+        if self.protected_change:
+            return (
+                f"`{self.command}` passes only with the changes to {head(', '.join(self.protected_change.paths), 300)}"
+            )
         return f"`{self.command}` {ending}"
 
 
-class Draft(Model):
+class Snapshot(StoredModel):
     """A Turn's files as one commit on top of `base`, whether or not they ever land."""
 
     commit: str
     base: str
 
 
-class Screening(Model):
+class Screening(StoredModel):
     """What was found in a workspace when its snapshot was taken. Long lists are cut short."""
 
     # Each path with the reason, as in `.env (it may hold secrets)`.
@@ -100,7 +102,7 @@ class Screening(Model):
     flaw: str | None = None
 
 
-class Session(Model):
+class AgentSession(StoredModel):
     """A conversation that an agent can resume, with the running total that it has reported."""
 
     agent: str
@@ -108,22 +110,22 @@ class Session(Model):
     total: Usage = Field(default_factory=Usage)
 
 
-class Approval(Model):
+class Approval(StoredModel):
     """These protected paths are the baseline as they are in this commit."""
 
     commit: str
     paths: list[str]
 
 
-class HeldWork(Model):
+class HeldWork(StoredModel):
     """A result that waits for the owner's approval. Approved, it is settled by a new Turn with no launch."""
 
     result: TurnResult
     base: str | None
-    draft: Draft | None
+    snapshot: Annotated[Snapshot | None, stored_as("draft")]
 
 
-class Attempts(Model):
+class Attempts(StoredModel):
     """What earlier Turns at one Todo, or at the due replan, leave for the next."""
 
     turns: int = 0
@@ -133,8 +135,8 @@ class Attempts(Model):
     feedback: str = ""
     progress: str = ""
     answer: str = ""
-    draft: Draft | None = None
-    session: Session | None = None
+    snapshot: Annotated[Snapshot | None, stored_as("draft")] = None
+    session: AgentSession | None = None
     approved: HeldWork | None = None
     # They hold for this Todo alone until its work lands.
     approvals: list[Approval] = Field(default_factory=list)
@@ -171,18 +173,18 @@ class Todo(NewTodo):
         return max(filter(None, [self.not_before, self.attempts.not_before]), default=None)
 
 
-class Gate(Model):
+class Gate(StoredModel):
     """A question for the owner. With no `todo_id` it blocks the whole Goal."""
 
     gate_id: str
     todo_id: str | None
     question: str
-    weakening: Weakening | None = None
+    protected_change: Annotated[ProtectedChange | None, stored_as("weakening")] = None
     held: HeldWork | None = None
     answer: str | None = None
 
 
-class Totals(Model):
+class Totals(StoredModel):
     """What has been used, in the measures that have Limits."""
 
     launches: int = 0
@@ -204,18 +206,18 @@ class Totals(Model):
         )
 
 
-class Receipt(Model):
+class Receipt(StoredModel):
     step: Step
     at: datetime
     passed: bool = True
 
 
-class Ending(Model):
+class Ending(StoredModel):
     closure: Closure
     reason: str
 
 
-class Turn(Model):
+class Turn(StoredModel):
     effect_id: str
     number: int
     agent_id: str
@@ -225,7 +227,7 @@ class Turn(Model):
     managed: bool
     pool: str | None
     frontier_version: int
-    slot: int
+    workspace_number: Annotated[int, stored_as("slot")]
     notes: list[str]
     lease_expires_at: datetime | None
     approvals: list[Approval] = Field(default_factory=list)
@@ -238,14 +240,14 @@ class Turn(Model):
     metered_at: datetime
     # Tokens of the running launch for which no cost has come yet.
     uncosted_tokens: int = 0
-    session: Session | None = None
+    session: AgentSession | None = None
     result: TurnResult | None = None
-    draft: Draft | None = None
+    snapshot: Annotated[Snapshot | None, stored_as("draft")] = None
     screening: Screening = Field(default_factory=Screening)
     # The owner's files that changed while this Turn's commands ran with no sandbox.
     changed_in_checkout: list[str] = Field(default_factory=list)
     rebasing: bool = False
-    landing: Draft | None = None
+    landing: Snapshot | None = None
     commit: str | None = None
     checked_by: list[str] = Field(default_factory=list)
     receipts: list[Receipt] = Field(default_factory=list)
@@ -284,7 +286,7 @@ class Turn(Model):
         return None if self.voided else next((r.at for r in self.receipts if r.step == "quota_spend"), None)
 
 
-class Verdict(Model):
+class FinalCheckResult(StoredModel):
     """What `--done-when` said of an empty frontier, in a Goal that does not replan."""
 
     run: CheckRun
@@ -292,7 +294,7 @@ class Verdict(Model):
     frontier_version: int
 
 
-class Goal(Model):
+class Goal(StoredModel):
     goal_id: str
     # Tells this Goal's workflows from those of a namesake in another ledger.
     nonce: str
@@ -328,8 +330,8 @@ class Goal(Model):
     idle_replans: int = 0
     replan: Attempts = Field(default_factory=Attempts)
     baseline: CheckRun | None = None
-    verdict: Verdict | None = None
-    # The baseline of the protected paths, where it is no longer the start. See `Weakening`.
+    verdict: FinalCheckResult | None = None
+    # The baseline of the protected paths, where it is no longer the start. See `ProtectedChange`.
     approvals: list[Approval] = Field(default_factory=list)
     approved_untracked: dict[str, str] = Field(default_factory=dict)
 
@@ -347,8 +349,8 @@ class Goal(Model):
     notices_sent: int = 0
     notices_tried: int = 0
 
-    slots: int = 0
-    free_slots: list[int] = Field(default_factory=list)
+    workspaces: Annotated[int, stored_as("slots")] = 0
+    free_workspaces: Annotated[list[int], stored_as("free_slots")] = Field(default_factory=list)
 
     @property
     def branch(self) -> str | None:
@@ -373,10 +375,10 @@ class Goal(Model):
         return None if self.stop_reason or is_over else self.spec.pool_name
 
     @property
-    def next_slot(self) -> int:
-        return min(self.free_slots, default=self.slots + 1)
+    def next_workspace(self) -> int:
+        return min(self.free_workspaces, default=self.workspaces + 1)
 
     @property
-    def current_verdict(self) -> Verdict | None:
+    def current_verdict(self) -> FinalCheckResult | None:
         verdict = self.verdict
         return verdict if verdict and verdict.frontier_version == self.frontier_version else None

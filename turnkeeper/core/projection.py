@@ -45,7 +45,7 @@ def _apply_to_goal(goal: Goal, event: ev.Event) -> None:
                 goal.baseline = None
             goal.spec, goal.filed, goal.cleared = spec, event.filed, False
         case ev.GoalMoved():
-            goal.place, goal.free_slots = event.place, []  # Those workspaces belong to the former repository.
+            goal.place, goal.free_workspaces = event.place, []  # Those workspaces belong to the former repository.
         case ev.GoalCleared():
             goal.cleared = True
         case ev.GoalStarted():
@@ -154,7 +154,7 @@ def _apply_to_gate(state: GoalState, event: ev.GateOpened | ev.GateAnswered) -> 
         gate.answer = event.answer
         state.goal.overloads = 0
         attempts = attempts_of(state, gate.todo_id)
-        if gate.weakening:
+        if gate.protected_change:
             _reviewed(state.goal, gate, attempts, event.approved)
         else:
             attempts.turns = attempts.failures = 0
@@ -167,24 +167,24 @@ def _apply_to_gate(state: GoalState, event: ev.GateOpened | ev.GateAnswered) -> 
 
 
 def _reviewed(goal: Goal, gate: Gate, attempts: Attempts, approved: bool) -> None:
-    assert gate.weakening
+    assert gate.protected_change
     if not approved:
-        attempts.draft = None
+        attempts.snapshot = None
         attempts.feedback = "The owner turned down the previous attempt's changes to protected paths. Start again."
         return
     attempts.approved, goal.verdict = gate.held, None
-    if gate.weakening.commit and gate.weakening.tracked:
-        is_on_branch = gate.held is None or gate.held.draft is None
-        approval = Approval(commit=gate.weakening.commit, paths=gate.weakening.tracked)
+    if gate.protected_change.commit and gate.protected_change.tracked:
+        is_on_branch = gate.held is None or gate.held.snapshot is None
+        approval = Approval(commit=gate.protected_change.commit, paths=gate.protected_change.tracked)
         (goal if is_on_branch else attempts).approvals.append(approval)
-    goal.approved_untracked |= gate.weakening.untracked
+    goal.approved_untracked |= gate.protected_change.untracked
 
 
 def _admit(state: GoalState, event: ev.TurnAdmitted) -> None:
     goal = state.goal
     goal.turns += 1
     goal.served_at, goal.cleared = state.now, False
-    _take_slot(goal, event.slot)
+    _take_workspace(goal, event.slot)
     turn = Turn(
         **dict(event), number=goal.turns, frontier_version=goal.frontier_version, notes=goal.notes, metered_at=state.now
     )
@@ -197,9 +197,9 @@ def _admit(state: GoalState, event: ev.TurnAdmitted) -> None:
     state.put(turn)
 
 
-def _take_slot(goal: Goal, slot: int) -> None:
-    goal.slots = max(goal.slots, slot)
-    goal.free_slots = [free for free in goal.free_slots if free != slot]
+def _take_workspace(goal: Goal, workspace_number: int) -> None:
+    goal.workspaces = max(goal.workspaces, workspace_number)
+    goal.free_workspaces = [free for free in goal.free_workspaces if free != workspace_number]
 
 
 def _apply_to_turn(state: GoalState, turn: Turn, event: ev.TurnEvent) -> None:
@@ -209,8 +209,8 @@ def _apply_to_turn(state: GoalState, turn: Turn, event: ev.TurnEvent) -> None:
         case ev.LeaseRenewed():
             turn.lease_expires_at = event.lease_expires_at
         case ev.WorkspaceReplaced():
-            _take_slot(goal, event.slot)
-            turn.slot = event.slot
+            _take_workspace(goal, event.slot)
+            turn.workspace_number = event.slot
         case ev.WorkspacePrepared():
             turn.base = event.base
         case ev.AgentLaunched():
@@ -226,7 +226,7 @@ def _apply_to_turn(state: GoalState, turn: Turn, event: ev.TurnEvent) -> None:
         case ev.ResultStored():
             goal.overloads = 0
             goal.results += 1
-            turn.result, turn.draft, turn.lease_expires_at = event.result, event.draft, None
+            turn.result, turn.snapshot, turn.lease_expires_at = event.result, event.draft, None
         case ev.SnapshotScreened():
             turn.screening = event.screening
         case ev.CheckoutChanged():
@@ -248,7 +248,7 @@ def _apply_to_turn(state: GoalState, turn: Turn, event: ev.TurnEvent) -> None:
             _written_back(state, turn)
         case ev.QuotaSpent():
             turn.receipts.append(Receipt(step=event.step, at=state.now))
-            goal.free_slots.append(turn.slot)
+            goal.free_workspaces.append(turn.workspace_number)
         case ev.QuotaVoided():
             turn.voided = True
         case ev.TurnClosed():
@@ -280,16 +280,16 @@ def _written_back(state: GoalState, turn: Turn) -> None:
 def _closed(state: GoalState, turn: Turn, event: ev.TurnClosed) -> None:
     goal = state.goal
     turn.ending, turn.lease_expires_at = Ending(closure=event.closure, reason=event.reason), None
-    turn.draft = event.draft or turn.draft
+    turn.snapshot = event.draft or turn.snapshot
     if event.closure != "expired":  # The host of an expired Turn may still be writing in its workspace.
-        goal.free_slots.append(turn.slot)
+        goal.free_workspaces.append(turn.workspace_number)
     if event.closure != "failed" and turn.result is None:
         goal.notes = turn.notes + goal.notes  # Nobody has acted on them.
     attempts = attempts_of(state, turn.todo_id)
     attempts.feedback = event.feedback or attempts.feedback
     attempts.session = turn.session
-    if turn.draft or turn.result:
-        attempts.draft = turn.draft
+    if turn.snapshot or turn.result:
+        attempts.snapshot = turn.snapshot
     if event.not_before:
         attempts.not_before = event.not_before
         attempts.waits += 1

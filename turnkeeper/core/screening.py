@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 
 from turnkeeper.core import events as ev
 from turnkeeper.core.goal_state import GoalState, turn_of
-from turnkeeper.core.models import Draft, Screening, Turn
+from turnkeeper.core.models import Screening, Snapshot, Turn
 from turnkeeper.core.payloads import TurnRef
 from turnkeeper.core.text import head, printable
 
@@ -12,9 +12,9 @@ MAX_NAMED = 30
 
 
 @dataclass(frozen=True)
-class Snapshot:
+class ScreenedSnapshot:
     # None if no file differs from the Turn's base.
-    draft: Draft | None = None
+    snapshot: Snapshot | None = None
     screening: Screening = field(default_factory=Screening)
 
 

@@ -6,7 +6,7 @@ from turnkeeper.core.closing import ask_for_approval, ask_if_stalled, close, fai
 from turnkeeper.core.errors import Inconsistent, OutOfOrder, Paused, Superseded, WrongBinding
 from turnkeeper.core.execution import withdrawn
 from turnkeeper.core.goal_state import GoalState, turn_of
-from turnkeeper.core.models import CheckRun, Draft, HeldWork, Step, Turn
+from turnkeeper.core.models import CheckRun, HeldWork, Snapshot, Step, Turn
 from turnkeeper.core.payloads import TurnRef
 from turnkeeper.core.result import REPLAN_CLAIMS, WORK_CLAIMS
 from turnkeeper.core.text import one_line
@@ -31,7 +31,7 @@ def _flaw(state: GoalState, turn: Turn) -> str | None:
         return f"The outcome of this Turn must be one of {', '.join(allowed)}, not {claim}."
     if turn.result.lands_files and turn.screening.flaw:
         return turn.screening.flaw
-    if turn.todo_id and turn.result.lands_files and state.goal.branch and turn.draft is None:
+    if turn.todo_id and turn.result.lands_files and state.goal.branch and turn.snapshot is None:
         vouched_for = claim == "done" and state.todo(turn.todo_id).check
         return None if vouched_for else f"The agent claimed {claim}, but changed no file."
     if claim == "replanned" and not frontier.would_change(state, turn.result):
@@ -82,9 +82,9 @@ def validate(state: GoalState, ref: TurnRef, runs: list[CheckRun]) -> Turn:
         close(state, turn, "released", overtaken)
     elif wrong:
         fail(state, turn, wrong)
-    elif failed and failed.weakening:
+    elif failed and failed.protected_change:
         close(state, turn, "released", f"The check {failed.verdict}.")
-        ask_for_approval(state, turn.todo_id, failed, HeldWork(result=result, base=turn.base, draft=turn.draft))
+        ask_for_approval(state, turn.todo_id, failed, HeldWork(result=result, base=turn.base, snapshot=turn.snapshot))
     elif failed:
         fail(state, turn, f"The check {failed.verdict}.", failed.output)
     elif result.outcome == "wait":
@@ -96,7 +96,7 @@ def validate(state: GoalState, ref: TurnRef, runs: list[CheckRun]) -> Turn:
     return turn
 
 
-def _may_land(state: GoalState, turn: Turn, seen: Draft | None) -> bool:
+def _may_land(state: GoalState, turn: Turn, seen: Snapshot | None) -> bool:
     """The gate in front of git. `seen` is the recorded landing that the caller found is not on the branch."""
     if not is_due(state, turn, "writeback") or state.goal.stop_reason:
         return False
@@ -110,7 +110,7 @@ def branch_is_busy(state: GoalState, ref: TurnRef) -> bool:
     return any(other.holds_branch and other.effect_id != effect_id for other in state.unfinished())
 
 
-def begin_rebase(state: GoalState, ref: TurnRef, seen: Draft | None) -> Turn:
+def begin_rebase(state: GoalState, ref: TurnRef, seen: Snapshot | None) -> Turn:
     """Take the branch, if no other Turn has it, so that it stays still while this one is checked again."""
     turn = turn_of(state, ref)
     if _may_land(state, turn, seen) and not turn.rebasing and not branch_is_busy(state, ref):
@@ -118,7 +118,9 @@ def begin_rebase(state: GoalState, ref: TurnRef, seen: Draft | None) -> Turn:
     return turn
 
 
-def record_landing(state: GoalState, ref: TurnRef, seen: Draft | None, landing: Draft, checked_by: list[str]) -> bool:
+def record_landing(
+    state: GoalState, ref: TurnRef, seen: Snapshot | None, landing: Snapshot, checked_by: list[str]
+) -> bool:
     """Whether the caller may now move the branch."""
     turn = turn_of(state, ref)
     if not _may_land(state, turn, seen) or branch_is_busy(state, ref):
@@ -132,7 +134,7 @@ def record_landing(state: GoalState, ref: TurnRef, seen: Draft | None, landing: 
     return True
 
 
-def abandon_landing(state: GoalState, ref: TurnRef, seen: Draft | None, reason: str, output: str = "") -> Turn:
+def abandon_landing(state: GoalState, ref: TurnRef, seen: Snapshot | None, reason: str, output: str = "") -> Turn:
     """The branch moved under this Turn. That is bad luck, so it is no failure of the Todo."""
     turn = turn_of(state, ref)
     if _may_land(state, turn, seen):
@@ -140,7 +142,7 @@ def abandon_landing(state: GoalState, ref: TurnRef, seen: Draft | None, reason: 
     return turn
 
 
-def write_back(state: GoalState, ref: TurnRef, landed: Draft | None) -> Turn:
+def write_back(state: GoalState, ref: TurnRef, landed: Snapshot | None) -> Turn:
     """Store the Receipt and apply the claim. `landed` is the recorded landing, now on the branch."""
     turn = turn_of(state, ref)
     if not is_due(state, turn, "writeback"):

@@ -8,7 +8,7 @@ from turnkeeper.core.closing import ask_for_approval
 from turnkeeper.core.decision import AT_REST, awaits_verdict, decide, getting_nowhere
 from turnkeeper.core.errors import BadInput, Conflict
 from turnkeeper.core.goal_state import GoalState
-from turnkeeper.core.models import CheckRun, Gate, Goal, Place, Todo, Verdict
+from turnkeeper.core.models import CheckRun, FinalCheckResult, Gate, Goal, Place, Todo
 from turnkeeper.core.spec import NewTodo
 from turnkeeper.core.text import head
 
@@ -148,8 +148,8 @@ def record_baseline(state: GoalState, run: CheckRun) -> None:
         state.record(ev.BaselineChecked(run=run))
 
 
-def record_verdict(state: GoalState, verdict: Verdict) -> None:
+def record_verdict(state: GoalState, verdict: FinalCheckResult) -> None:
     if awaits_verdict(state) and verdict.frontier_version == state.goal.frontier_version:
         state.record(ev.VerdictRecorded(verdict=verdict))
-        if verdict.run.weakening and not state.open_gates():
+        if verdict.run.protected_change and not state.open_gates():
             ask_for_approval(state, None, verdict.run, None)

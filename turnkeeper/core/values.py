@@ -26,6 +26,17 @@ class Model(BaseModel):
     model_config = ConfigDict(defer_build=True, allow_inf_nan=False)
 
 
+class StoredModel(Model):
+    """A model that the ledger stores as JSON. Its keys never change, so a renamed field needs `stored_as`."""
+
+    model_config = ConfigDict(validate_by_name=True, serialize_by_alias=True)
+
+
+def stored_as(key: str) -> object:
+    """Mark a field that ledgers store under another name than the code uses."""
+    return Field(validation_alias=key, serialization_alias=key)
+
+
 _ID = re.compile(r"(?!.*\.\.)[A-Za-z0-9][A-Za-z0-9._-]{0,99}(?<!\.)(?<!\.lock)")
 
 

@@ -59,7 +59,7 @@ class Outcome(Model):
             claim=turn.result.outcome if turn.result else None,
             charged=turn.charged_at is not None,
             commit=turn.commit,
-            rejected_commit=turn.draft.commit if turn.ending and turn.draft else None,
+            rejected_commit=turn.snapshot.commit if turn.ending and turn.snapshot else None,
             receipts=turn.receipts,
         )
 
@@ -142,7 +142,7 @@ def describe(state: GoalState, ruling: Ruling, locate: Locate) -> Decision:
     if turn is None:
         return decision
     decision.agent_id, decision.turn_instance_id = turn.agent_id, turn.turn_id
-    decision.workspace = locate(goal, turn.slot)
+    decision.workspace = locate(goal, turn.workspace_number)
     decision.lease_expires_at = turn.lease_expires_at
     decision.settlement = Settlement(effect_id=turn.effect_id, completed=turn.completed, remaining=turn.remaining)
     decision.next_commands = _next_commands(state, ruling.action, turn)

@@ -67,9 +67,9 @@ def prompt_for(state: GoalState, turn: Turn, notes: list[str]) -> str:
     sections["How to run the checks"] = _how_to_check(state, turn)
     sections["What went wrong last"] = feedback_for(state, turn)
     sections["Left out of the previous Turn's commit"] = ", ".join(state.goal.left_out)
-    if attempts.draft:
+    if attempts.snapshot:
         sections["Earlier work"] = (
-            f"The previous attempt's edits (commit {attempts.draft.commit}) did not land. They are in the "
+            f"The previous attempt's edits (commit {attempts.snapshot.commit}) did not land. They are in the "
             "folder, unless they conflict with what has landed since."
         )
     sections["From the owner"] = "\n\n".join(notes)

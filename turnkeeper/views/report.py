@@ -9,7 +9,7 @@ from turnkeeper.core.values import Model, Money
 from turnkeeper.views.envelope import Locate
 from turnkeeper.views.status import Status, TodoView, status
 
-Verdict = Literal["done", "unchecked", "skipped", "waiting", "failing", "open"]
+TodoVerdict = Literal["done", "unchecked", "skipped", "waiting", "failing", "open"]
 
 
 class Spending(Model):
@@ -28,7 +28,7 @@ class TodoReport(Spending):
     todo_id: str
     title: str
     # `unchecked` is done with no check passed yet, and `failing` is open after a failed Turn.
-    verdict: Verdict
+    verdict: TodoVerdict
     commits: list[str]
     reason: str
     # What screening kept out of its Turns' commits, each with the reason.
@@ -52,7 +52,7 @@ class Report(Model):
 
 def _todo_report(todo: TodoView, turns: list[Turn]) -> TodoReport:
     ending = next((turn.ending for turn in turns[-1:]), None)
-    verdict: Verdict
+    verdict: TodoVerdict
     if todo.status != "open":
         verdict, reason = "unchecked" if todo.unchecked else todo.status, todo.summary
     elif todo.waiting:

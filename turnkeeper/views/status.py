@@ -69,7 +69,7 @@ class GateView(Model):
 
     @classmethod
     def of(cls, gate: Gate) -> "GateView":
-        found = gate.weakening
+        found = gate.protected_change
         return cls(**dict(gate), paths=found.paths if found else [], diff=found.diff if found else "")
 
 

@@ -131,8 +131,8 @@ class EmbeddedServer:
         stand_by = ["/bin/sh", "-c", 'read -r _ && exec "$@"', "sh", *argv]
         process = self._spawn(stand_by, alive, stdin=subprocess.PIPE)
         endpoint = Endpoint(process.pid, port, ui_port)
-        (draft := self._record.with_suffix(".new")).write_text(json.dumps(asdict(endpoint)))
-        draft.replace(self._record)
+        (temporary := self._record.with_suffix(".new")).write_text(json.dumps(asdict(endpoint)))
+        temporary.replace(self._record)
         assert process.stdin
         with process.stdin:
             process.stdin.write(b"\n")

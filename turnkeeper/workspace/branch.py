@@ -3,7 +3,7 @@
 import hashlib
 from contextlib import suppress
 
-from turnkeeper.core.models import Draft, Goal
+from turnkeeper.core.models import Goal, Snapshot
 from turnkeeper.settings import Settings
 from turnkeeper.workspace import history
 from turnkeeper.workspace.git import GitFailed
@@ -97,17 +97,17 @@ class Branch:
     async def contains(self, tip: Tip, commit: str) -> bool:
         return await self.store.has(commit) and await self.store.is_ancestor(commit, tip.commit)
 
-    async def advance(self, landing: Draft, snapshot: Draft | None) -> None:
+    async def advance(self, landing: Snapshot, snapshot: Snapshot | None) -> None:
         """Move the branch from the landing's base to its commit, by compare-and-swap."""
         await self.fetch(landing.commit)
         used = frozenset(each.commit for each in (snapshot, landing) if each and each.commit != each.base)
         await self.remote.move(landing.base, landing.commit, used)
 
-    async def reword(self, snapshot: Draft, message: str) -> Draft:
+    async def reword(self, snapshot: Snapshot, message: str) -> Snapshot:
         await self.fetch(snapshot.commit)
         commit = await self.store.commit(f"{snapshot.commit}^{{tree}}", [snapshot.base], message)
         await self.remote.share(commit, snapshot.base)
-        return Draft(commit=commit, base=snapshot.base)
+        return Snapshot(commit=commit, base=snapshot.base)
 
     async def lost_work(self, landed: dict[str, str]) -> list[str]:
         """Those of the landed commits, given by `effect_id` and oldest first, whose work is in no branch."""

@@ -30,14 +30,18 @@ async def clear(settings: Settings, goal: Goal) -> list[Path]:
     """
     folder, left = settings.goal_folder(goal), []
     for state in folder.glob("work-*.state"):
-        root, slot = state.with_suffix(""), int(state.stem.removeprefix("work-"))
+        root, workspace_number = state.with_suffix(""), int(state.stem.removeprefix("work-"))
         async with locked(state / "lock", patience=1) as ours:
-            is_abandoned = root.is_dir() and slot not in goal.free_slots and slot <= goal.slots
-            if ours is None or (is_abandoned and await _has_unsaved_work(Workspace(settings, goal, slot, folder))):
+            is_abandoned = (
+                root.is_dir() and workspace_number not in goal.free_workspaces and workspace_number <= goal.workspaces
+            )
+            if ours is None or (
+                is_abandoned and await _has_unsaved_work(Workspace(settings, goal, workspace_number, folder))
+            ):
                 left.append(root)
                 continue
             upgrade.forget_worktree(root, state)
-            checks = settings.check_tree(goal, slot)
+            checks = settings.check_tree(goal, workspace_number)
             for path in (root, checks, checks.with_suffix(".state"), state):
                 await asyncio.to_thread(remove, path)
     for path in (folder / "turns", folder / "ignored", settings.left_out_folder(goal), *folder.glob("*.log")):

@@ -33,13 +33,13 @@ async def of_branch(branch: Branch) -> str:
 
 async def of_gate(branch: Branch, gate: Gate) -> str:
     """The protected changes, some of which earlier Turns may have made, and then the rest of the held work."""
-    assert gate.weakening and gate.weakening.commit
-    commit, paths = gate.weakening.commit, gate.weakening.tracked[:_MAX_PATHS]
+    assert gate.protected_change and gate.protected_change.commit
+    commit, paths = gate.protected_change.commit, gate.protected_change.tracked[:_MAX_PATHS]
     await branch.fetch(commit)
     protected = await _patch(branch, await branch.fork_point(commit), commit, literally(paths))
-    if not (gate.held and gate.held.draft):
+    if not (gate.held and gate.held.snapshot):
         return protected
-    return protected + await _patch(branch, gate.held.draft.base, commit, [f":(exclude,literal){p}" for p in paths])
+    return protected + await _patch(branch, gate.held.snapshot.base, commit, [f":(exclude,literal){p}" for p in paths])
 
 
 async def shortened(branch: Branch, commit: str, command: str) -> str:

@@ -6,7 +6,7 @@ import shutil
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from turnkeeper.core.models import CheckRun, Weakening
+from turnkeeper.core.models import CheckRun, ProtectedChange
 from turnkeeper.core.patterns import matches
 from turnkeeper.core.protection import Protection
 from turnkeeper.core.scripts import uses_of, uses_within
@@ -155,7 +155,7 @@ class Guard:
         finally:
             shutil.rmtree(replica, ignore_errors=True)
 
-    async def describe(self, found: Differences, commit: str | None) -> Weakening:
+    async def describe(self, found: Differences, commit: str | None) -> ProtectedChange:
         """What to show the owner. It is kept, so that an approval is of exactly this."""
         tree, diff, label = self._space.tree, "", os.urandom(6).hex()
         if tree and commit and found.tracked:
@@ -164,7 +164,7 @@ class Guard:
             diff = await tree.git("diff-tree", "-p", self._baseline, commit, "--", *shown) + "\n"
         self._untracked.keep(found.untracked, label)
         diff += "".join(map(self._untracked.diff, found.untracked[:_MAX_PATHS_SHOWN]))
-        return Weakening(
+        return ProtectedChange(
             commit=commit,
             tracked=[name for name in found.tracked if printable(name) == name],
             untracked={name: label for name in found.untracked if printable(name) == name},

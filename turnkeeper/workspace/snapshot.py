@@ -7,8 +7,8 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from turnkeeper.core.errors import CannotLand
-from turnkeeper.core.models import Draft, Screening
-from turnkeeper.core.screening import Snapshot, named
+from turnkeeper.core.models import Screening, Snapshot
+from turnkeeper.core.screening import ScreenedSnapshot, named
 from turnkeeper.workspace import disposable
 from turnkeeper.workspace.files import is_real, remove, walk
 from turnkeeper.workspace.git import GitFailed
@@ -40,7 +40,7 @@ class Wording:
     tick: Tick | None = None
 
 
-async def take_snapshot(space: Workspace, base: str, wording: Wording, todo_id: str) -> Snapshot:
+async def take_snapshot(space: Workspace, base: str, wording: Wording, todo_id: str) -> ScreenedSnapshot:
     """The workspace's files as one commit on `base`, whatever the agent has committed."""
     tree, goal = space.tree, space.goal
     assert tree and goal.place.checkout
@@ -55,11 +55,11 @@ async def take_snapshot(space: Workspace, base: str, wording: Wording, todo_id: 
     await asyncio.to_thread(space.set_aside, todo_id, ignored, screen.left_out)
 
     if (origin := await _starting_point(tree, base)) == base:
-        draft = await _commit(tree, base, wording) if changes or (wording.tick and wording.tick.even_alone) else None
+        snapshot = await _commit(tree, base, wording) if changes or (wording.tick and wording.tick.even_alone) else None
     else:
-        draft = await _commit(tree, origin, replace(wording, tick=None))
+        snapshot = await _commit(tree, origin, replace(wording, tick=None))
         try:
-            draft = await rebase(await space.check_tree.check_out(base), draft, base, wording)
+            snapshot = await rebase(await space.check_tree.check_out(base), snapshot, base, wording)
         except MergeConflict as conflict:
             flaw = (
                 f"The agent checked out commit {origin[:12]} and worked on that, so its changes would undo other "
@@ -68,13 +68,13 @@ async def take_snapshot(space: Workspace, base: str, wording: Wording, todo_id: 
     if screen.conflict_markers:
         flaw = f"Conflict markers are left at {', '.join(named(screen.conflict_markers, 10))}."
     left_out = named([f"{path} ({reason})" for path, reason in screen.left_out.items()])
-    return Snapshot(draft, Screening(left_out=left_out, ignored=named(ignored), flaw=flaw))
+    return ScreenedSnapshot(snapshot, Screening(left_out=left_out, ignored=named(ignored), flaw=flaw))
 
 
-async def rebase(tree: Tree, draft: Draft | None, base: str, wording: Wording) -> Draft | None:
+async def rebase(tree: Tree, snapshot: Snapshot | None, base: str, wording: Wording) -> Snapshot | None:
     """A snapshot's changes as a commit on another base. `tree` has that base checked out."""
-    if draft:
-        await tree.apply(draft.commit, but=wording.plans)
+    if snapshot:
+        await tree.apply(snapshot.commit, but=wording.plans)
     return await _commit(tree, base, wording)
 
 
@@ -146,7 +146,7 @@ def _is_file_or_link(root: Path, path: str) -> bool:
     return (file.is_symlink() or file.is_file()) and is_real(file.parent)
 
 
-async def _commit(tree: Tree, base: str, wording: Wording) -> Draft | None:
+async def _commit(tree: Tree, base: str, wording: Wording) -> Snapshot | None:
     """Commit the index on `base`, with the plan ticked. None if that would change nothing."""
     git, tick = tree.git, wording.tick
     files, before = await asyncio.gather(git("write-tree"), tree.store.git("rev-parse", f"{base}^{{tree}}"))
@@ -157,7 +157,7 @@ async def _commit(tree: Tree, base: str, wording: Wording) -> Draft | None:
         files = await git("write-tree")
     if files == before:
         return None
-    return Draft(commit=await tree.store.commit(files, [base], wording.message), base=base)
+    return Snapshot(commit=await tree.store.commit(files, [base], wording.message), base=base)
 
 
 async def _starting_point(tree: Tree, base: str) -> str:

@@ -73,8 +73,8 @@ class Untracked:
                 if not (earlier and earlier.covers(name)):
                     copy(self.file(name), self.copy_of(name))
             self._shared.mkdir(parents=True, exist_ok=True)
-            (draft := record.with_suffix(f".{self._space.state.stem}")).write_text(json.dumps(current))
-            draft.replace(record)
+            (temporary := record.with_suffix(f".{self._space.state.stem}")).write_text(json.dumps(current))
+            temporary.replace(record)
         for name, shown in self._space.goal.approved_untracked.items():
             is_here = self._space.goal.place.remote is None or self._shown(shown, "").is_dir()  # Else on another host.
             if is_here and _differ(approved := self._shown(shown, name), self.copy_of(name)):

@@ -10,7 +10,7 @@ from contextlib import asynccontextmanager, suppress
 from functools import cached_property
 from pathlib import Path
 
-from turnkeeper.core.models import Draft, Goal
+from turnkeeper.core.models import Goal, Snapshot
 from turnkeeper.settings import Settings
 from turnkeeper.workspace import copies, setup, upgrade
 from turnkeeper.workspace.branch import CommitMissing
@@ -26,13 +26,13 @@ _MAX_SET_ASIDE = 200
 
 
 class Workspace(Folder):
-    def __init__(self, settings: Settings, goal: Goal, slot: int, logs: Path) -> None:
-        super().__init__(settings, goal, settings.worktree(goal, slot), logs)
-        self._slot = slot
+    def __init__(self, settings: Settings, goal: Goal, workspace_number: int, logs: Path) -> None:
+        super().__init__(settings, goal, settings.workspace_root(goal, workspace_number), logs)
+        self._number = workspace_number
 
     @cached_property
     def check_tree(self) -> CheckTree:
-        tree = CheckTree(self.settings, self.goal, self.settings.check_tree(self.goal, self._slot), self.logs)
+        tree = CheckTree(self.settings, self.goal, self.settings.check_tree(self.goal, self._number), self.logs)
         tree.approvals, tree.interrupt = self.approvals, self.interrupt
         return tree
 
@@ -76,7 +76,7 @@ class Workspace(Folder):
     def turn(self, effect_id: str) -> None:
         (self.state / "turn.mark").write_text(effect_id, encoding="utf-8")
 
-    async def reset(self, commit: str | None, earlier: Draft | None = None, todo_id: str | None = None) -> None:
+    async def reset(self, commit: str | None, earlier: Snapshot | None = None, todo_id: str | None = None) -> None:
         """Make the folder hold that commit, with a Todo's rejected work on top. Ignored files stay as they are."""
         if not (self.tree and commit):
             return await super().reset(None)
