@@ -14,10 +14,10 @@ from pathlib import Path
 
 from turnkeeper.activities.context import ActivityContext, watching
 from turnkeeper.activities.snapshots import snapshot_workspace
-from turnkeeper.activities.validate import run_checks
 from turnkeeper.core.errors import Delay, Refusal
 from turnkeeper.core.models import Turn
 from turnkeeper.core.screening import advice
+from turnkeeper.judges.commands import run_checks
 from turnkeeper.masking import mask
 from turnkeeper.runner.functions import is_function
 from turnkeeper.views.envelope import Decision

@@ -4,16 +4,16 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 
 from turnkeeper.activities.context import ActivityContext
-from turnkeeper.activities.validate import judge
+from turnkeeper.activities.judging import judge
 from turnkeeper.core import steering
 from turnkeeper.core.decision import awaits_verdict
 from turnkeeper.core.errors import CannotRun
 from turnkeeper.core.models import FinalCheckResult, Goal
 from turnkeeper.core.text import one_line, tail
+from turnkeeper.judges.protected_paths import Guard
 from turnkeeper.runner.programs import missing_program
 from turnkeeper.workspace.branch import Branch
 from turnkeeper.workspace.folder import Interrupted
-from turnkeeper.workspace.guard import Guard
 from turnkeeper.workspace.locks import locked
 from turnkeeper.workspace.setup import may_come_with_lock_file
 from turnkeeper.workspace.workspace import Workspace

@@ -8,9 +8,9 @@ from turnkeeper.core.payloads import TurnRef
 from turnkeeper.core.result import TurnResult
 from turnkeeper.core.screening import ScreenedSnapshot
 from turnkeeper.core.text import head, one_line, printable
+from turnkeeper.judges.protected_paths import Guard
 from turnkeeper.masking import mask
 from turnkeeper.workspace.copies import plan_paths
-from turnkeeper.workspace.guard import Guard
 from turnkeeper.workspace.history import EFFECT_TRAILER
 from turnkeeper.workspace.snapshot import Tick, Wording, take_snapshot
 from turnkeeper.workspace.workspace import Workspace

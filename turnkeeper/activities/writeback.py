@@ -8,8 +8,8 @@ import asyncio
 import time
 
 from turnkeeper.activities.context import ActivityContext
+from turnkeeper.activities.judging import judge
 from turnkeeper.activities.snapshots import wording_for
-from turnkeeper.activities.validate import judge
 from turnkeeper.core import settlement
 from turnkeeper.core.errors import CannotLand, Delay, Superseded
 from turnkeeper.core.goal_state import GoalState, turn_of
