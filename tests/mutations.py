@@ -26,7 +26,7 @@ GUARDS = {
     "1 a refund is made once": (
         "core/settlement.py", "    if turn.voided:\n        return False\n", "", contract("test_7_a_void")),
     "1 the same result again is no conflict": ("core/execution.py", "if turn.result == result:", "if False:", MODEL),
-    "2 steps go in order": ("core/settlement.py", " or turn.remaining[0] != step", "", MODEL),
+    "2 steps go in order": ("core/settlement.py", "if turn.phase != step:", 'if turn.phase == "execute":', MODEL),
     "2 a spend names its own binding": (
         "core/settlement.py", "if (todo_id, obligation_id) != (turn.todo_id, turn.obligation_id):", "if False:",
         contract("test_2_steps")),
@@ -50,7 +50,7 @@ GUARDS = {
         "core/execution.py", "return state.goal.stop_reason or withdrawn", "return withdrawn", contract("test_6_stop_ends")),
     "7 reservations count": ("core/limits.py", " + reserved - allowed", " - allowed", MODEL),
     "7 debits count": ("core/limits.py", "excess = debits.debits_since(state.now - window) +", "excess =", MODEL),
-    "7 only a debit is refunded": ("core/settlement.py", 'if "quota_spend" not in turn.completed:', "if False:", MODEL),
+    "7 only a debit is refunded": ("core/settlement.py", 'if turn.phase != "settled":', "if False:", MODEL),
     "7 Goals of a pool take turns": (
         "ledger/goal_state.py", 'self._transaction.lock(f"pool {name}")', "pass", "test_ledgers.py -k pool_waits"),
     "8 a Todo has one holder": ("ledger/goal_state.py", "if todo.todo_id not in held)", "if True)", MODEL),
@@ -61,7 +61,7 @@ GUARDS = {
     "8 an expired workspace is not reused": (
         "core/projection.py", 'if event.closure != "expired":', "if True:", contract("test_8_an_expired")),
     "8 a replaced launch is fenced": (
-        "core/execution.py", "if turn.launches != launch or turn.result or", "if turn.result or", "test_decision.py -k sqlite"),
+        "core/execution.py", "if turn.launches != launch or turn.phase !=", "if turn.phase !=", "test_decision.py -k sqlite"),
     "9 a failed check fails the Turn": ("core/settlement.py", "wrong or failed or result", "wrong or result", MODEL),
     "9 the checks that ran are the Goal's": (
         "core/settlement.py", "if passed and checked_by != checks_for(state, turn):", "if False:", "test_decision.py -k sqlite"),

@@ -30,7 +30,7 @@ async def _line(goal: GoalHandle, event: ev.Event) -> str | None:
         case ev.TurnClosed():
             return f"closed uncharged: {event.reason}"
         case ev.TurnDelayed():
-            return f"is delayed: {event.reason}"
+            return f"is delayed: {event.reason}" if event.reason else "is no longer delayed"
         case ev.NoticeTried(delivered=False):
             return "A notification could not be sent. It is kept, and tried again."
         case ev.TodoAdded(todo=todo) if todo.origin is None:

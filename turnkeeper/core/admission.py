@@ -58,7 +58,7 @@ def admit(state: GoalState, ref: TurnRef, managed: bool) -> Ruling:
 def note_prepared(state: GoalState, ref: TurnRef, base: str) -> Turn:
     """The first base stands, because another host may hold work that was begun on it."""
     turn = turn_of(state, ref)
-    if turn.remaining and turn.result is None and turn.base is None:
+    if turn.phase == "execute" and turn.base is None:
         state.record(ev.WorkspacePrepared(effect_id=turn.effect_id, base=base))
     return turn
 
@@ -66,5 +66,5 @@ def note_prepared(state: GoalState, ref: TurnRef, base: str) -> Turn:
 def replace_workspace(state: GoalState, ref: TurnRef, workspace_number: int) -> None:
     """Leave `slot` for good to the replaced attempt that still has it."""
     turn = turn_of(state, ref)
-    if turn.remaining and turn.workspace_number == workspace_number:
+    if not turn.has_ended and turn.workspace_number == workspace_number:
         state.record(ev.WorkspaceReplaced(effect_id=turn.effect_id, slot=state.goal.next_workspace))

@@ -70,10 +70,10 @@ def _about(state: GoalState, turn: Turn, action: Action, reason: str) -> Ruling:
 def _where_it_stands(state: GoalState, turn: Turn) -> Ruling:
     if turn.ending:
         return _about(state, turn, "closed", turn.ending.reason)
-    if not turn.remaining:
+    if turn.phase == "settled":
         return _about(state, turn, "settled", f"Turn {turn.turn_id} is settled.")
     delay = f" {turn.delay}" if turn.delay else ""
-    if turn.result:
+    if turn.owes_steps:
         return _about(state, turn, "settle", f"Turn {turn.turn_id} owes {', '.join(turn.remaining)}.{delay}")
     binding = turn.todo_id or turn.obligation_id
     action: Action = "run" if turn.todo_id else "replan"

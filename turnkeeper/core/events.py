@@ -235,6 +235,8 @@ class CheckoutChanged(TurnEvent):
 
 
 class TurnDelayed(TurnEvent):
+    """The Turn's present step is being retried for this reason. An empty reason ends the delay."""
+
     reason: str
 
 

@@ -57,7 +57,7 @@ def withdrawn(state: GoalState, turn: Turn) -> str | None:
 def unwanted(state: GoalState, ref: TurnRef, launch: int) -> str | None:
     """Why nobody is waiting for that launch any more."""
     turn = turn_of(state, ref)
-    if turn.launches != launch or turn.ending:
+    if turn.launches != launch or turn.phase == "closed":
         return "Another attempt has taken over this Turn."
     return state.goal.stop_reason or withdrawn(state, turn)
 
@@ -71,7 +71,7 @@ def interruption(state: GoalState, ref: TurnRef, launch: int, unrecorded: UsageR
 def account_for_crash(state: GoalState, ref: TurnRef) -> None:
     """Charge the time that an earlier launch, which never reported back, may have run unrecorded."""
     turn = turn_of(state, ref)
-    if turn.result is None and not turn.ending:
+    if turn.phase == "execute":
         meter(state, ref, UsageReading(Usage(), min(state.now - turn.metered_at, METER_INTERVAL), turn.session))
         _estimate_cost(state, ref)
 
@@ -94,7 +94,7 @@ def launch(state: GoalState, ref: TurnRef, earlier: Snapshot | None) -> tuple[Tu
     """Count a launch, which fences off every earlier one; or release the Turn if none is allowed."""
     turn = turn_of(state, ref)
     agent = limits.agent_for(state, turn.todo_id)
-    if turn.result or turn.ending:
+    if turn.phase != "execute":
         return turn, None
     reason = state.goal.stop_reason or withdrawn(state, turn) or limits.reached(state.goal)
     if closed := limits.hours_hold(state):  # A retry after a crash can come at any hour.
@@ -126,7 +126,7 @@ def finish_launch(
     found: Screening | None = None,
 ) -> Turn:
     turn = turn_of(state, ref)
-    if turn.launches != launch or turn.result or turn.ending:
+    if turn.launches != launch or turn.phase != "execute":
         raise Superseded(f"Launch {launch} of Turn {ref.turn_id} was replaced, so its result is refused.")
     meter(state, ref, reading)
     screening.record(state, turn, found)
@@ -160,7 +160,7 @@ def _await_provider(state: GoalState, agent: str, failure: Failure) -> None:
 def give_up(state: GoalState, ref: TurnRef, launches: int, failure: Failure) -> Turn:
     """Release a Turn whose workspace could not be made ready, unless another attempt has launched it since."""
     turn = turn_of(state, ref)
-    if turn.result is None and not turn.ending and turn.launches == launches:
+    if turn.phase == "execute" and turn.launches == launches:
         close(state, turn, "released", failure.reason)
         _await_provider(state, "", failure)
     return turn

@@ -14,6 +14,8 @@ from turnkeeper.core.values import Money, StoredModel, stored_as
 
 Step = Literal["validate", "writeback", "quota_spend"]
 SETTLEMENT: tuple[Step, ...] = ("validate", "writeback", "quota_spend")
+# `phases` has the table of how a Turn moves between these.
+Phase = Literal["execute", Step, "settled", "closed"]
 Closure = Literal["failed", "released", "expired"]
 Author = Literal["owner", "agent"]
 TodoStatus = Literal["open", "done", "skipped"]
@@ -219,6 +221,7 @@ class Ending(StoredModel):
 
 class Turn(StoredModel):
     effect_id: str
+    phase: Phase
     number: int
     agent_id: str
     turn_id: str
@@ -253,7 +256,13 @@ class Turn(StoredModel):
     receipts: list[Receipt] = Field(default_factory=list)
     ending: Ending | None = None
     voided: bool = False
+    # Why the present step is being retried, and since when. Any other event of this Turn ends the delay.
     delay: str | None = None
+    delayed_at: datetime | None = None
+
+    @property
+    def has_ended(self) -> bool:
+        return self.phase in ("settled", "closed")
 
     @property
     def completed(self) -> list[Step]:
@@ -261,25 +270,30 @@ class Turn(StoredModel):
 
     @property
     def remaining(self) -> list[Step]:
-        return [] if self.ending else [step for step in SETTLEMENT if step not in self.completed]
+        """The settlement steps that are still to be done, in order."""
+        if self.phase == "execute":
+            return list(SETTLEMENT)
+        return list(SETTLEMENT[SETTLEMENT.index(self.phase) :]) if self.phase in SETTLEMENT else []
 
     @property
     def step(self) -> str | None:
-        """The one that it is at."""
-        return None if not self.remaining else self.remaining[0] if self.result else "execute"
+        """The step that the Turn is at, or None once it has ended."""
+        return None if self.has_ended else self.phase
 
     @property
     def owes_steps(self) -> bool:
-        return self.result is not None and bool(self.remaining)
+        return self.phase in SETTLEMENT
 
     @property
     def pool_claim_ends(self) -> datetime | None:
         """When other Goals stop counting its reservation, unless its host shows life. Never, once it has a result."""
-        return self.metered_at + POOL_SILENCE if self.managed and self.result is None else self.lease_expires_at
+        if self.managed and self.phase == "execute":
+            return self.metered_at + POOL_SILENCE
+        return self.lease_expires_at
 
     @property
     def holds_branch(self) -> bool:
-        return (self.rebasing or self.landing is not None) and "writeback" in self.remaining
+        return (self.rebasing or self.landing is not None) and self.phase == "writeback"
 
     @property
     def charged_at(self) -> datetime | None:

@@ -3,6 +3,7 @@
 from turnkeeper.core import events as ev
 from turnkeeper.core.goal_state import GoalState, attempts_of
 from turnkeeper.core.models import Approval, Attempts, Ending, Gate, Goal, Place, Receipt, Todo, Totals, Turn
+from turnkeeper.core.phases import phase_after
 
 
 def apply(state: GoalState, event: ev.Event) -> None:
@@ -11,6 +12,7 @@ def apply(state: GoalState, event: ev.Event) -> None:
             _admit(state, event)
         case ev.TurnEvent():
             turn = state.turn(event.effect_id)
+            turn.phase = phase_after(turn, event)
             _apply_to_turn(state, turn, event)
             state.put(turn)
         case ev.TodoAdded():
@@ -186,7 +188,12 @@ def _admit(state: GoalState, event: ev.TurnAdmitted) -> None:
     goal.served_at, goal.cleared = state.now, False
     _take_workspace(goal, event.slot)
     turn = Turn(
-        **dict(event), number=goal.turns, frontier_version=goal.frontier_version, notes=goal.notes, metered_at=state.now
+        **dict(event),
+        phase="execute",
+        number=goal.turns,
+        frontier_version=goal.frontier_version,
+        notes=goal.notes,
+        metered_at=state.now,
     )
     turn.admitted_at, attempts = state.now, attempts_of(state, turn.todo_id)
     turn.session, turn.approvals, goal.notes = attempts.session, attempts.approvals, []
@@ -204,7 +211,10 @@ def _take_workspace(goal: Goal, workspace_number: int) -> None:
 
 def _apply_to_turn(state: GoalState, turn: Turn, event: ev.TurnEvent) -> None:
     goal = state.goal
-    turn.delay = None
+    if isinstance(event, ev.TurnDelayed) and event.reason:
+        turn.delay, turn.delayed_at = event.reason, turn.delayed_at or state.now
+    else:
+        turn.delay = turn.delayed_at = None
     match event:
         case ev.LeaseRenewed():
             turn.lease_expires_at = event.lease_expires_at
@@ -231,8 +241,6 @@ def _apply_to_turn(state: GoalState, turn: Turn, event: ev.TurnEvent) -> None:
             turn.screening = event.screening
         case ev.CheckoutChanged():
             turn.changed_in_checkout += event.paths
-        case ev.TurnDelayed():
-            turn.delay = event.reason
         case ev.RebaseBegan():
             turn.rebasing = True
         case ev.LandingRecorded():

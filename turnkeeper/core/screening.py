@@ -31,7 +31,7 @@ def record(state: GoalState, turn: Turn, screening: Screening | None) -> None:
 
 def note_checkout_changed(state: GoalState, ref: TurnRef, paths: list[str]) -> None:
     turn = turn_of(state, ref)
-    if turn.remaining and (new := [path for path in named(paths) if path not in turn.changed_in_checkout]):
+    if not turn.has_ended and (new := [path for path in named(paths) if path not in turn.changed_in_checkout]):
         state.record(ev.CheckoutChanged(effect_id=turn.effect_id, paths=new))
 
 

@@ -16,8 +16,8 @@ def is_due(state: GoalState, turn: Turn, step: Step) -> bool:
     """False for a step that is over or held by a stop. A step out of order is refused."""
     if step not in turn.remaining:
         return False
-    if turn.result is None or turn.remaining[0] != step:
-        first = turn.remaining[0] if turn.result else "a result"
+    if turn.phase != step:
+        first = "a result" if turn.phase == "execute" else turn.phase
         raise OutOfOrder(f"Turn {turn.turn_id} of Goal {state.goal.goal_id} needs {first} before {step}.")
     # Once a landing is recorded the branch may have moved, and the ledger must be free to say so.
     return not state.goal.stop_reason or (step == "writeback" and turn.landing is not None)
@@ -176,9 +176,9 @@ def owes_spend(state: GoalState, ref: TurnRef, todo_id: str | None, obligation_i
     name = f"Turn {ref.turn_id} of Goal {ref.goal_id}"
     if (todo_id, obligation_id) != (turn.todo_id, turn.obligation_id):
         raise WrongBinding(f"{name} is bound to {binding_option(turn)}, not to {todo_id or obligation_id}.")
-    if turn.ending:
+    if turn.phase == "closed":
         raise OutOfOrder(f"{name} closed without a writeback, so it is never charged.")
-    if turn.remaining and state.goal.stop_reason:
+    if not turn.has_ended and state.goal.stop_reason:
         raise Paused(f"Goal {ref.goal_id} is stopped. It settles on: turnkeeper resume {ref.goal_id}")
     return is_due(state, turn, "quota_spend")
 
@@ -189,7 +189,7 @@ def binding_option(turn: Turn) -> str:
 
 def void(state: GoalState, effect_id: str) -> bool:
     turn = state.turn(effect_id)
-    if "quota_spend" not in turn.completed:
+    if turn.phase != "settled":
         raise OutOfOrder(f"{effect_id} has no debit to refund.")
     if turn.voided:
         return False
@@ -198,7 +198,7 @@ def void(state: GoalState, effect_id: str) -> bool:
 
 
 def note_delay(state: GoalState, ref: TurnRef, reason: str) -> None:
-    """Say why a step is being retried, once for each cause."""
+    """Record why the Turn's step is being retried, once for each cause. An empty reason ends the delay."""
     turn, reason = state.find_turn(ref.agent_id, ref.turn_id), one_line(reason, 600)
-    if turn and turn.remaining and turn.delay != reason:
+    if turn and not turn.has_ended and (turn.delay or "") != reason:
         state.record(ev.TurnDelayed(effect_id=turn.effect_id, reason=reason))

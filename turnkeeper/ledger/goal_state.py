@@ -33,7 +33,7 @@ def _columns(row: Row) -> dict[str, object]:
     match row:
         case Turn():
             return {
-                "holds": (row.todo_id or row.obligation_id) if row.remaining else None,
+                "holds": None if row.has_ended else row.todo_id or row.obligation_id,
                 "charged_at": _stamp(row.charged_at),
                 "lease_until": _stamp(row.pool_claim_ends),
             }
@@ -152,7 +152,7 @@ class SqlGoalState(_Debits):
         return self._load(Turn, sql.WITH_ID, turn=turn_id)
 
     def unfinished(self) -> list[Turn]:
-        found = [turn for turn in self._known(Turn) if turn.remaining]
+        found = [turn for turn in self._known(Turn) if not turn.has_ended]
         return sorted(found, key=lambda turn: turn.number)
 
     def open_gates(self) -> list[Gate]:

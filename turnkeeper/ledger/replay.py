@@ -6,7 +6,7 @@ from datetime import datetime
 
 import sqlalchemy as sa
 
-from turnkeeper.core.errors import BadInput, Conflict
+from turnkeeper.core.errors import BadInput, Conflict, Inconsistent
 from turnkeeper.core.events import KINDS, GoalCreated
 from turnkeeper.core.values import checked_id
 from turnkeeper.ledger.database import Transaction
@@ -71,5 +71,5 @@ def _append(state: SqlGoalState, record: Record) -> None:
         state.replay(record.entry)
         if state.goal.goal_id != record.goal_id:
             raise BadInput(f"It creates Goal {state.goal.goal_id!r}.")
-    except (BadInput, AssertionError) as error:
+    except (BadInput, Inconsistent, AssertionError) as error:
         raise BadInput(f"{record.where} does not fit the events of Goal {record.goal_id} before it. {error}") from None

@@ -5,7 +5,7 @@ Each row keeps its model as JSON in `body`. The other columns exist to be search
 
 import sqlalchemy as sa
 
-REVISION = "0003"
+REVISION = "0004"
 
 metadata = sa.MetaData()
 

@@ -146,7 +146,7 @@ def describe(state: GoalState, ruling: Ruling, locate: Locate) -> Decision:
     decision.lease_expires_at = turn.lease_expires_at
     decision.settlement = Settlement(effect_id=turn.effect_id, completed=turn.completed, remaining=turn.remaining)
     decision.next_commands = _next_commands(state, ruling.action, turn)
-    decision.outcome = None if turn.remaining else Outcome.of(turn)
+    decision.outcome = Outcome.of(turn) if turn.has_ended else None
     if ruling.action in ("run", "replan"):
         decision.feedback = feedback_for(state, turn)
         decision.notes = [note for note in (attempts_of(state, turn.todo_id).answer, *turn.notes) if note]
@@ -158,7 +158,7 @@ def describe(state: GoalState, ruling: Ruling, locate: Locate) -> Decision:
 
 def _next_commands(state: GoalState, action: Action, turn: Turn) -> list[str]:
     identity = ref_of(state.goal, turn).options
-    if action == "settle" and turn.remaining == ["quota_spend"]:
+    if action == "settle" and turn.phase == "quota_spend":
         return [f"turnkeeper quota spend-slot {identity} {binding_option(turn)}"]
     if action == "settle":
         return [f"turnkeeper turn submit {identity}"]

@@ -39,7 +39,7 @@ class TurnRecord(Model):
             workflow_id=turn_input_of(state.goal, turn).workflow_id,
             title=state.todo(turn.todo_id).title if turn.todo_id else "Replan",
             step=turn.step,
-            outcome=None if turn.remaining else Outcome.of(turn),
+            outcome=Outcome.of(turn) if turn.has_ended else None,
             reason=turn.ending.reason if turn.ending else "",
             summary=turn.result.summary if turn.result else "",
         )
