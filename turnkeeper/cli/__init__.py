@@ -12,6 +12,7 @@ import typer
 from turnkeeper.cli import demo, operator, owner, report, reports, run, self_driven, setup, todos
 from turnkeeper.cli.examples import EXAMPLES
 from turnkeeper.cli.goal_id import GoalCommand
+from turnkeeper.cli.goal_options import CommandWithGoalOptions
 from turnkeeper.cli.output import fail
 from turnkeeper.core.errors import BadInput, Delay, Refusal
 
@@ -85,7 +86,8 @@ def _app(first_word: str = "") -> typer.Typer:
     app.callback()(reports.version)
     for name in names:
         group, _, word = name.rpartition(" ")
-        groups[group].command(word, cls=GoalCommand, help=_HELP.get(name), epilog=_epilog(name))(_COMMANDS[name])
+        kind = CommandWithGoalOptions if _COMMANDS[name] is run.run else GoalCommand
+        groups[group].command(word, cls=kind, help=_HELP.get(name), epilog=_epilog(name))(_COMMANDS[name])
     for name, each in groups.items():
         if name and each.registered_commands:
             app.add_typer(each, name=name)

@@ -1,11 +1,12 @@
 """`run`, `goal create` and `watch`."""
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING
 
 import typer
 
-from turnkeeper.cli.goal_id import GoalId, complete_goal
+from turnkeeper.cli.goal_id import GoalId
+from turnkeeper.cli.goal_options import given_options
 from turnkeeper.cli.output import Json, call, report, say
 from turnkeeper.cli.reports import describe
 from turnkeeper.cli.signals import until_signalled
@@ -19,78 +20,20 @@ if TYPE_CHECKING:
 _LEAVING = "No longer watching. The workers carry on, until: turnkeeper stop GOAL"
 
 
-def _option(metavar: str, help: str) -> Any:
-    return typer.Option(metavar=metavar, help=help)
-
-
-def run(
-    context: typer.Context,
-    objective: Annotated[str | None, typer.Argument(metavar="OBJECTIVE", help="What the Goal is to achieve.")] = None,
-    goal: Annotated[
-        str | None,
-        typer.Option(
-            metavar="ID",
-            help="By default it comes from the repository and the objective.",
-            autocompletion=complete_goal,
-        ),
-    ] = None,
-    todo: Annotated[list[str] | None, _option("TEXT", "A Todo. Repeat it for more.")] = None,
-    plan: Annotated[str | None, _option("FILE", "Take the Todos from a checklist or task file.")] = None,
-    dry_run: DryRun = False,
-    agent: Annotated[
-        str | None, _option("NAME", "codex, claude, acp:CMD or loopx:CMD. [default: the one installed]")
-    ] = None,
-    agent_command: Annotated[str | None, _option("CMD", "Any command line as the agent.")] = None,
-    model: Annotated[str | None, _option("NAME", "The model that the agent is to use.")] = None,
-    agent_arg: Annotated[list[str] | None, _option("ARG", "One more argument for the agent. Repeatable.")] = None,
-    fallback: Annotated[str | None, _option("NAME", "An agent or model for when the first is at its limit.")] = None,
-    escalate: Annotated[str | None, _option("NAME", "An agent or model for a Todo that has failed twice.")] = None,
-    check: Annotated[str | None, _option("CMD", "Must pass after every Turn.")] = None,
-    done_when: Annotated[str | None, _option("CMD", "Must pass for the Goal to end. [default: --check]")] = None,
-    setup: Annotated[str | None, _option("CMD", "Installs what a commit needs. [default: by its lock file]")] = None,
-    protect: Annotated[list[str] | None, _option("GLOB", "Guard these paths as tests are. Repeatable.")] = None,
-    unprotect: Annotated[list[str] | None, _option("GLOB", "Let the agent change these freely. Repeatable.")] = None,
-    copy: Annotated[list[str] | None, _option("GLOB", "Bring these ignored files along. Repeatable.")] = None,
-    allow_file: Annotated[list[str] | None, _option("GLOB", "Let these files land unscreened. Repeatable.")] = None,
-    allow_write: Annotated[list[str] | None, _option("PATH", "Let commands write here too. Repeatable.")] = None,
-    allow_read: Annotated[list[str] | None, _option("PATH", "Let commands read this hidden path. Repeatable.")] = None,
-    hide: Annotated[list[str] | None, _option("PATH", "Keep commands from reading this too. Repeatable.")] = None,
-    no_sandbox: Annotated[bool | None, typer.Option("--no-sandbox", help="Run commands unconfined.")] = None,
-    in_place: Annotated[bool | None, typer.Option("--in-place", help="Work in this folder, with no git.")] = None,
-    remote: Annotated[
-        str | None, _option("NAME|URL", "Keep the branch on this git remote. [default: origin on a cluster, else none]")
-    ] = None,
-    no_replan: Annotated[bool | None, typer.Option("--no-replan/--replan", help="Do only the given Todos.")] = None,
-    quota: Annotated[str | None, _option("N/TIME", "Settled Turns in a rolling window. [default: 200/24h]")] = None,
-    pool: Annotated[str | None, _option("NAME[=N/TIME]", "Also share a Quota with other Goals.")] = None,
-    parallel: Annotated[int | None, _option("N", "Turns at once. [default: 1]")] = None,
-    hours: Annotated[str | None, _option("WINDOW", "Launch only within, say, '22:00-06:00 Europe/Berlin'.")] = None,
-    notify: Annotated[str | None, _option("CMD|URL", "Told of a Gate, a halt and the end.")] = None,
-    max_launches: Annotated[int | None, _option("N", "[default: 100, or 3 for each of your Todos]")] = None,
-    max_tokens: Annotated[int | None, _option("N", "Tokens, over all launches.")] = None,
-    max_cost: Annotated[str | None, _option("USD", "Cost, over all launches.")] = None,
-    price: Annotated[str | None, _option("IN/OUT", "Dollars for a million tokens, such as 1.25/10.")] = None,
-    max_time: Annotated[str | None, _option("TIME", "Agent time, over all launches. [default: 12h]")] = None,
-    turn_timeout: Annotated[str | None, _option("TIME", "For each agent, check and set-up. [default: 60m]")] = None,
-    unset: Annotated[list[str] | None, _option("NAME", "Put a stored option back to its default.")] = None,
-    detach: Annotated[bool | None, typer.Option("--detach/--no-detach", help="Run in the background.")] = None,
-    no_wait: Annotated[bool | None, typer.Option("--no-wait/--wait", help="Return once nothing can run.")] = None,
-    as_json: Json = False,
-) -> None:
+def run(context: typer.Context, dry_run: DryRun = False, as_json: Json = False) -> None:
     """Create a Goal unless it exists, and drive it until it ends."""
+    options = given_options(context)
     if dry_run:
-        if plan is None:
+        if "plan" not in options:
             raise BadInput("--dry-run shows how a plan is read, so it needs --plan FILE.")
-        show_plan(plan, as_json)
+        show_plan(options["plan"], as_json)
         return
-    others = ("objective", "goal", "todo", "dry_run", "detach", "no_wait", "as_json")
-    options = {name: value for name, value in context.params.items() if name not in others and value not in ((), [])}
+    goal_id, todos = options.pop("goal", None), options.pop("todo", ())
+    detach, no_wait = options.pop("detach", None), options.pop("no_wait", None)
     only_create = context.info_name == "create"
 
     async def work(keeper: "Keeper") -> int:
-        handle = await keeper.create_goal(
-            objective, goal_id=goal, todos=todo or (), require_agent=not only_create, **options
-        )
+        handle = await keeper.create_goal(goal_id=goal_id, todos=todos, require_agent=not only_create, **options)
         tell = teller(as_json, handle.goal_id)
         for change in handle.changes:
             tell(change)

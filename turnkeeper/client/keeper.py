@@ -5,7 +5,7 @@ from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import AbstractAsyncContextManager, asynccontextmanager, nullcontext
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, BinaryIO, Unpack, get_args
+from typing import TYPE_CHECKING, BinaryIO, get_args
 
 from turnkeeper.client import options as opts
 from turnkeeper.client.goal import GoalHandle
@@ -72,7 +72,7 @@ class Keeper:
         plan: str | Path | None = None,
         folder: str | Path = ".",
         require_agent: bool = False,
-        **options: Unpack[opts.GoalOptions],
+        **options: opts.OptionValue,
     ) -> GoalHandle:
         """Create a Goal, or give an existing one these options. Nothing runs."""
         from turnkeeper.client.creation import create

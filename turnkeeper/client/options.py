@@ -20,42 +20,11 @@ from turnkeeper.workspace.git import repository_top
 CONFIG_NAME = "turnkeeper.toml"
 MAX_CONFIG_BYTES = 4 << 20
 
-
-class GoalOptions(TypedDict, total=False):
-    """The options of `turnkeeper run`, as keywords. None means not given."""
-
-    agent: str | Callable[[Decision], object] | None
-    agent_command: str | None
-    model: str | None
-    agent_arg: Sequence[str] | None
-    fallback: str | None
-    escalate: str | None
-    price: str | None
-    check: str | Callable[[Path], object] | None
-    done_when: str | Callable[[Path], object] | None
-    setup: str | None
-    protect: Sequence[str] | None
-    unprotect: Sequence[str] | None
-    copy: Sequence[str] | None
-    allow_file: Sequence[str] | None
-    allow_write: Sequence[str] | None
-    allow_read: Sequence[str] | None
-    hide: Sequence[str] | None
-    no_sandbox: bool | None
-    in_place: bool | None
-    no_replan: bool | None
-    quota: str | None
-    pool: str | None
-    parallel: int | None
-    hours: str | None
-    notify: str | None
-    remote: str | None
-    unset: Sequence[str] | None
-    max_launches: int | None
-    max_tokens: int | None
-    max_cost: Decimal | float | str | None
-    max_time: timedelta | str | None
-    turn_timeout: timedelta | str | None
+# The value of a keyword of `Keeper.create_goal`. None means not given. Each keyword is a field of `core.spec.Options`,
+# which checks its name and its value when the call is made.
+OptionValue = (
+    str | float | Decimal | timedelta | Sequence[str] | Callable[[Decision], object] | Callable[[Path], object] | None
+)
 
 
 class TodoOptions(TypedDict, total=False):

@@ -47,8 +47,8 @@ def settings_for(goal: Goal | None, given: Options, filed: Options) -> GoalSpec:
         raise BadInput(
             "A Goal needs a command that judges its work: give --check or --done-when, or run: turnkeeper init"
         )
-    for name in ("protect", "unprotect", "copy", "allow_file"):
-        if goal is None or getattr(spec, name) != getattr(goal.spec, name):
+    for name, option in spec.declared().items():
+        if option.is_glob and (goal is None or getattr(spec, name) != getattr(goal.spec, name)):
             refuse_malformed(f"--{name.replace('_', '-')}", getattr(spec, name))
     kinds = {agent.kind for agent in spec.all_agents}
     if spec.max_cost and not spec.price and "codex" in kinds:
@@ -60,10 +60,20 @@ def settings_for(goal: Goal | None, given: Options, filed: Options) -> GoalSpec:
     return spec
 
 
-def _means(spec: GoalSpec) -> object:
-    """What a stall is evidence about. With any of it changed, the Goal deserves another try."""
-    allowed = spec.copy, spec.allow_file, spec.allow_write, spec.allow_read, spec.hide, spec.no_sandbox
-    return spec.objective, spec.all_agents, spec.check, spec.done_when, spec.setup, allowed
+def _deserves_another_try(old: GoalSpec, new: GoalSpec) -> bool:
+    """Whether a setting has changed that could have been the cause of a stall."""
+    names = [name for name, option in new.declared().items() if option.lifts_stall]
+    return old.all_agents != new.all_agents or any(getattr(old, name) != getattr(new, name) for name in names)
+
+
+def _describe_changes(old: GoalSpec, new: GoalSpec) -> list[str]:
+    before, after = old.model_dump(mode="json"), new.model_dump(mode="json")
+    lines = []
+    for name, option in new.declared().items():
+        if before[name] != after[name]:
+            values = "" if option.is_secret else f": {before[name]} -> {after[name]}"
+            lines.append(f"Changed {name.replace('_', '-')}{values}")
+    return lines
 
 
 def configure(
@@ -83,18 +93,12 @@ def configure(
     was_stalled, filed_text = getting_nowhere(state), fingerprint(filed) if filed else goal.filed
     if spec.model_dump() != old.model_dump() or filed_text != goal.filed:
         state.record(ev.GoalConfigured(spec=spec, filed=filed_text))
-        if goal.open_todos and was_stalled and _means(spec) != _means(old):
+        if goal.open_todos and was_stalled and _deserves_another_try(old, spec):
             lift_stall(state)
         for todo in state.todos("stalled"):
             ask_if_stalled(state, todo.todo_id)
     _join_pool(state, old, given)
-    before, after = old.model_dump(mode="json"), spec.model_dump(mode="json")
-    changes = [
-        f"Changed {name.replace('_', '-')}"
-        + f": {before[name]} -> {value}" * (name != "notify")  # It can hold a token.
-        for name, value in after.items()
-        if value != before[name]
-    ]
+    changes = _describe_changes(old, spec)
     is_new = goal.todos == 0
     if plan:
         changes += take_plan(state, plan, vanished)

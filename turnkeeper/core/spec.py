@@ -2,9 +2,8 @@
 
 import re
 import warnings
-from dataclasses import replace
-from datetime import timedelta
-from typing import Annotated, Self
+from dataclasses import KW_ONLY, dataclass, replace
+from typing import Annotated, Any, Self
 
 from pydantic import AfterValidator, ConfigDict, Field, model_serializer, model_validator
 
@@ -82,42 +81,127 @@ def _checked_pool(pool: str) -> str:
         raise ValueError(f"{quota!r} is not a Quota such as 50/24h") from None
 
 
+_Pool = Annotated[Text, AfterValidator(_checked_pool)]
+_Hours = Annotated[Text, AfterValidator(checked_hours)]
+_PositiveCount = Annotated[Count, Field(gt=0)]
+_PositiveMoney = Annotated[Money, Field(gt=0)]
+
+
+@dataclass(frozen=True)
+class Option:
+    """How a field of `GoalSpec` or `Options` appears on the command line, and which rules apply to it."""
+
+    # The placeholder for its value in `--help`. A flag has none.
+    metavar: str
+    # `--help` adds the default, if the field has one. `{agents}` stands for the list of agents.
+    help: str
+    _: KW_ONLY
+    # The flag that turns this flag off again.
+    opposite: str | None = None
+    # The option that this one follows in `--help`. By default, options are listed as they are declared.
+    listed_after: str | None = None
+    # Changing it gives a stalled Goal another try, because it may remove the cause of the stall.
+    lifts_stall: bool = False
+    # Its values are `.gitignore` patterns, and one that can match nothing is refused.
+    is_glob: bool = False
+    # It can hold a token, so a change is reported without the values.
+    is_secret: bool = False
+    # It only makes sense for one agent, so choosing another agent puts it back to its default.
+    resets_with_agent: bool = False
+
+
+def _default(text: str) -> Any:
+    """Give a default as a user would type it, which is also how `--help` shows it."""
+    return Field(default=text, validate_default=True)
+
+
+def _empty_list() -> Any:
+    return Field(default_factory=list)
+
+
 class GoalSpec(Model):
-    """The settings of a Goal. Each is an option of `run` and a key of `turnkeeper.toml`."""
+    """The settings that the ledger stores for a Goal.
+
+    A field here is the only declaration of its setting. `max_cost` is the option `--max-cost` of `run`, a keyword of
+    `Keeper.create_goal`, a key of `turnkeeper.toml` and a stored key. So never rename a field, and give a new one a
+    default, which Goals that are already stored will take.
+    """
 
     model_config = ConfigDict(extra="forbid")
 
-    objective: Text = "Finish the Todos."
-    agent: Annotated[Text, AfterValidator(known_agent)] | None = None
-    agent_command: Text | None = None
-    model: Text | None = None
-    agent_arg: list[Text] = Field(default_factory=list)
-    fallback: Text | None = None
-    escalate: Text | None = None
-    price: Price | None = None
-    check: Text | None = None
-    done_when: Text | None = None
-    setup: Text | None = None
-    protect: list[Text] = Field(default_factory=list)
-    unprotect: list[Text] = Field(default_factory=list)
-    copy: list[Text] = Field(default_factory=list)  # type: ignore[assignment]
-    allow_file: list[Text] = Field(default_factory=list)
-    allow_write: list[Text] = Field(default_factory=list)
-    allow_read: list[Text] = Field(default_factory=list)
-    hide: list[Text] = Field(default_factory=list)
-    no_sandbox: bool = False
-    in_place: bool = False
-    no_replan: bool = False
-    quota: Quota = Field(default_factory=lambda: Quota(allowed=200, window=timedelta(hours=24)))
-    pool: Annotated[Text, AfterValidator(_checked_pool)] | None = None
-    parallel: Annotated[int, Field(ge=1, le=MAX_PARALLEL)] = 1
-    hours: Annotated[Text, AfterValidator(checked_hours)] | None = None
-    notify: Text | None = None
-    max_launches: Annotated[Count, Field(gt=0)] | None = None
-    max_tokens: Annotated[Count, Field(gt=0)] | None = None
-    max_cost: Annotated[Money, Field(gt=0)] | None = None
-    max_time: Duration = timedelta(hours=12)
-    turn_timeout: Duration = timedelta(minutes=60)
+    objective: Annotated[Text, Option("OBJECTIVE", "What the Goal is to achieve.", lifts_stall=True)] = (
+        "Finish the Todos."
+    )
+
+    # The agents. A change to which agents these fields name lifts a stall too: see `all_agents`.
+    agent: Annotated[
+        Annotated[Text, AfterValidator(known_agent)] | None, Option("NAME", "{agents}. [default: the one installed]")
+    ] = None
+    agent_command: Annotated[Text | None, Option("CMD", "Any command line as the agent.")] = None
+    model: Annotated[Text | None, Option("NAME", "The model that the agent is to use.", resets_with_agent=True)] = None
+    agent_arg: Annotated[
+        list[Text], Option("ARG", "One more argument for the agent. Repeatable.", resets_with_agent=True)
+    ] = _empty_list()
+    fallback: Annotated[Text | None, Option("NAME", "An agent or model for when the first is at its limit.")] = None
+    escalate: Annotated[Text | None, Option("NAME", "An agent or model for a Todo that has failed twice.")] = None
+    price: Annotated[
+        Price | None, Option("IN/OUT", "Dollars for a million tokens, such as 1.25/10.", listed_after="max_cost")
+    ] = None
+
+    # How work is judged.
+    check: Annotated[Text | None, Option("CMD", "Must pass after every Turn.", lifts_stall=True)] = None
+    done_when: Annotated[
+        Text | None, Option("CMD", "Must pass for the Goal to end. [default: --check]", lifts_stall=True)
+    ] = None
+    setup: Annotated[
+        Text | None, Option("CMD", "Installs what a commit needs. [default: by its lock file]", lifts_stall=True)
+    ] = None
+    protect: Annotated[list[Text], Option("GLOB", "Guard these paths as tests are. Repeatable.", is_glob=True)] = (
+        _empty_list()
+    )
+    unprotect: Annotated[list[Text], Option("GLOB", "Let the agent change these freely. Repeatable.", is_glob=True)] = (
+        _empty_list()
+    )
+    copy: Annotated[
+        list[Text], Option("GLOB", "Bring these ignored files along. Repeatable.", is_glob=True, lifts_stall=True)
+    ] = _empty_list()  # type: ignore[assignment]
+    allow_file: Annotated[
+        list[Text], Option("GLOB", "Let these files land unscreened. Repeatable.", is_glob=True, lifts_stall=True)
+    ] = _empty_list()
+
+    # Where commands run.
+    allow_write: Annotated[list[Text], Option("PATH", "Let commands write here too. Repeatable.", lifts_stall=True)] = (
+        _empty_list()
+    )
+    allow_read: Annotated[
+        list[Text], Option("PATH", "Let commands read this hidden path. Repeatable.", lifts_stall=True)
+    ] = _empty_list()
+    hide: Annotated[
+        list[Text], Option("PATH", "Keep commands from reading this too. Repeatable.", lifts_stall=True)
+    ] = _empty_list()
+    no_sandbox: Annotated[bool, Option("", "Run commands unconfined.", lifts_stall=True)] = False
+    in_place: Annotated[bool, Option("", "Work in this folder, with no git.")] = False
+
+    # What runs, and when.
+    no_replan: Annotated[bool, Option("", "Do only the given Todos.", opposite="--replan")] = False
+    quota: Annotated[Quota, Option("N/TIME", "Settled Turns in a rolling window.")] = _default("200/24h")
+    pool: Annotated[_Pool | None, Option("NAME[=N/TIME]", "Also share a Quota with other Goals.")] = None
+    parallel: Annotated[int, Field(ge=1, le=MAX_PARALLEL), Option("N", "Turns at once.")] = 1
+    hours: Annotated[_Hours | None, Option("WINDOW", "Launch only within, say, '22:00-06:00 Europe/Berlin'.")] = None
+    notify: Annotated[Text | None, Option("CMD|URL", "Told of a Gate, a halt and the end.", is_secret=True)] = None
+
+    # The Limits.
+    max_launches: Annotated[_PositiveCount | None, Option("N", "[default: 100, or 3 for each of your Todos]")] = None
+    max_tokens: Annotated[_PositiveCount | None, Option("N", "Tokens, over all launches.")] = None
+    max_cost: Annotated[_PositiveMoney | None, Option("USD", "Cost, over all launches.")] = None
+    max_time: Annotated[Duration, Option("TIME", "Agent time, over all launches.")] = _default("12h")
+    turn_timeout: Annotated[Duration, Option("TIME", "For each agent, check and set-up.")] = _default("60m")
+
+    @classmethod
+    def declared(cls) -> dict[str, Option]:
+        """Return each field's `Option`, by the field's name."""
+        fields = cls.model_fields.items()
+        return {name: each for name, field in fields for each in field.metadata if isinstance(each, Option)}
 
     @model_validator(mode="after")
     def _one_agent(self) -> Self:
@@ -150,7 +234,8 @@ class GoalSpec(Model):
         if given.agent or given.agent_command:
             changes |= {"agent": given.agent, "agent_command": given.agent_command}
             if self.chosen_agent and given.chosen_agent and self.chosen_agent.kind != given.chosen_agent.kind:
-                changes = {"model": None, "agent_arg": [], **changes}  # They were the other agent's.
+                names = [name for name, option in self.declared().items() if option.resets_with_agent]
+                changes = {name: getattr(GoalSpec(), name) for name in names} | changes
         return self.model_copy(update={k: v for k, v in changes.items() if k in type(self).model_fields})
 
 
@@ -161,16 +246,33 @@ def _setting_name(name: str) -> str:
 
 
 class Options(GoalSpec):
-    """One call of `run`, or one `turnkeeper.toml`. Only the fields that were given count."""
+    """What one call of `run` or one `turnkeeper.toml` gives: settings, and options that are not stored as settings.
 
-    goal: str | None = None
-    todo: Annotated[list[Text], Field(max_length=MAX_TODOS)] = Field(default_factory=list)
-    plan: Text | None = None
-    remote: Text | None = None
-    # Settings to put back to their defaults.
-    unset: list[Annotated[str, AfterValidator(_setting_name)]] = Field(default_factory=list)
-    detach: bool = False
-    no_wait: bool = False
+    Only the fields in `model_fields_set` were given. The others must not override anything.
+    """
+
+    goal: Annotated[
+        str | None, Option("ID", "By default it comes from the repository and the objective.", listed_after="objective")
+    ] = None
+    todo: Annotated[
+        list[Text], Field(max_length=MAX_TODOS), Option("TEXT", "A Todo. Repeat it for more.", listed_after="goal")
+    ] = _empty_list()
+    plan: Annotated[
+        Text | None, Option("FILE", "Take the Todos from a checklist or task file.", listed_after="todo")
+    ] = None
+    remote: Annotated[
+        Text | None,
+        Option(
+            "NAME|URL",
+            "Keep the branch on this git remote. [default: origin on a cluster, else none]",
+            listed_after="in_place",
+        ),
+    ] = None
+    unset: Annotated[
+        list[Annotated[str, AfterValidator(_setting_name)]], Option("NAME", "Put a stored option back to its default.")
+    ] = _empty_list()
+    detach: Annotated[bool, Option("", "Run in the background.", opposite="--no-detach")] = False
+    no_wait: Annotated[bool, Option("", "Return once nothing can run.", opposite="--wait")] = False
 
     def without(self, *names: str) -> "Options":
         return Options.model_validate({name: getattr(self, name) for name in self.model_fields_set - set(names)})
