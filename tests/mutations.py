@@ -66,7 +66,7 @@ GUARDS = {
     "9 the checks that ran are the Goal's": (
         "core/settlement.py", "if passed and checked_by != checks_for(state, turn):", "if False:", "test_decision.py -k sqlite"),
     "9 each check gets the snapshot": (
-        "judges/commands.py", "    await tree.reset(commit)\n    guard", "    await tree.reset(commit) if command == commands[0] else None\n    guard", contract("test_9_each_check")),
+        "judges/commands.py", "commit\n        if failure := await Setup().judge(candidate):", "commit\n        if self.command == self.all_commands[0] and (failure := await Setup().judge(candidate)):", contract("test_9_each_check")),
     "9 a check must pass without changes to protected paths": (
         "judges/commands.py", "    if strict.passed:", "    if True:", "test_cluster.py -k second_home"),
     "9 a moved branch means a rebase": ("activities/writeback.py", "if landing.base != tip.commit:", "if False:", contract("test_9_a_moved")),
