@@ -79,10 +79,25 @@ class Log:
             return
         self._tail = (self._tail + chunk)[-4 * _FEEDBACK_CHARACTERS :]
         if self._size + len(chunk) > MAX_LOG_BYTES:
-            latest = os.pread(self._file, _KEPT_TAIL, self._size - _KEPT_TAIL)
-            os.ftruncate(self._file, _KEPT_HEAD)
-            self._size, chunk = _KEPT_HEAD, f"\n{LEFT_OUT}".encode() + latest + chunk
-        self._size += os.write(self._file, chunk)
+            self._append_cutting_middle(chunk)
+        else:
+            self._write_all(chunk)
+
+    def _append_cutting_middle(self, chunk: bytes) -> None:
+        """Keep only the start and the end of the file and the chunk together. Either part may lie in the chunk."""
+        self._write_all(chunk[: max(0, _KEPT_HEAD - self._size)])
+        from_file = max(0, _KEPT_TAIL - len(chunk))
+        end = os.pread(self._file, from_file, self._size - from_file) + chunk[-_KEPT_TAIL:]
+        os.ftruncate(self._file, _KEPT_HEAD)
+        self._size = _KEPT_HEAD
+        self._write_all(f"\n{LEFT_OUT}".encode() + end)
+
+    def _write_all(self, data: bytes) -> None:
+        rest = memoryview(data)
+        while rest:  # The system may take only a part at a time.
+            written = os.write(self._file, rest)
+            self._size += written
+            rest = rest[written:]
 
     @property
     def tail(self) -> str:
