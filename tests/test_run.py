@@ -61,8 +61,9 @@ def test_the_server_exits_once_nothing_uses_it(embedded):
     embedded.managed("(scratch / 'begun').touch(); wait_for('go'); write('a')")
     run = embedded.start("run", "--goal", "g")
     until((embedded.root / "begun").exists)
-    impatient = subprocess.Popen([sys.executable, idle.__file__, embedded.home / "temporal", "0.1"])
-    server = embedded.server()["pid"]
+    server, folder = embedded.server()["pid"], embedded.home / "temporal"
+    with (folder / "server.lock").open("rb") as lock:
+        impatient = subprocess.Popen([sys.executable, idle.__file__, folder, str(server), "0.1"], stdin=lock)
     embedded.signal("go")
     embedded.finished(run)
     assert embedded.server()["pid"] == server
