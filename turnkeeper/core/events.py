@@ -179,6 +179,8 @@ class GateAnswered(Event):
     gate_id: str
     answer: str
     approved: bool = False
+    # The Gate went away because its Todo was closed, so `answer` is not the owner's words.
+    moot: bool = False
 
 
 class TurnEvent(Event):

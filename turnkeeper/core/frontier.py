@@ -52,7 +52,7 @@ def refuse_cycle(state: GoalState, changed: list[str]) -> None:
 
 def close_todo(state: GoalState, todo: Todo, status: TodoStatus, summary: str, author: Author) -> None:
     if todo.gate_id:
-        state.record(ev.GateAnswered(gate_id=todo.gate_id, answer=f"The Todo is {status}."))
+        state.record(ev.GateAnswered(gate_id=todo.gate_id, answer=f"The Todo is {status}.", moot=True))
     state.record(ev.TodoClosed(todo_id=todo.todo_id, status=status, author=author, summary=summary))
 
 

@@ -23,6 +23,8 @@ TodoState = Literal["ready", "stalled", "blocked", "waiting", "done", "skipped"]
 
 MAX_FAILURES = 3
 MAX_TURNS = 10
+# The most notes that one Turn takes, and that the owner may queue.
+MAX_NOTES = 10
 POOL_SILENCE = timedelta(minutes=1)
 
 
@@ -136,7 +138,6 @@ class Attempts(StoredModel):
     not_before: datetime | None = None
     feedback: str = ""
     progress: str = ""
-    answer: str = ""
     snapshot: Annotated[Snapshot | None, stored_as("draft")] = None
     session: AgentSession | None = None
     approved: HeldWork | None = None
@@ -156,6 +157,8 @@ class Todo(NewTodo):
     summary: str = ""
     checked: bool = False
     gate_id: str | None = None
+    # The Gates about this Todo that the owner has answered, oldest first. Every prompt for it has the answers.
+    answered_gates: list[str] = Field(default_factory=list)
     # One of `after` that is still open. When that one closes, the next is looked for.
     waits_on: str | None = None
     attempts: Attempts = Field(default_factory=Attempts)
@@ -321,7 +324,10 @@ class Goal(StoredModel):
     # Its workspaces and logs are to go, on every host. Reopening it undoes this.
     cleared: bool = False
     stop_reason: str | None = None
+    # The owner's notes that no Turn has taken yet, oldest first.
     notes: list[str] = Field(default_factory=list)
+    # The Gates whose answers go into every prompt: those about the whole Goal, or about a Todo that an agent skipped.
+    answered_gates: list[str] = Field(default_factory=list)
     # What was left out of the latest Turn that was written back, for the next Turn to be told.
     left_out: list[str] = Field(default_factory=list)
 

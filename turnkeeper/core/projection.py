@@ -2,7 +2,7 @@
 
 from turnkeeper.core import events as ev
 from turnkeeper.core.goal_state import GoalState, attempts_of
-from turnkeeper.core.models import Approval, Attempts, Ending, Gate, Goal, Place, Receipt, Todo, Totals, Turn
+from turnkeeper.core.models import MAX_NOTES, Approval, Attempts, Ending, Gate, Goal, Place, Receipt, Todo, Totals, Turn
 from turnkeeper.core.phases import phase_after
 
 
@@ -142,6 +142,9 @@ def _apply_to_todo(state: GoalState, event: ev.TodoChanged | ev.TodoClosed | ev.
                 goal.idle_replans = 0
             elif event.author == "agent":
                 goal.agent_skips += 1
+                # Other Todos may have taken this one's place, and what the owner said holds for them too.
+                goal.answered_gates += todo.answered_gates
+                todo.answered_gates = []
             for dependant in state.waiting_on(todo.todo_id):
                 _look_for_blocker(state, dependant)
     _look_for_blocker(state, todo)
@@ -160,7 +163,8 @@ def _apply_to_gate(state: GoalState, event: ev.GateOpened | ev.GateAnswered) -> 
             _reviewed(state.goal, gate, attempts, event.approved)
         else:
             attempts.turns = attempts.failures = 0
-        attempts.answer = f"Question: {gate.question}\nAnswer: {event.answer}"
+        if not event.moot:
+            (state.todo(gate.todo_id) if gate.todo_id else state.goal).answered_gates.append(gate.gate_id)
     if gate.todo_id:
         todo = state.todo(gate.todo_id)
         todo.gate_id = gate.gate_id if gate.answer is None else None
@@ -192,15 +196,17 @@ def _admit(state: GoalState, event: ev.TurnAdmitted) -> None:
         phase="execute",
         number=goal.turns,
         frontier_version=goal.frontier_version,
-        notes=goal.notes,
+        notes=[],
         metered_at=state.now,
     )
     turn.admitted_at, attempts = state.now, attempts_of(state, turn.todo_id)
-    turn.session, turn.approvals, goal.notes = attempts.session, attempts.approvals, []
-    if attempts.approved:
+    turn.session, turn.approvals = attempts.session, attempts.approvals
+    if attempts.approved:  # This Turn launches no agent, so the notes wait for one that does.
         attempts.approved = None
         if turn.todo_id:
             state.put(state.todo(turn.todo_id))
+    else:
+        turn.notes, goal.notes = goal.notes[:MAX_NOTES], goal.notes[MAX_NOTES:]
     state.put(turn)
 
 
@@ -273,7 +279,6 @@ def _written_back(state: GoalState, turn: Turn) -> None:
         todo.attempts = Attempts(
             turns=todo.attempts.turns + 1,
             progress=turn.result.summary,
-            answer=todo.attempts.answer,
             session=turn.session,
         )
         state.put(todo)
@@ -291,8 +296,8 @@ def _closed(state: GoalState, turn: Turn, event: ev.TurnClosed) -> None:
     turn.snapshot = event.draft or turn.snapshot
     if event.closure != "expired":  # The host of an expired Turn may still be writing in its workspace.
         goal.free_workspaces.append(turn.workspace_number)
-    if event.closure != "failed" and turn.result is None:
-        goal.notes = turn.notes + goal.notes  # Nobody has acted on them.
+    if turn.result is None:  # Only a result shows that an agent has read the notes.
+        goal.notes = turn.notes + goal.notes
     attempts = attempts_of(state, turn.todo_id)
     attempts.feedback = event.feedback or attempts.feedback
     attempts.session = turn.session

@@ -57,6 +57,8 @@ def _overtaken(state: GoalState, turn: Turn) -> str | None:
     assert turn.result
     if turn.result.outcome == "no_followup" and turn.frontier_version != state.goal.frontier_version:
         return "The Todos changed during the replan, so its no_followup no longer holds."
+    if turn.result.outcome == "no_followup" and state.goal.notes:
+        return "The owner left a note that the replan has not read, so its no_followup does not end the Goal."
     return withdrawn(state, turn)
 
 

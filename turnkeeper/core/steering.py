@@ -8,11 +8,10 @@ from turnkeeper.core.closing import ask_for_approval
 from turnkeeper.core.decision import AT_REST, awaits_verdict, decide, getting_nowhere
 from turnkeeper.core.errors import BadInput, Conflict
 from turnkeeper.core.goal_state import GoalState
-from turnkeeper.core.models import CheckRun, FinalCheckResult, Gate, Goal, Place, Todo
+from turnkeeper.core.models import MAX_NOTES, CheckRun, FinalCheckResult, Gate, Goal, Place, Todo
 from turnkeeper.core.spec import NewTodo
 from turnkeeper.core.text import head
 
-MAX_NOTES = 10
 APPROVED = "Approved, with --approve."
 
 

@@ -16,7 +16,7 @@ from turnkeeper.core.result import Claim
 from turnkeeper.core.settlement import binding_option
 from turnkeeper.core.text import ends, head
 from turnkeeper.core.values import Model
-from turnkeeper.views.prompt import feedback_for, prompt_for
+from turnkeeper.views.prompt import feedback_for, owners_words, prompt_for
 
 MAX_ENVELOPE_BYTES = 8192
 # Room for a capture's digest, and for a newline.
@@ -101,7 +101,7 @@ class Decision(TurnEnvelope):
         """Only prose is ever shortened, so the identity, the steps and the command are the Decision's."""
         short = TurnEnvelope(**{name: getattr(self, name) for name in TurnEnvelope.model_fields})
         limit = MAX_ENVELOPE_BYTES // 2
-        while len(json.dumps(short.model_dump(mode="json"))) > MAX_ENVELOPE_BYTES - _SPARE_BYTES and limit > 8:
+        while len(json.dumps(short.model_dump(mode="json"))) > MAX_ENVELOPE_BYTES - _SPARE_BYTES and limit > 4:
             short = _shortened(short, limit)
             limit //= 2
         return short
@@ -117,7 +117,7 @@ def _shortened(envelope: TurnEnvelope, limit: int) -> TurnEnvelope:
             **cut(envelope, "reason", "objective", "check", "done_when"),
             "todo": todo and todo.model_copy(update=cut(todo, "title", "detail", "check")),
             "feedback": ends(envelope.feedback, limit),
-            "notes": [head(note, limit) for note in envelope.notes],
+            "notes": [ends(note, limit) for note in envelope.notes],
             "shortened": True,
         }
     )
@@ -149,7 +149,7 @@ def describe(state: GoalState, ruling: Ruling, locate: Locate) -> Decision:
     decision.outcome = Outcome.of(turn) if turn.has_ended else None
     if ruling.action in ("run", "replan"):
         decision.feedback = feedback_for(state, turn)
-        decision.notes = [note for note in (attempts_of(state, turn.todo_id).answer, *turn.notes) if note]
+        decision.notes = owners_words(state, turn)
         decision.prompt = prompt_for(state, turn, decision.notes)
     elif turn.ending and turn.ending.closure == "failed":
         decision.feedback = attempts_of(state, turn.todo_id).feedback

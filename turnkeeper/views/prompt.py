@@ -8,6 +8,9 @@ from turnkeeper.core.text import ends, head, one_line
 
 CHECK_COMMAND = "turnkeeper-check"
 _LISTED = 20
+# The most answers, and characters of them, that a prompt has about the whole Goal, and again about its own Todo.
+_MAX_ANSWERS = 10
+_MAX_ANSWER_CHARACTERS = 100_000
 
 _WORK = """\
 Do this one Todo, in the current folder. Leave your changes uncommitted: they are checked, then kept.
@@ -42,6 +45,25 @@ def feedback_for(state: GoalState, turn: Turn) -> str:
     if goal.baseline and not goal.baseline.passed and not goal.agent_dones and goal.head == goal.place.start:
         return f"Before any work was done, {goal.baseline.verdict}.\n{goal.baseline.output}".strip()
     return ""
+
+
+def owners_words(state: GoalState, turn: Turn) -> list[str]:
+    """Return what the owner has said that this Turn must read: answers about the Goal and its Todo, then notes."""
+    about_todo = state.todo(turn.todo_id).answered_gates if turn.todo_id else []
+    return [*_answers(state, turn, state.goal.answered_gates), *_answers(state, turn, about_todo), *turn.notes]
+
+
+def _answers(state: GoalState, turn: Turn, gate_ids: list[str]) -> list[str]:
+    """Quote the latest answers that fit, oldest first, and count those left out. The very latest is always whole."""
+    quoted: list[str] = []
+    for gate in map(state.gate, reversed(gate_ids[-_MAX_ANSWERS:])):
+        about = f" about {gate.todo_id}" if gate.todo_id not in (None, turn.todo_id) else ""
+        text = f"Question{about}: {gate.question}\nAnswer: {gate.answer}"
+        if quoted and len(text) + sum(map(len, quoted)) > _MAX_ANSWER_CHARACTERS:
+            break
+        quoted.insert(0, text)
+    left_out = len(gate_ids) - len(quoted)
+    return [f"(Earlier answers left out for length: {left_out}.)", *quoted] if left_out else quoted
 
 
 def prompt_for(state: GoalState, turn: Turn, notes: list[str]) -> str:
@@ -92,8 +114,16 @@ def _how_to_check(state: GoalState, turn: Turn) -> str:
 
 def _listing(state: GoalState, todo_state: TodoState) -> str:
     todos = state.todos(todo_state, _LISTED + 1)
-    lines = [_line(todo) for todo in todos[:_LISTED]]
+    lines = [_line(todo) + _latest_answer(state, todo) for todo in todos[:_LISTED]]
     return "\n".join(lines + ["- and more"] * (len(todos) > _LISTED))
+
+
+def _latest_answer(state: GoalState, todo: Todo) -> str:
+    """Quote the owner's latest answer about an open Todo, for a replan that may drop or replace that Todo."""
+    if todo.status != "open" or not todo.answered_gates:
+        return ""
+    gate = state.gate(todo.answered_gates[-1])
+    return f"\n  Asked: {one_line(gate.question, 300)} The owner answered: {one_line(gate.answer or '', 1000)}"
 
 
 def _line(todo: Todo) -> str:

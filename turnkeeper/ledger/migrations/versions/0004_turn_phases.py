@@ -1,6 +1,7 @@
-"""Store each Turn's phase, and when its present delay began."""
+"""Store each Turn's phase and the start of its delay, and keep every answer of the owner's, not only the latest."""
 
 import json
+from collections import defaultdict
 from datetime import UTC, datetime
 from typing import Any
 
@@ -15,6 +16,37 @@ def upgrade() -> None:
     connection = op.get_bind()
     for goal_id in connection.scalars(sa.text("SELECT goal_id FROM goals")).all():
         _upgrade_turns(connection, goal_id)
+        _list_answered_gates(connection, goal_id)
+
+
+def _list_answered_gates(connection: sa.Connection, goal_id: str) -> None:
+    """Fill `answered_gates` from the events, which also brings back the answers that earlier releases overwrote."""
+    history = sa.text(
+        "SELECT kind, body FROM events WHERE goal_id = :goal "
+        "AND kind IN ('GateOpened', 'GateAnswered', 'TodoClosed') ORDER BY seq"
+    )
+    # In both of these, a Todo id of None stands for the whole Goal.
+    todo_of: dict[str, str | None] = {}
+    answered: dict[str | None, list[str]] = defaultdict(list)
+    for kind, body in connection.execute(history, {"goal": goal_id}).all():
+        event = json.loads(body)
+        if kind == "GateOpened":
+            todo_of[event["gate_id"]] = event["todo_id"]
+        elif kind == "GateAnswered":
+            answered[todo_of[event["gate_id"]]].append(event["gate_id"])
+        elif (event["status"], event["author"]) == ("skipped", "agent"):
+            answered[None] += answered.pop(event["todo_id"], [])
+    for todo_id, gate_ids in answered.items():
+        _update_body(connection, goal_id, todo_id, {"answered_gates": gate_ids})
+
+
+def _update_body(connection: sa.Connection, goal_id: str, todo_id: str | None, fields: dict[str, object]) -> None:
+    """Set fields of a stored Todo or, with no `todo_id`, of the stored Goal."""
+    table, where = ("todos", "goal_id = :goal AND todo_id = :id") if todo_id else ("goals", "goal_id = :goal")
+    key = {"goal": goal_id, "id": todo_id}
+    body = json.loads(connection.execute(sa.text(f"SELECT body FROM {table} WHERE {where}"), key).scalar_one())
+    update = sa.text(f"UPDATE {table} SET body = :body WHERE {where}")
+    connection.execute(update, {**key, "body": json.dumps(body | fields)})
 
 
 def _upgrade_turns(connection: sa.Connection, goal_id: str) -> None:
