@@ -39,6 +39,10 @@ class GoalState(Debits, Protocol):
     goal: Goal
     now: datetime
 
+    @property
+    def last_seq(self) -> int:
+        """The number of the Goal's latest event, counting those that this transaction has recorded."""
+
     def record(self, event: Event) -> None: ...
 
     def put(self, row: Turn | Todo | Gate) -> None:

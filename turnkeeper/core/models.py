@@ -365,7 +365,7 @@ class Goal(StoredModel):
     served_at: datetime | None = None
     announced: str | None = None
     notices_waiting: int = 0
-    # The numbers of the events of the latest notices that were sent, and that were tried.
+    # Event numbers: notices up to the first were sent or dropped, and those up to the second were tried.
     notices_sent: int = 0
     notices_tried: int = 0
 

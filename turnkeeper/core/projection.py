@@ -34,10 +34,11 @@ def apply(state: GoalState, event: ev.Event) -> None:
         case ev.GoalCreated():
             state.goal = Goal(**dict(event), head=event.place.start)
         case _:
-            _apply_to_goal(state.goal, event)
+            _apply_to_goal(state, event)
 
 
-def _apply_to_goal(goal: Goal, event: ev.Event) -> None:
+def _apply_to_goal(state: GoalState, event: ev.Event) -> None:
+    goal = state.goal
     match event:
         case ev.GoalConfigured(spec=spec):
             if (spec.objective, spec.final_check) != (goal.spec.objective, goal.spec.final_check):
@@ -45,6 +46,8 @@ def _apply_to_goal(goal: Goal, event: ev.Event) -> None:
                 goal.idle_replans = 0
             if (spec.check, spec.setup) != (goal.spec.check, goal.spec.setup):
                 goal.baseline = None
+            if goal.spec.notify and not spec.notify:  # Drop what is queued. It would be stale by the next `--notify`.
+                goal.notices_waiting, goal.notices_sent, goal.announced = 0, state.last_seq, None
             goal.spec, goal.filed, goal.cleared = spec, event.filed, False
         case ev.GoalMoved():
             goal.place, goal.free_workspaces = event.place, []  # Those workspaces belong to the former repository.
@@ -75,7 +78,7 @@ def _apply_to_goal(goal: Goal, event: ev.Event) -> None:
             goal.notices_waiting += 1
         case ev.NoticeTried():
             goal.notices_tried = max(goal.notices_tried, event.seq)
-            if event.delivered:
+            if event.delivered and event.seq > goal.notices_sent:
                 goal.notices_sent = event.seq
                 goal.notices_waiting -= 1
         case ev.AgentParked():

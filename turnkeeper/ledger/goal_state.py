@@ -111,6 +111,10 @@ class SqlGoalState(_Debits):
             self._lock_pool(pool)  # A spend must not fall between another Goal's two counts.
         self.now = clock()  # Only now, so that a lease cannot be renewed by a clock that was read before a wait.
 
+    @property
+    def last_seq(self) -> int:
+        return self.seq + len(self.recorded)
+
     def record(self, event: Event) -> None:
         if not self._is_replay:  # What is already history must be read back exactly.
             event = masked(event)
@@ -229,7 +233,7 @@ class SqlGoalState(_Debits):
         execute, goal_id = self._transaction.connection.execute, self._goal_id
         self._transaction.extended.setdefault(goal_id, self.seq)
         goal = {
-            "seq": self.seq + len(self.recorded),
+            "seq": self.last_seq,
             "competes_for": self.goal.competes_for,
             "served_at": _stamp(self.goal.served_at) or 0,
             "body": self.goal.model_dump_json(),

@@ -39,7 +39,7 @@ def replay(transaction: Transaction, records: Iterable[Record]) -> Imported:
 
     for record in records:
         goal_id, entry = record.goal_id, record.entry
-        if (state := pending.get(goal_id)) and state.seq < entry.seq <= state.seq + len(state.recorded):
+        if (state := pending.get(goal_id)) and state.seq < entry.seq <= state.last_seq:
             flush()  # The input has this event twice, as two exports joined together do.
         if goal_id not in pending:
             pending[goal_id] = SqlGoalState(transaction, checked_id("Goal", goal_id), datetime.now)
@@ -60,7 +60,7 @@ def replay(transaction: Transaction, records: Iterable[Record]) -> Imported:
 
 
 def _append(state: SqlGoalState, record: Record) -> None:
-    seq, event = state.seq + len(state.recorded) + 1, record.entry.event
+    seq, event = state.last_seq + 1, record.entry.event
     if record.entry.seq != seq:
         raise BadInput(f"{record.where} is event {record.entry.seq} of Goal {record.goal_id}, but {seq} is next.")
     try:

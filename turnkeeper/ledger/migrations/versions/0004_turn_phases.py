@@ -17,6 +17,7 @@ def upgrade() -> None:
     for goal_id in connection.scalars(sa.text("SELECT goal_id FROM goals")).all():
         _upgrade_turns(connection, goal_id)
         _list_answered_gates(connection, goal_id)
+        _drop_stranded_notices(connection, goal_id)
 
 
 def _list_answered_gates(connection: sa.Connection, goal_id: str) -> None:
@@ -38,6 +39,14 @@ def _list_answered_gates(connection: sa.Connection, goal_id: str) -> None:
             answered[None] += answered.pop(event["todo_id"], [])
     for todo_id, gate_ids in answered.items():
         _update_body(connection, goal_id, todo_id, {"answered_gates": gate_ids})
+
+
+def _drop_stranded_notices(connection: sa.Connection, goal_id: str) -> None:
+    """Drop the notices that were still queued when the owner unset `--notify`."""
+    row = sa.text("SELECT seq, body FROM goals WHERE goal_id = :goal")
+    seq, body = connection.execute(row, {"goal": goal_id}).one()
+    if not json.loads(body)["spec"].get("notify"):
+        _update_body(connection, goal_id, None, {"notices_waiting": 0, "notices_sent": seq, "announced": None})
 
 
 def _update_body(connection: sa.Connection, goal_id: str, todo_id: str | None, fields: dict[str, object]) -> None:
