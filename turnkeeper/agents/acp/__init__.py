@@ -1,0 +1,3 @@
+from turnkeeper.agents.acp.launcher import run
+
+__all__ = ["run"]

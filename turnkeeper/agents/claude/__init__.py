@@ -1,0 +1,3 @@
+from turnkeeper.agents.claude.launcher import run
+
+__all__ = ["run"]

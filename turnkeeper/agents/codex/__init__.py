@@ -1,0 +1,3 @@
+from turnkeeper.agents.codex.launcher import run
+
+__all__ = ["run"]

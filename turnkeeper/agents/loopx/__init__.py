@@ -1,0 +1,3 @@
+from turnkeeper.agents.loopx.launcher import run
+
+__all__ = ["run"]
