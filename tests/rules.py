@@ -2,6 +2,7 @@
 
 from datetime import UTC, datetime, timedelta
 
+from turnkeeper.agents import ADAPTERS
 from turnkeeper.core import admission, configuring, execution, settlement, steering
 from turnkeeper.core.decision import decide
 from turnkeeper.core.events import GoalCreated
@@ -23,7 +24,7 @@ class Rules:
 
     async def configure(self, *todos, **options):
         given = Options(**{"objective": "The objective", "check": "judge", "in_place": True, **options})
-        spec = configuring.settings_for(None, given, Options())
+        spec = configuring.settings_for(None, given, Options(), ADAPTERS)
         created = GoalCreated(goal_id=self.goal, nonce="n", spec=spec, place=Place(folder=self.folder), filed={})
         await self.ledger.create(created, lambda state: configuring.configure(state, given, Options(), list(todos)))
 

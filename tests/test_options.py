@@ -27,7 +27,7 @@ def declared(monkeypatch, tmp_path):
         received.append(given)
         raise typer.Exit
 
-    for module in ("core.spec", "client.options", "client.keeper"):
+    for module in ("core.spec", "client.options"):
         monkeypatch.setattr(f"turnkeeper.{module}.Options", WithRetries)
     monkeypatch.setattr("turnkeeper.client.creation.create", create)
     monkeypatch.setenv("TURNKEEPER_HOME", str(tmp_path))

@@ -13,7 +13,6 @@ from hypothesis import given
 from hypothesis import strategies as st
 from rules import Rules
 
-from turnkeeper import agents
 from turnkeeper.agents import stream
 from turnkeeper.agents.launch import Launch
 from turnkeeper.agents.narration import narrate
@@ -168,7 +167,7 @@ def play(tmp_path_factory):
         with tempfile.TemporaryDirectory() as scratch, Log((folder := Path(scratch)) / "log") as log:
             shell = Recording(folder, {"HOME": scratch}, folder / "lock", goal.spec.turn_timeout, chunks=chunks)
             launch = Launch(AgentChoice(kind, ""), goal, decision, shell, folder, folder, folder / "result", log)
-            return asyncio.run(agents.run(launch)), launch.usage
+            return asyncio.run(launch.run()), launch.usage
 
     return run
 

@@ -13,7 +13,6 @@ import pytest
 import tools
 from harness import PATIENCE, WITHOUT_USER_NAMESPACES, until
 
-from turnkeeper.agents.state import STATE
 from turnkeeper.core.errors import CannotRun
 from turnkeeper.core.models import Goal, Place
 from turnkeeper.core.spec import GoalSpec
@@ -124,7 +123,7 @@ async def test_caches_can_be_written_before_they_exist_and_where_a_variable_move
 
 async def test_only_an_agent_can_use_the_state_folders_of_agents(machine):
     shell = machine.shell()
-    shell = replace(shell, sandbox=shell.sandbox.for_agent(machine.root / "state/other", STATE))
+    shell = replace(shell, sandbox=shell.sandbox.for_agent(machine.root / "state/other"))
     await machine.succeeds("cat ~/.codex/auth.json && touch ~/.codex/new $R/state/other/result", shell)
 
 

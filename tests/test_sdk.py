@@ -21,7 +21,7 @@ async def test_a_program_starts_one_turn_and_then_runs_the_rest(sdk):
 
 
 async def test_a_bug_of_our_own_stops_the_goal_instead_of_launching_again_and_again(sdk, monkeypatch):
-    monkeypatch.setattr("turnkeeper.agents.command.read_result", None)
+    monkeypatch.setattr("turnkeeper.agents.launch.read_result", None)
     async with turnkeeper.connect() as keeper:
         goal = await keeper.create_goal("Do it", agent_command=sdk.agent(), check="true")
         stopped = await goal.run()

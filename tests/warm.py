@@ -32,7 +32,7 @@ PRELOADED = [
     "sqlalchemy.dialects.sqlite",
     "sqlite3",
     "tomllib",
-    "turnkeeper.agents.command",
+    "turnkeeper.agents.launch",
     "turnkeeper.cli.live",
     "turnkeeper.client.creation",
     "turnkeeper.client.keeper",

@@ -11,12 +11,12 @@ from datetime import timedelta
 from functools import partial
 from typing import TypeVar
 
-from turnkeeper import agents
 from turnkeeper.activities.agent_check import offering_checks
 from turnkeeper.activities.checkout_changes import noticing_writes
 from turnkeeper.activities.context import ActivityContext, watching
 from turnkeeper.activities.goal_checks import check_baseline_in
 from turnkeeper.activities.snapshots import holds_work_of, prepare, snapshot_workspace
+from turnkeeper.agents import IN_PROCESS
 from turnkeeper.agents.launch import Launch, read_result, result_path
 from turnkeeper.core import admission, execution, limits, settlement
 from turnkeeper.core.choice import AgentChoice
@@ -72,7 +72,7 @@ async def execute(context: ActivityContext, ref: TurnRef) -> Turn:
 
 async def _refuse_missing_agent(context: ActivityContext, space: Workspace, turn: Turn) -> None:
     agent = await context.ledger.read(space.goal.goal_id, limits.agent_for, turn.todo_id)
-    if agent is None or agent.kind == "python" or (space.goal.spec.setup and agent.command):
+    if agent is None or agent.kind in IN_PROCESS or (space.goal.spec.setup and agent.command):
         return  # The set-up may be what provides it.
     if program := await missing_program(agent.command or agent.kind, space.state, space.shell.env):
         raise CannotRun(f"The agent program {program!r} is not on the PATH of the worker {socket.gethostname()}.")
@@ -97,7 +97,7 @@ async def _launch(context: ActivityContext, ref: TurnRef, space: Workspace, earl
             launch = Launch(agent, goal, decision, shell, space.root, folder, result, log, session)
             meter = _Meter(context, ref, turn.launches, launch)
             async with watching(space, meter.must_end):
-                report = await agents.run(launch)
+                report = await launch.run()
     if launch.abandoned:
         await context.ledger.change(ref.goal_id, admission.replace_workspace, ref, turn.workspace_number)
     if isinstance(report, Failure) and report.kind == "interrupted":

@@ -5,11 +5,13 @@ import shlex
 import shutil
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from importlib import import_module
 from pathlib import Path
 
+from turnkeeper.agents import ADAPTERS
 from turnkeeper.core.choice import AgentChoice
-from turnkeeper.core.errors import MalformedResult
+from turnkeeper.core.errors import CannotRun, MalformedResult
 from turnkeeper.core.execution import Failure
 from turnkeeper.core.models import AgentSession, Goal
 from turnkeeper.core.result import MAX_RESULT_BYTES, TurnResult, Usage, parse_result
@@ -60,6 +62,18 @@ class Launch:
     def __post_init__(self) -> None:
         self._earlier = self.session.total if self.session else Usage()
         self._joined = False
+
+    async def run(self) -> TurnResult | Failure:
+        """Run the agent through its adapter, and return its result or the reason why there is none."""
+        if (adapter := ADAPTERS.get(self.agent.kind)) is None:  # A newer version made the Goal.
+            return Failure("needs_owner", f"This version of Turnkeeper has no agent {self.agent.kind!r}.")
+        if sandbox := self.shell.sandbox:
+            self.shell = replace(self.shell, sandbox=sandbox.for_agent(self.folder))
+        try:
+            report: TurnResult | Failure = await import_module(adapter.launcher).run(self)
+        except CannotRun as error:  # This machine has no sandbox, or no supervisor. Another try would not help.
+            return Failure("needs_owner", str(error))
+        return report
 
     def join(self, session_id: str) -> None:
         """The agent has said which conversation this is."""

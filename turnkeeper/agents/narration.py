@@ -1,10 +1,10 @@
-"""An agent's log as lines for a person. Codex, Claude Code and ACP agents log JSON events."""
+"""Turns an agent's log into lines for a person to read."""
 
 import json
 from collections.abc import Iterator
-from typing import Any
 
-_SILENT = ("thread.started", "turn.started", "turn.completed", "stream_event", "system", "user", "rate_limit_event")
+from turnkeeper.agents import ADAPTERS
+from turnkeeper.agents.adapter import LoggedEvent
 
 
 def narrate(text: str) -> Iterator[str]:
@@ -18,34 +18,9 @@ def narrate(text: str) -> Iterator[str]:
         yield from filter(str.strip, [line.rstrip("\r").rpartition("\r")[2]] if told is None else map(str, told))
 
 
-def _tell(event: dict[str, Any]) -> list[object] | None:
-    kind = event.get("type", "")
-    if "jsonrpc" in event:
-        update = event.get("params", {}).get("update", {})
-        return [update["title"]] if update.get("title") else []
-    if kind.startswith("item."):
-        return _codex_item(kind, event["item"])
-    if kind == "assistant":
-        return [_claude_block(block) for block in event["message"]["content"]]
-    if kind == "result" and "subtype" in event:
-        return [event.get("result") or event["subtype"]] if event.get("is_error") else []
-    return [] if kind in _SILENT else None
-
-
-def _codex_item(kind: str, item: dict[str, Any]) -> list[object]:
-    if item["type"] == "command_execution":
-        return [f"$ {item['command']}"] if kind == "item.started" else []
-    if kind != "item.completed":
-        return []
-    return [f"Edit {change['path']}" for change in item.get("changes", [])] or [
-        item.get("text") or item.get("message", "")
-    ]
-
-
-def _claude_block(block: dict[str, Any]) -> object:
-    if block["type"] != "tool_use":
-        return block.get("text", "")
-    given = block["input"]
-    if "command" in given:
-        return f"$ {given['command']}"
-    return f"{block['name']} {given.get('file_path') or given.get('pattern') or given.get('summary') or ''}"
+def _tell(event: LoggedEvent) -> list[object] | None:
+    """Ask each adapter in turn, because one log can hold the launches of several agents."""
+    for adapter in ADAPTERS.values():
+        if adapter.narrate and (lines := adapter.narrate(event)) is not None:
+            return lines
+    return None

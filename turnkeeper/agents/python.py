@@ -3,15 +3,26 @@
 It runs inside this process, so no sandbox can confine it.
 """
 
-from turnkeeper.agents.launch import Launch
-from turnkeeper.core.errors import CannotRun, MalformedResult
-from turnkeeper.core.execution import Failure
-from turnkeeper.core.result import TurnResult
-from turnkeeper.core.values import parse
-from turnkeeper.runner import functions
+from typing import TYPE_CHECKING
+
+from turnkeeper.agents.adapter import Adapter
+
+if TYPE_CHECKING:
+    from turnkeeper.agents.launch import Launch
+    from turnkeeper.core.execution import Failure
+    from turnkeeper.core.result import TurnResult
+
+ADAPTER = Adapter(name="python", takes_command=True, in_process=True, launcher=__name__, is_advertised=False)
 
 
-async def run(launch: Launch) -> TurnResult | Failure:
+async def run(launch: "Launch") -> "TurnResult | Failure":
+    """Call the function, and validate what it returns as a result."""
+    from turnkeeper.core.errors import CannotRun, MalformedResult
+    from turnkeeper.core.execution import Failure
+    from turnkeeper.core.result import TurnResult
+    from turnkeeper.core.values import parse
+    from turnkeeper.runner import functions
+
     try:
         function = functions.find(launch.goal.goal_id, f"python:{launch.agent.command}")
     except CannotRun as error:

@@ -1,14 +1,19 @@
 """What `--help` shows under each command."""
 
+from turnkeeper import agents
+
+_AGENT = agents.PROGRAMS[0]
+_AGENT_WITH_COST = next(name for name in agents.PROGRAMS if agents.ADAPTERS[name].reports in ("cost", "cost_at_end"))
+
 EXAMPLES = {
-    "": """\
+    "": f"""\
 turnkeeper demo
 turnkeeper init
-turnkeeper run "Make the parser accept dates" --agent codex --check "pytest -q"
+turnkeeper run "Make the parser accept dates" --agent {_AGENT} --check "pytest -q"
 turnkeeper status""",
-    "run": """\
-turnkeeper run "Make the parser accept dates" --agent codex --check "pytest -q"
-turnkeeper run --plan tasks.md --agent claude --done-when "make test" --max-cost 20
+    "run": f"""\
+turnkeeper run "Make the parser accept dates" --agent {_AGENT} --check "pytest -q"
+turnkeeper run --plan tasks.md --agent {_AGENT_WITH_COST} --done-when "make test" --max-cost 20
 turnkeeper run --goal GOAL      # carry on, after a crash or anything else
 
 Exit codes: 0 the Goal ended; 1 error; 2 bad input; 3 stopped, halted or waiting.""",
@@ -27,7 +32,7 @@ Exit codes: 0 the Goal ended; 1 error; 2 bad input; 3 stopped, halted or waiting
     "stuck": "turnkeeper stuck\nturnkeeper stuck --retry GOAL:main:todo-1:turn-1",
     "export": "turnkeeper export backup.jsonl\nturnkeeper export --goal GOAL",
     "import": "turnkeeper import backup.jsonl",
-    "mcp": "claude mcp add turnkeeper -- turnkeeper mcp\ncodex mcp add turnkeeper -- turnkeeper mcp",
+    "mcp": "\n".join(sorted(adapter.mcp_command for adapter in agents.ADAPTERS.values() if adapter.mcp_command)),
     "goal create": 'turnkeeper goal create "Add a greeting" --goal hello --check "test -s greeting"',
     "goal remove": "turnkeeper goal remove GOAL",
     "todo add": 'turnkeeper todo add GOAL "Accept week dates" --after todo-2 --check "pytest -q -k week"',

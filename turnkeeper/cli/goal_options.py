@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Annotated, Any, get_args, get_origin
 
 import typer
 
+from turnkeeper import agents
 from turnkeeper.cli.goal_id import GoalCommand, complete_goal
 
 if TYPE_CHECKING:
@@ -65,7 +66,7 @@ def _goal_parameters() -> "list[Parameter]":
 def _parameter(name: str, field: "FieldInfo", option: "Option") -> inspect.Parameter:
     """Every parameter defaults to None, so that an option that is left out overrides no stored setting."""
     kind, flag = _command_line_type(field.annotation), f"--{name.replace('_', '-')}"
-    help = option.help.replace("{agents}", "codex, claude, acp:CMD or loopx:CMD")
+    help = option.help.replace("{agents}", agents.choices())
     if name == "objective":
         info = typer.Argument(metavar=option.metavar, help=help)
     elif kind is bool:

@@ -7,6 +7,7 @@ import shutil
 from contextlib import suppress
 from pathlib import Path
 
+from turnkeeper import agents
 from turnkeeper.activities.errands import apprise_target
 from turnkeeper.client.goal import GoalHandle
 from turnkeeper.client.options import default_goal_id, project_folder, read_config
@@ -14,7 +15,7 @@ from turnkeeper.client.placing import known_place, new_place, publish_branch
 from turnkeeper.client.plan_files import load_plan, vanished_plans
 from turnkeeper.client.session import Session
 from turnkeeper.core import configuring, steering
-from turnkeeper.core.choice import BUILT_IN, AgentChoice
+from turnkeeper.core.choice import AgentChoice
 from turnkeeper.core.errors import BadInput, CannotRun, Conflict, UnknownGoal
 from turnkeeper.core.events import GoalCreated
 from turnkeeper.core.goal_state import GoalState
@@ -43,7 +44,7 @@ async def create(session: Session, given: Options, folder: Path, *, to_run: bool
     plan = load_plan(source, known.place.folder if known else here) if source else None
     if plan:
         _take_defaults(plan, known, given, filed)
-    spec = configuring.settings_for(known, given, filed)
+    spec = configuring.settings_for(known, given, filed, agents.ADAPTERS)
     if spec.notify and not (known and known.spec.notify == spec.notify):
         apprise_target(spec.notify)
     if to_run and spec.chosen_agent is None:
@@ -57,10 +58,10 @@ async def create(session: Session, given: Options, folder: Path, *, to_run: bool
     if to_run and not place.queue:
         require_sandbox(spec, place)
     head = known.head if known else place.start
-    for agent in spec.all_agents:
+    for agent in spec.all_agents(agents.ADAPTERS):
         # Only a worker can tell what it has. Nor has this repository the commits of a branch on a remote.
         if not (place.queue or (known and place.remote)) and (
-            to_run or not known or agent not in known.spec.all_agents
+            to_run or not known or agent not in known.spec.all_agents(agents.ADAPTERS)
         ):
             await _refuse_missing_agent(agent, spec, place, head)
     if place.folder.is_dir():
@@ -133,12 +134,18 @@ async def _moved_goal_id(session: Session, root: Path, subject: str) -> str | No
 
 
 def _installed_agent() -> str:
-    found = [name for name in BUILT_IN if shutil.which(name)]
+    """Return the one agent program that is on PATH, or refuse if there are none or several."""
+    found = [name for name in agents.PROGRAMS if shutil.which(name)]
     if len(found) == 1:
         return found[0]
     if found:
-        raise BadInput("Both codex and claude are installed. Choose one with --agent codex or --agent claude.")
-    raise BadInput("Neither codex nor claude is installed. Install one, or give --agent acp:CMD or --agent-command.")
+        installed = ("Both " if len(found) == 2 else "") + " and ".join(found)
+        options = agents.choices([f"--agent {name}" for name in found])
+        raise BadInput(f"{installed} are installed. Choose one with {options}.")
+    raise BadInput(
+        f"Neither {' nor '.join(agents.PROGRAMS)} is installed. "
+        f"Install one, or give --agent {agents.GENERAL_PROTOCOL}:CMD or --agent-command."
+    )
 
 
 async def _is_committed(folder: Path, head: str, path: str) -> bool:
@@ -147,7 +154,7 @@ async def _is_committed(folder: Path, head: str, path: str) -> bool:
 
 async def _refuse_missing_agent(agent: AgentChoice, spec: GoalSpec, place: Place, head: str | None) -> None:
     program = program_of(agent.command) if agent.command else agent.kind
-    if not program or agent.kind == "python" or (spec.setup and agent.command and not program.startswith("/")):
+    if not program or agent.kind in agents.IN_PROCESS or (spec.setup and agent.command and not program.startswith("/")):
         return  # The set-up may be what provides it.
     if not await can_run(program, place.folder):
         raise CannotRun(f"The agent program {program!r} was not found, or is not executable.")

@@ -10,10 +10,10 @@ from datetime import timedelta
 from pathlib import Path
 from typing import Literal
 
+from turnkeeper import agents
 from turnkeeper.activities.search_attributes import is_searchable
 from turnkeeper.client.options import CONFIG_NAME, project_folder, read_config
 from turnkeeper.client.session import Session
-from turnkeeper.core.choice import BUILT_IN
 from turnkeeper.core.errors import Delay, Refusal
 from turnkeeper.core.text import one_line
 from turnkeeper.ledger import board
@@ -27,10 +27,6 @@ from turnkeeper.workspace import git
 # The first whose commits can be made durable by `core.fsync`.
 _GIT = (2, 36)
 _LOW_DISK_BYTES = 1 << 30
-_LOGINS = {
-    "codex": (("login", "status"), "codex login", ("CODEX_API_KEY", "OPENAI_API_KEY")),
-    "claude": (("auth", "status"), "claude auth login", ("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN")),
-}
 Level = Literal["ok", "warning", "problem"]
 _Found = AsyncIterator[tuple[Level, str, str]]
 
@@ -66,7 +62,7 @@ async def _settings(session: Session, folder: Path) -> _Found:
     agent = filed.chosen_agent
     commands = [filed.setup] if filed.setup else [filed.check, filed.done_when, agent.command if agent else None]
     programs = [await missing_program(command, folder) for command in commands]
-    if agent and agent.kind in BUILT_IN and not shutil.which(agent.kind):
+    if agent and agent.kind in agents.PROGRAMS and not shutil.which(agent.kind):
         programs.append(agent.kind)
     if missing := ", ".join(dict.fromkeys(filter(None, programs))):
         yield "problem", f"{CONFIG_NAME} needs {missing}, which is not on PATH.", "Install it, or mend the file."
@@ -75,23 +71,30 @@ async def _settings(session: Session, folder: Path) -> _Found:
 
 
 async def _agents(session: Session, folder: Path) -> _Found:
-    settings, found = session.settings, {name: path for name in BUILT_IN if (path := shutil.which(name))}
+    settings, found = session.settings, {name: path for name in agents.PROGRAMS if (path := shutil.which(name))}
     if not found:
         yield (
             "warning",
-            "Neither codex nor claude is on PATH.",
-            "Install one, or use --agent acp:CMD or --agent-command.",
+            f"Neither {' nor '.join(agents.PROGRAMS)} is on PATH.",
+            f"Install one, or use --agent {agents.GENERAL_PROTOCOL}:CMD or --agent-command.",
         )
     for name, path in found.items():
-        scratch, (status, login, keys), said = settings.private("doctor"), _LOGINS[name], bytearray()
+        scratch, login, said = settings.private("doctor"), agents.ADAPTERS[name].login, bytearray()
         env = environment(settings, None, scratch, scratch / "no-overlay")
         shell = Shell(scratch, env, scratch / f"{name}.running", timedelta(seconds=20))
         if await shell.run([path, "--version"], lambda _: None, stdout=said.extend) != 0:
             yield "problem", f"{path} does not start.", "Install it again."
-        elif any(key in env for key in keys) or await shell.run([path, *status], lambda _: None) == 0:
-            yield "ok", f"{name}: {one_line(said.decode(errors='replace'), 60)}, with a login or a key", ""
+            continue
+        version = f"{name}: {one_line(said.decode(errors='replace'), 60)}"
+        if login is None:
+            yield "ok", version, ""
+        elif (
+            any(key in env for key in login.key_variables)
+            or await shell.run([path, *login.status_arguments], lambda _: None) == 0
+        ):
+            yield "ok", f"{version}, with a login or a key", ""
         else:
-            yield "warning", f"{name} is not logged in.", f"Run: {login}"
+            yield "warning", f"{name} is not logged in.", f"Run: {login.command}"
 
 
 async def _sandbox(session: Session, folder: Path) -> _Found:

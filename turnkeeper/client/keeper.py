@@ -12,8 +12,7 @@ from turnkeeper.client.goal import GoalHandle
 from turnkeeper.client.session import Session, refuse_inside_turn
 from turnkeeper.core.errors import BadInput, UnknownGoal
 from turnkeeper.core.payloads import Role
-from turnkeeper.core.spec import Options
-from turnkeeper.core.values import checked_id, parse
+from turnkeeper.core.values import checked_id
 from turnkeeper.runner import functions
 from turnkeeper.settings import DEFAULT_QUEUE, Settings
 from turnkeeper.views.status import State, Status
@@ -88,7 +87,7 @@ class Keeper:
             **options,
             **names,
         }
-        given = parse(Options, {name: value for name, value in named.items() if value is not None}, "Bad option")
+        given = opts.parse_options({name: value for name, value in named.items() if value is not None}, "Bad option")
         goal = await create(self._session, given, Path(folder), to_run=require_agent)
         for option, function in code.items():
             functions.register(goal.goal_id, names[option], function)

@@ -4,13 +4,15 @@ import hashlib
 import os
 import re
 import unicodedata
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from decimal import Decimal
 from pathlib import Path
 from typing import TypedDict
 
+from turnkeeper import agents
+from turnkeeper.core.choice import parse_agent
 from turnkeeper.core.errors import BadInput
 from turnkeeper.core.spec import Options
 from turnkeeper.core.values import parse, parse_duration
@@ -87,7 +89,16 @@ def read_config(folder: Path) -> Options:
         raise BadInput(f"{path} gives a setting twice, once with '-' and once with '_'.")
     if "unset" in settings:
         raise BadInput(f"{path}: unset is for the command line alone.")
-    return parse(Options, settings, str(path))
+    return parse_options(settings, str(path))
+
+
+def parse_options(values: Mapping[str, object], source: str) -> Options:
+    """Validate options from any source. The agent's name is checked here, because the core knows no agents."""
+    options = parse(Options, values, source)
+    if options.agent and not parse_agent(options.agent).is_one_of(agents.ADAPTERS):
+        advice = f"give {agents.choices()}, or --agent-command"
+        raise BadInput(f"{source}: agent: {options.agent!r} is not an agent; {advice}")
+    return options
 
 
 def default_goal_id(folder: Path, subject: str) -> str:

@@ -6,8 +6,8 @@ import shutil
 from dataclasses import dataclass
 from pathlib import Path
 
+from turnkeeper import agents
 from turnkeeper.client.options import CONFIG_NAME
-from turnkeeper.core.choice import BUILT_IN
 from turnkeeper.core.errors import BadInput
 from turnkeeper.workspace.setup import default_setup
 
@@ -21,7 +21,7 @@ _TEMPLATE = """\
 # Installs what a commit needs. By default, its lock file says what to run.
 {setup}
 
-# codex, claude or acp:COMMAND. For any other program, use agent-command.
+# {choices}. For any other program, use agent-command.
 {agent}
 
 # The Goal halts at the first of these that it reaches.
@@ -85,12 +85,13 @@ def _suited(folder: Path) -> tuple[str | None, str | None]:
 
 def write_starter(folder: Path) -> Starter:
     path, (check, setup) = folder.resolve() / CONFIG_NAME, _suited(folder)
-    agent = next(filter(shutil.which, BUILT_IN), None)
-    values = {"check": (check, "make test"), "setup": (setup, "npm ci"), "agent": (agent, "codex")}
+    agent = next(filter(shutil.which, agents.PROGRAMS), None)
+    values = {"check": (check, "make test"), "setup": (setup, "npm ci"), "agent": (agent, agents.PROGRAMS[0])}
     lines = {key: f'{key} = "{value}"' if value else f'# {key} = "{hint}"' for key, (value, hint) in values.items()}
+    choices = agents.choices([*agents.PROGRAMS, f"{agents.GENERAL_PROTOCOL}:COMMAND"])
     try:
         with path.open("x", encoding="utf-8") as file:
-            file.write(_TEMPLATE.format(**lines))
+            file.write(_TEMPLATE.format(choices=choices, **lines))
     except FileExistsError:
         raise BadInput(f"{path} is already there. Edit it, or delete it first.") from None
     return Starter(path, check, setup, agent)

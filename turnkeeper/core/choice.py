@@ -1,9 +1,31 @@
-"""Naming an agent: `codex`, `claude/opus`, `acp:CMD`, `loopx:CMD`, `command:CMD` or `python:MODULE:FUNCTION`."""
+"""Which agent a Goal's settings name, and what the rules need to know about each kind of agent.
 
+An agent is written `KIND`, `KIND/MODEL` or `KIND:COMMAND`. The core does not know which kinds exist: its callers
+pass in `AgentKinds`, which the `agents` package provides.
+"""
+
+import re
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from typing import Literal
 
-BUILT_IN = ("codex", "claude")
-_WITH_COMMAND = ("acp", "loopx", "command", "python")
+
+@dataclass(frozen=True, kw_only=True)
+class AgentKind:
+    """The facts about a kind of agent that the rules depend on."""
+
+    name: str
+    # It is written `NAME:COMMAND`. Otherwise `name` is a program on PATH, and it is written `NAME` or `NAME/MODEL`.
+    takes_command: bool = False
+    # It runs inside the worker's process, so there is no program to look for and it has no shell.
+    in_process: bool = False
+    # The most that it can report of its usage. `cost_at_end` is tokens while it runs, and cost only if it finishes.
+    reports: Literal["nothing", "tokens", "cost_at_end", "cost"] = "cost"
+    # What a message calls it, if not by its name.
+    title: str = ""
+
+
+AgentKinds = Mapping[str, AgentKind]
 
 
 @dataclass(frozen=True)
@@ -17,26 +39,27 @@ class AgentChoice:
 
     @property
     def label(self) -> str:
-        return self.kind + f":{self.command}" * bool(self.command) + f"/{self.model}" * bool(self.model)
+        """The name under which the ledger records this agent's launches and conversations."""
+        return self.kind + (f":{self.command}" if self.command else "") + (f"/{self.model}" if self.model else "")
 
-    def alternative(self, name: str | None) -> "AgentChoice | None":
-        """Another agent, or this one with another model."""
+    def is_one_of(self, kinds: AgentKinds) -> bool:
+        """Whether its kind exists, and is written with a command exactly if it takes one."""
+        return self.kind in kinds and kinds[self.kind].takes_command == bool(self.command)
+
+    def alternative(self, name: str | None, kinds: AgentKinds) -> "AgentChoice | None":
+        """Read the value of `--fallback` or `--escalate`: another agent, or else a model for this one."""
         if name is None:
             return None
-        other = parse_agent(name) or replace(self, model=name)
+        other = parse_agent(name)
+        if not other.is_one_of(kinds):
+            return replace(self, model=name)
         same_program = (other.kind, other.command) == (self.kind, self.command)
         return replace(other, arguments=self.arguments) if same_program else other
 
 
-def parse_agent(name: str) -> AgentChoice | None:
-    kind, _, command = name.partition(":")
-    if kind in _WITH_COMMAND and command.strip():
-        return AgentChoice(kind, command.strip())
+def parse_agent(name: str) -> AgentChoice:
+    """Split an agent's name into its parts, without checking that there is such a kind."""
+    if found := re.fullmatch(r"([^:/]*):\s*(\S.*)", name, re.DOTALL):
+        return AgentChoice(found[1], found[2].strip())
     kind, _, model = name.partition("/")
-    return AgentChoice(kind, model=model or None) if kind in BUILT_IN else None
-
-
-def known_agent(name: str) -> str:
-    if parse_agent(name) is None:
-        raise ValueError(f"{name!r} is not an agent; give codex, claude, acp:CMD or loopx:CMD, or --agent-command")
-    return name
+    return AgentChoice(kind, model=model or None)

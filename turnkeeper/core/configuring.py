@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Collection
 
 from turnkeeper.core import events as ev
+from turnkeeper.core.choice import AgentKinds
 from turnkeeper.core.closing import ask_if_stalled
 from turnkeeper.core.decision import getting_nowhere
 from turnkeeper.core.errors import BadInput
@@ -38,7 +39,7 @@ def own_part(filed: Options, given: Options, goal: Goal | None) -> Options:
     )
 
 
-def settings_for(goal: Goal | None, given: Options, filed: Options) -> GoalSpec:
+def settings_for(goal: Goal | None, given: Options, filed: Options, kinds: AgentKinds) -> GoalSpec:
     """Options outrank `turnkeeper.toml`, and an edit to that file outranks what is stored."""
     unchanged = [name for name, text in fingerprint(filed).items() if goal and goal.filed.get(name) == text]
     spec = (goal.spec if goal else GoalSpec()).updated(filed.without(*unchanged)).updated(given)
@@ -50,20 +51,29 @@ def settings_for(goal: Goal | None, given: Options, filed: Options) -> GoalSpec:
     for name, option in spec.declared().items():
         if option.is_glob and (goal is None or getattr(spec, name) != getattr(goal.spec, name)):
             refuse_malformed(f"--{name.replace('_', '-')}", getattr(spec, name))
-    kinds = {agent.kind for agent in spec.all_agents}
-    if spec.max_cost and not spec.price and "codex" in kinds:
-        raise BadInput("codex reports no cost, so --max-cost needs --price IN/OUT, in dollars for a million tokens.")
-    if (spec.max_cost or spec.max_tokens) and "loopx" in kinds:
-        raise BadInput("A LoopX adapter reports no usage, so --max-cost and --max-tokens cannot hold.")
+    _refuse_unenforceable_limits(spec, kinds)
     if goal and spec.in_place != goal.spec.in_place:
         raise BadInput(f"Goal {goal.goal_id} cannot switch --in-place on or off. Start another with --goal ID.")
     return spec
 
 
-def _deserves_another_try(old: GoalSpec, new: GoalSpec) -> bool:
+def _refuse_unenforceable_limits(spec: GoalSpec, kinds: AgentKinds) -> None:
+    """Refuse a Limit on something that one of the Goal's agents does not report."""
+    for kind in (kinds[agent.kind] for agent in spec.all_agents(kinds) if agent.kind in kinds):
+        title = kind.title or kind.name
+        if kind.reports == "tokens" and spec.max_cost and not spec.price:
+            raise BadInput(
+                f"{title} reports no cost, so --max-cost needs --price IN/OUT, in dollars for a million tokens."
+            )
+        if kind.reports == "nothing" and (spec.max_cost or spec.max_tokens):
+            raise BadInput(f"{title} reports no usage, so --max-cost and --max-tokens cannot hold.")
+
+
+def _deserves_another_try(old: GoalSpec, new: GoalSpec, kinds: AgentKinds) -> bool:
     """Whether a setting has changed that could have been the cause of a stall."""
     names = [name for name, option in new.declared().items() if option.lifts_stall]
-    return old.all_agents != new.all_agents or any(getattr(old, name) != getattr(new, name) for name in names)
+    has_other_agents = old.all_agents(kinds) != new.all_agents(kinds)
+    return has_other_agents or any(getattr(old, name) != getattr(new, name) for name in names)
 
 
 def _describe_changes(old: GoalSpec, new: GoalSpec) -> list[str]:
@@ -89,11 +99,11 @@ def configure(
     With no `filed`, the Goal's `turnkeeper.toml` is on another machine, and counts as unchanged.
     """
     goal = state.goal
-    old, spec = goal.spec, settings_for(goal, given, filed or Options())
+    old, spec = goal.spec, settings_for(goal, given, filed or Options(), state.agent_kinds)
     was_stalled, filed_text = getting_nowhere(state), fingerprint(filed) if filed else goal.filed
     if spec.model_dump() != old.model_dump() or filed_text != goal.filed:
         state.record(ev.GoalConfigured(spec=spec, filed=filed_text))
-        if goal.open_todos and was_stalled and _deserves_another_try(old, spec):
+        if goal.open_todos and was_stalled and _deserves_another_try(old, spec, state.agent_kinds):
             lift_stall(state)
         for todo in state.todos("stalled"):
             ask_if_stalled(state, todo.todo_id)

@@ -7,7 +7,7 @@ from typing import Literal
 
 from turnkeeper.core import events as ev
 from turnkeeper.core import limits, screening
-from turnkeeper.core.choice import AgentChoice
+from turnkeeper.core.choice import AgentChoice, parse_agent
 from turnkeeper.core.closing import backoff, close, fail, open_gate
 from turnkeeper.core.errors import Conflict, LateResult, Superseded
 from turnkeeper.core.goal_state import GoalState, turn_of
@@ -77,10 +77,11 @@ def account_for_crash(state: GoalState, ref: TurnRef) -> None:
 
 
 def _estimate_cost(state: GoalState, ref: TurnRef) -> None:
-    """Claude Code gives its cost only at the end. A launch that is killed is costed at the Goal's rate so far."""
+    """Cost a killed launch at the Goal's rate so far, if its agent gives its cost only at the end."""
     turn, total = turn_of(state, ref), state.goal.usage
     session, costed = turn.session, total.tokens - turn.uncosted_tokens
-    if not (turn.uncosted_tokens and session and session.agent.startswith("claude")):
+    kind = state.agent_kinds.get(parse_agent(session.agent).kind) if session else None
+    if not (turn.uncosted_tokens and session and kind and kind.reports == "cost_at_end"):
         return
     rate = total.cost_usd / costed if total.cost_usd and costed > 0 else UNKNOWN_RATE
     estimate = Usage(cost_usd=round(min(rate * turn.uncosted_tokens, MAX_MONEY), 6))

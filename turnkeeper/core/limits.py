@@ -92,9 +92,9 @@ def agent_for(state: GoalState, todo_id: str | None) -> AgentChoice | None:
         return None
     struggling = todo_id and state.todo(todo_id).attempts.failures >= FAILURES_TO_ESCALATE
     choices = [
-        usual.alternative(goal.spec.escalate if struggling else None),
+        usual.alternative(goal.spec.escalate if struggling else None, state.agent_kinds),
         usual,
-        usual.alternative(goal.spec.fallback),
+        usual.alternative(goal.spec.fallback, state.agent_kinds),
     ]
     return next((agent for agent in choices if agent and goal.parked.get(agent.label, state.now) <= state.now), None)
 
@@ -103,7 +103,8 @@ def _provider_hold(state: GoalState) -> Hold | None:
     goal, usual = state.goal, state.goal.spec.chosen_agent
     if usual is None or agent_for(state, None):
         return None
-    resets = [goal.parked[agent.label] for agent in (usual, usual.alternative(goal.spec.fallback)) if agent]
+    fallback = usual.alternative(goal.spec.fallback, state.agent_kinds)
+    resets = [goal.parked[agent.label] for agent in (usual, fallback) if agent]
     return Hold(f"The provider of {usual.label} is at its limit, or overloaded.", min(resets))
 
 

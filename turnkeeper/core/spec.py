@@ -7,7 +7,7 @@ from typing import Annotated, Any, Self
 
 from pydantic import AfterValidator, ConfigDict, Field, model_serializer, model_validator
 
-from turnkeeper.core.choice import AgentChoice, known_agent, parse_agent
+from turnkeeper.core.choice import AgentChoice, AgentKinds, parse_agent
 from turnkeeper.core.hours import checked_hours
 from turnkeeper.core.values import (
     MAX_TEXT,
@@ -134,9 +134,7 @@ class GoalSpec(Model):
     )
 
     # The agents. A change to which agents these fields name lifts a stall too: see `all_agents`.
-    agent: Annotated[
-        Annotated[Text, AfterValidator(known_agent)] | None, Option("NAME", "{agents}. [default: the one installed]")
-    ] = None
+    agent: Annotated[Text | None, Option("NAME", "{agents}. [default: the one installed]")] = None
     agent_command: Annotated[Text | None, Option("CMD", "Any command line as the agent.")] = None
     model: Annotated[Text | None, Option("NAME", "The model that the agent is to use.", resets_with_agent=True)] = None
     agent_arg: Annotated[
@@ -219,13 +217,19 @@ class GoalSpec(Model):
 
     @property
     def chosen_agent(self) -> AgentChoice | None:
-        agent = AgentChoice("command", self.agent_command) if self.agent_command else parse_agent(self.agent or "")
-        return agent and replace(agent, model=agent.model or self.model, arguments=tuple(self.agent_arg))
+        """The Goal's usual agent. A self-driven Goal has none."""
+        if self.agent_command:
+            agent = AgentChoice("command", self.agent_command)
+        elif self.agent:
+            agent = parse_agent(self.agent)
+        else:
+            return None
+        return replace(agent, model=agent.model or self.model, arguments=tuple(self.agent_arg))
 
-    @property
-    def all_agents(self) -> list[AgentChoice]:
+    def all_agents(self, kinds: AgentKinds) -> list[AgentChoice]:
+        """Return the usual agent, the fallback and the one to escalate to, as far as the Goal has them."""
         first = self.chosen_agent
-        others = [first.alternative(self.fallback), first.alternative(self.escalate)] if first else []
+        others = [first.alternative(name, kinds) for name in (self.fallback, self.escalate)] if first else []
         return [agent for agent in (first, *others) if agent]
 
     def updated(self, given: "GoalSpec") -> Self:

@@ -8,7 +8,9 @@ from typing import Any, TypeVar
 
 import sqlalchemy as sa
 
+from turnkeeper import agents
 from turnkeeper.core import projection
+from turnkeeper.core.choice import AgentKinds
 from turnkeeper.core.errors import UnknownGate, UnknownTodo, UnknownTurn
 from turnkeeper.core.events import Entry, Event, StepEvent
 from turnkeeper.core.models import Gate, Goal, Todo, TodoState, Turn
@@ -84,6 +86,8 @@ class _Pool(_Debits):
 
 
 class SqlGoalState(_Debits):
+    agent_kinds: AgentKinds = agents.ADAPTERS
+
     goal: Goal
 
     def __init__(self, transaction: Transaction, goal_id: str, clock: Callable[[], datetime]) -> None:

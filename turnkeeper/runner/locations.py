@@ -6,6 +6,8 @@ A location begins with `~` or with a variable. One whose variable is unset, and 
 import sys
 from collections.abc import Iterable, Mapping
 
+from turnkeeper.agents import FOOTPRINTS
+
 _DEFAULTS = {
     "XDG_CACHE_HOME": "~/.cache",
     "XDG_CONFIG_HOME": "~/.config",
@@ -15,8 +17,7 @@ _DEFAULTS = {
     "GOPATH": "~/go",
     "GRADLE_USER_HOME": "~/.gradle",
     "PNPM_HOME": "~/Library/pnpm" if sys.platform == "darwin" else "$XDG_DATA_HOME/pnpm",
-    "CODEX_HOME": "~/.codex",
-    "CLAUDE_CONFIG_DIR": "~/.claude",
+    **{name: value for agent in FOOTPRINTS.values() for name, value in agent.variable_defaults.items()},
 }
 
 DEVICES = ("/dev/null", "/dev/zero", "/dev/full", "/dev/random", "/dev/urandom", "/dev/tty", "/dev/ptmx", "/dev/pts")
@@ -46,7 +47,8 @@ CACHES = {
     "ccache": ("~/.ccache",),
 }
 # The locations that are files, and what a new one holds. All others are folders.
-FILES = {".package-cache": "", ".package-cache-mutate": "", ".global-cache": "", ".claude.json": "{}"}
+FILES = {".package-cache": "", ".package-cache-mutate": "", ".global-cache": ""}
+FILES |= {name: content for agent in FOOTPRINTS.values() for name, content in agent.new_files.items()}
 
 # Files that configure package registries stay readable, tokens and all, since installs need them: ~/.npmrc,
 # pip.conf, ~/.netrc, Maven's settings and cargo's credentials.
@@ -58,7 +60,7 @@ CREDENTIALS = (
     *("$XDG_CONFIG_HOME/temporalio", "~/Library/Application Support/temporalio"),
     *("~/.mozilla", "$XDG_CONFIG_HOME/google-chrome", "$XDG_CONFIG_HOME/chromium"),
     # An agent can read these all the same, because it can write to the folders that hold them.
-    *("$CODEX_HOME/auth.json", "$CLAUDE_CONFIG_DIR/.credentials.json", "$XDG_DATA_HOME/opencode/auth.json"),
+    *(location for agent in FOOTPRINTS.values() for location in agent.credentials),
 )
 
 

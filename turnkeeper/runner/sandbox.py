@@ -20,6 +20,7 @@ from urllib.parse import unquote
 
 import platformdirs
 
+from turnkeeper.agents import FOOTPRINTS
 from turnkeeper.core.errors import CannotRun
 from turnkeeper.core.models import Goal, Place
 from turnkeeper.core.spec import GoalSpec
@@ -66,9 +67,10 @@ class Policy:
     # Locations of agents' state, under the name of the program that keeps it there.
     state: tuple[tuple[str, Sequence[str]], ...] = ()
 
-    def for_agent(self, turn_folder: Path, state: Mapping[str, Sequence[str]]) -> "Policy":
+    def for_agent(self, turn_folder: Path) -> "Policy":
         """Add what an agent needs and a check does not: the folder for its result, and its state."""
-        return replace(self, write=(*self.write, turn_folder), state=tuple(state.items()))
+        state = tuple((program, footprint.state) for program, footprint in FOOTPRINTS.items())
+        return replace(self, write=(*self.write, turn_folder), state=state)
 
     def confine(self, command: Command, cwd: Path) -> tuple[AbstractContextManager[Command], Access]:
         """Return a context that gives the confined command, and the access that the command will have."""
@@ -190,9 +192,10 @@ def _temporary_folders(owners: set[str], env: Mapping[str, str]) -> tuple[list[s
         return free, {}
     if usual not in free:
         free.append(usual := _own_folder_in(usual if usual in folders else system))
-    # Java and Claude Code use /tmp whatever TMPDIR says.
+    # Java and some agents use /tmp whatever TMPDIR says.
     java = f'"-Djava.io.tmpdir={usual}" {env.get("JAVA_TOOL_OPTIONS", "")}'.strip()
-    return free, {"TMPDIR": usual, "CLAUDE_CODE_TMPDIR": usual, "JAVA_TOOL_OPTIONS": java}
+    of_agents = {name: usual for agent in FOOTPRINTS.values() for name in agent.tmpdir_variables}
+    return free, {"TMPDIR": usual, **of_agents, "JAVA_TOOL_OPTIONS": java}
 
 
 def _own_folder_in(shared: str) -> str:

@@ -102,7 +102,8 @@ def prompt_for(state: GoalState, turn: Turn, notes: list[str]) -> str:
 
 def _how_to_check(state: GoalState, turn: Turn) -> str:
     agent = state.goal.spec.chosen_agent
-    has_command = turn.managed and agent and agent.kind != "python"
+    kind = state.agent_kinds.get(agent.kind) if agent else None
+    has_command = turn.managed and kind and not kind.in_process
     how = f"The command `{CHECK_COMMAND}` runs them exactly as they will be run." if has_command else ""
     if not state.goal.branch:
         return how

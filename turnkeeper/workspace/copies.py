@@ -6,9 +6,10 @@ import posixpath
 import shutil
 from pathlib import Path, PurePosixPath
 
+from turnkeeper.agents import FOOTPRINTS
 from turnkeeper.core.errors import CannotRun
 from turnkeeper.core.models import Goal
-from turnkeeper.core.patterns import anchored, words
+from turnkeeper.core.patterns import anchored
 from turnkeeper.workspace.files import clear_way
 from turnkeeper.workspace.git import Git
 from turnkeeper.workspace.screen import Installs, is_named_like_a_secret
@@ -16,10 +17,7 @@ from turnkeeper.workspace.tree import Tree, pattern_for
 
 INCLUDE_FILE = ".worktreeinclude"
 # What agents read before they start. People often keep these out of git.
-INSTRUCTIONS = words(
-    """CLAUDE.md CLAUDE.local.md AGENTS.md AGENTS.override.md GEMINI.md .cursorrules **/.cursor/rules/
-    **/.claude/rules/ **/.github/copilot-instructions.md"""
-)
+INSTRUCTIONS = [pattern for agent in FOOTPRINTS.values() for pattern in agent.instructions]
 _MAX_PLAN_FILES = 500
 
 
@@ -65,7 +63,7 @@ async def for_agent(goal: Goal) -> list[str]:
     checkout, plans = goal.place.checkout, plan_paths(goal).values()
     assert checkout
     folders = [f"{pattern_for(folder)}/" if folder else "/*.md" for folder in map(posixpath.dirname, plans)]
-    instructions = await _untracked(checkout, list(INSTRUCTIONS), skip_installs=True)
+    instructions = await _untracked(checkout, INSTRUCTIONS, skip_installs=True)
     beside = await _untracked(checkout, [*folders, *map(pattern_for, plans)], skip_installs=True)
     return [*instructions, *[path for path in beside if not is_named_like_a_secret(path)][:_MAX_PLAN_FILES]]
 

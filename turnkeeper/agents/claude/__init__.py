@@ -1,3 +1,39 @@
-from turnkeeper.agents.claude.launcher import run
+"""`--agent claude`: Claude Code."""
 
-__all__ = ["run"]
+from turnkeeper.agents.adapter import Adapter, Footprint, LoggedEvent, Login
+
+
+def _narrate(event: LoggedEvent) -> list[object] | None:
+    kind = event.get("type", "")
+    if kind == "assistant":
+        return [_narrate_block(block) for block in event["message"]["content"]]
+    if kind == "result" and "subtype" in event:
+        return [event.get("result") or event["subtype"]] if event.get("is_error") else []
+    return [] if kind in ("stream_event", "system", "user", "rate_limit_event") else None
+
+
+def _narrate_block(block: LoggedEvent) -> object:
+    if block["type"] != "tool_use":
+        return block.get("text", "")
+    given = block["input"]
+    if "command" in given:
+        return f"$ {given['command']}"
+    return f"{block['name']} {given.get('file_path') or given.get('pattern') or given.get('summary') or ''}"
+
+
+ADAPTER = Adapter(
+    name="claude",
+    launcher=f"{__name__}.launcher",
+    reports="cost_at_end",
+    login=Login(("auth", "status"), "claude auth login", key_variables=("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN")),
+    footprint=Footprint(
+        state=("$CLAUDE_CONFIG_DIR", "~/.claude.json", "$XDG_STATE_HOME/claude"),
+        credentials=("$CLAUDE_CONFIG_DIR/.credentials.json",),
+        variable_defaults={"CLAUDE_CONFIG_DIR": "~/.claude"},
+        new_files={".claude.json": "{}"},
+        tmpdir_variables=("CLAUDE_CODE_TMPDIR",),
+        instructions=("CLAUDE.md", "CLAUDE.local.md", "**/.claude/rules/"),
+    ),
+    narrate=_narrate,
+    mcp_command="claude mcp add turnkeeper -- turnkeeper mcp",
+)

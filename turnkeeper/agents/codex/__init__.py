@@ -1,3 +1,32 @@
-from turnkeeper.agents.codex.launcher import run
+"""`--agent codex`: the Codex CLI."""
 
-__all__ = ["run"]
+from turnkeeper.agents.adapter import Adapter, Footprint, LoggedEvent, Login
+
+
+def _narrate(event: LoggedEvent) -> list[object] | None:
+    kind = event.get("type", "")
+    if not kind.startswith("item."):
+        return [] if kind in ("thread.started", "turn.started", "turn.completed") else None
+    item = event["item"]
+    if item["type"] == "command_execution":
+        return [f"$ {item['command']}"] if kind == "item.started" else []
+    if kind != "item.completed":
+        return []
+    edits: list[object] = [f"Edit {change['path']}" for change in item.get("changes", [])]
+    return edits or [item.get("text") or item.get("message", "")]
+
+
+ADAPTER = Adapter(
+    name="codex",
+    launcher=f"{__name__}.launcher",
+    reports="tokens",
+    login=Login(("login", "status"), "codex login", key_variables=("CODEX_API_KEY", "OPENAI_API_KEY")),
+    footprint=Footprint(
+        state=("$CODEX_HOME",),
+        credentials=("$CODEX_HOME/auth.json",),
+        variable_defaults={"CODEX_HOME": "~/.codex"},
+        instructions=("AGENTS.md", "AGENTS.override.md"),
+    ),
+    narrate=_narrate,
+    mcp_command="codex mcp add turnkeeper -- turnkeeper mcp",
+)

@@ -1,3 +1,12 @@
-from turnkeeper.agents.loopx.launcher import run
+"""`--agent loopx:CMD`: a host adapter that was written for LoopX's generic command protocol. It runs unchanged."""
 
-__all__ = ["run"]
+from turnkeeper.agents.adapter import Adapter, Footprint
+
+ADAPTER = Adapter(
+    name="loopx",
+    title="A LoopX adapter",
+    takes_command=True,
+    launcher=f"{__name__}.launcher",
+    reports="nothing",
+    footprint=Footprint(state=("~/.loopx",)),
+)
