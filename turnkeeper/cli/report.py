@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 # GitHub refuses a pull request whose text is over 65,536 characters.
 _MAX_MARKDOWN = 60_000
-_HEADINGS = ["Todo", "FinalCheckResult", "Attempts", "Commit", "Tokens", "Cost"]
+_HEADINGS = ["Todo", "Verdict", "Attempts", "Commit", "Tokens", "Cost"]
 
 
 def _spent(spent: "Spending") -> str:
