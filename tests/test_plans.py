@@ -4,10 +4,11 @@ import json
 
 import pytest
 
-from turnkeeper.core import importing, steering
+from turnkeeper.core import steering
 from turnkeeper.core.errors import BadInput
-from turnkeeper.core.plan import origins
-from turnkeeper.plans import read_plan, tick
+from turnkeeper.plans import importing
+from turnkeeper.plans.formats import read_plan, tick
+from turnkeeper.plans.plan import origins
 from turnkeeper.views.status import status
 
 

@@ -19,9 +19,9 @@ from turnkeeper.agents.narration import narrate
 from turnkeeper.core.choice import AgentChoice
 from turnkeeper.core.errors import BadInput
 from turnkeeper.core.execution import Failure
-from turnkeeper.core.plan import origins
 from turnkeeper.core.result import TurnResult, parse_result
-from turnkeeper.plans import read_plan, tick
+from turnkeeper.plans.formats import read_plan, tick
+from turnkeeper.plans.plan import origins
 from turnkeeper.runner.output import Log
 from turnkeeper.runner.processes import Shell
 

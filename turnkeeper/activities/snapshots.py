@@ -41,9 +41,9 @@ def _tick(goal: Goal, todo: Todo, result: TurnResult | None) -> Tick | None:
     origin = todo.origin
     if not (origin and result and result.outcome == "done" and (path := plan_paths(goal).get(origin.source))):
         return None
-    from turnkeeper import plans  # Its parsers are slow to load.
+    from turnkeeper.plans import formats  # Its parsers are slow to load.
 
-    return Tick(path, lambda raw: plans.tick(raw, origin), even_alone=todo.check is not None)
+    return Tick(path, lambda raw: formats.tick(raw, origin), even_alone=todo.check is not None)
 
 
 async def wording_for(context: ActivityContext, goal_id: str, turn: Turn, result: TurnResult | None) -> Wording:

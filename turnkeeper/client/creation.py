@@ -5,6 +5,7 @@ import re
 import secrets
 import shutil
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
 from turnkeeper import agents
@@ -20,9 +21,10 @@ from turnkeeper.core.errors import BadInput, CannotRun, Conflict, UnknownGoal
 from turnkeeper.core.events import GoalCreated
 from turnkeeper.core.goal_state import GoalState
 from turnkeeper.core.models import Goal, Place
-from turnkeeper.core.plan import Plan
 from turnkeeper.core.spec import GoalSpec, Options
 from turnkeeper.core.values import checked_id
+from turnkeeper.plans.importing import take_plan
+from turnkeeper.plans.plan import Plan
 from turnkeeper.runner.programs import can_run, missing_program, program_of
 from turnkeeper.runner.sandbox import require_sandbox
 from turnkeeper.workspace import git
@@ -72,7 +74,8 @@ async def create(session: Session, given: Options, folder: Path, *, to_run: bool
         if known and place != known.place:
             steering.move(state, place)
         in_reach = filed if place.folder.is_dir() else None
-        return configuring.configure(state, given, in_reach, given.todo or filed.todo, plan, vanished_plans(known))
+        import_plan = partial(take_plan, plan=plan, vanished=vanished_plans(known)) if plan else None
+        return configuring.configure(state, given, in_reach, given.todo or filed.todo, import_plan)
 
     filed_text = configuring.fingerprint(filed)
     created = GoalCreated(goal_id=goal_id, nonce=secrets.token_hex(3), spec=spec, place=place, filed=filed_text)

@@ -14,7 +14,7 @@ from turnkeeper.client.plan_files import load_plan, vanished_plans
 from turnkeeper.client.session import Session, refuse_inside_turn
 from turnkeeper.client.turn import TurnHandle
 from turnkeeper.client.views import GoalViews
-from turnkeeper.core import admission, frontier, importing, settlement, steering
+from turnkeeper.core import admission, frontier, settlement, steering
 from turnkeeper.core.decision import is_at_rest
 from turnkeeper.core.errors import BadInput
 from turnkeeper.core.goal_state import GoalState, ref_of
@@ -24,6 +24,7 @@ from turnkeeper.core.result import ProposedTodo, TurnResult
 from turnkeeper.core.spec import NewTodo, Options, Remark
 from turnkeeper.core.values import checked_id, parse
 from turnkeeper.ledger import board
+from turnkeeper.plans import importing
 from turnkeeper.runner import functions
 from turnkeeper.views.envelope import Decision
 from turnkeeper.views.status import GateView, TodoView

@@ -5,25 +5,25 @@ from pathlib import Path
 
 from turnkeeper.core.errors import BadInput
 from turnkeeper.core.models import Goal
-from turnkeeper.core.plan import Plan
+from turnkeeper.plans.plan import Plan
 
 
 def load_plan(path: str | Path, folder: str | Path = ".") -> Plan:
     """Read a task file, and import nothing. `FILE#TAG` picks a Taskmaster tag, and `-` is stdin."""
-    from turnkeeper import plans  # Its parsers are slow to load.
+    from turnkeeper.plans import formats  # Its parsers are slow to load.
 
     name, tag = str(path), None
     if name == "-":
-        return plans.read_plan(sys.stdin.buffer.read(plans.MAX_PLAN_BYTES + 1), "stdin")
+        return formats.read_plan(sys.stdin.buffer.read(formats.MAX_PLAN_BYTES + 1), "stdin")
     if "#" in name and not Path(folder, name).exists():
         name, _, tag = name.rpartition("#")
     file = Path(folder, Path(name).expanduser())
     try:
         with file.open("rb") as stream:
-            raw = stream.read(plans.MAX_PLAN_BYTES + 1)
+            raw = stream.read(formats.MAX_PLAN_BYTES + 1)
     except OSError as error:
         raise BadInput(f"The plan {path} cannot be read: {error.strerror}.") from None
-    return plans.read_plan(raw, str(file.resolve()) if file.is_file() else "stdin", tag)
+    return formats.read_plan(raw, str(file.resolve()) if file.is_file() else "stdin", tag)
 
 
 def vanished_plans(goal: Goal | None) -> list[str]:

@@ -1,7 +1,7 @@
 """A Goal's settings: what wins over what, and what giving them again changes."""
 
 from collections import Counter
-from collections.abc import Collection
+from collections.abc import Callable
 
 from turnkeeper.core import events as ev
 from turnkeeper.core.choice import AgentKinds
@@ -9,10 +9,8 @@ from turnkeeper.core.closing import ask_if_stalled
 from turnkeeper.core.decision import getting_nowhere
 from turnkeeper.core.errors import BadInput
 from turnkeeper.core.goal_state import GoalState
-from turnkeeper.core.importing import take_plan
 from turnkeeper.core.models import Goal
 from turnkeeper.core.patterns import refuse_malformed
-from turnkeeper.core.plan import Plan
 from turnkeeper.core.spec import GoalSpec, NewTodo, Options, Quota
 from turnkeeper.core.steering import add_todo, lift_stall
 
@@ -91,8 +89,7 @@ def configure(
     given: Options,
     filed: Options | None,
     titles: list[str],
-    plan: Plan | None = None,
-    vanished: Collection[str] = (),
+    import_plan: Callable[[GoalState], list[str]] | None = None,
 ) -> list[str]:
     """Apply what was given, and say what that changed. Giving the same again changes nothing.
 
@@ -110,8 +107,8 @@ def configure(
     _join_pool(state, old, given)
     changes = _describe_changes(old, spec)
     is_new = goal.todos == 0
-    if plan:
-        changes += take_plan(state, plan, vanished)
+    if import_plan:
+        changes += import_plan(state)
     elif is_new and not titles:
         titles = [spec.objective]
     known = Counter(todo.title for todo in state.titled(set(titles)))

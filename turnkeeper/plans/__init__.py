@@ -1,56 +1,6 @@
-"""Reading the task files that people already have. One module for each format."""
+"""Plans: the task files that people already have, and how their tasks become a Goal's Todos.
 
-import hashlib
-import json
-import re
-from pathlib import PurePath
-
-from turnkeeper.core.plan import Plan, item_of
-from turnkeeper.core.spec import Origin
-from turnkeeper.plans import beads, github, markdown, prd, taskmaster
-from turnkeeper.plans.document import Document
-from turnkeeper.plans.reading import BadPlan, Reading
-
-MAX_PLAN_BYTES = 20_000_000
-
-
-def _decode(raw: bytes, name: str) -> str:
-    if len(raw) > MAX_PLAN_BYTES:
-        raise BadPlan(f"{name} is larger than {MAX_PLAN_BYTES // 10**6} MB, which is the most that a plan can be.")
-    try:
-        return raw.decode(json.detect_encoding(raw))
-    except UnicodeDecodeError as error:
-        line = raw.count(b"\n", 0, error.start) + 1
-        raise BadPlan(f"{name}, line {line}: this is not UTF-8 text. Save the file as UTF-8.") from None
-
-
-def _read(text: str, name: str, tag: str | None) -> Reading:
-    suffix = PurePath(name).suffix.lower()
-    if suffix in (".md", ".markdown") or not (suffix in (".json", ".jsonl") or re.match(r"\s*(\{|\[\s*[{\]])", text)):
-        return markdown.read(text, name)
-    if suffix == ".jsonl" or beads.recognises(text):
-        return beads.read(text, name)
-    document = Document(text, name)
-    if isinstance(document.value, list):
-        return github.read(document)
-    return taskmaster.read(document, tag) if taskmaster.recognises(document) else prd.read(document)
-
-
-def read_plan(raw: bytes, name: str, tag: str | None = None) -> Plan:
-    """`name` is the file's path, and `tag` picks one list of a Taskmaster file."""
-    reading = _read(_decode(raw, name), name, tag)
-    if tag and reading.format != "taskmaster":
-        raise BadPlan(f"{name} is not a Taskmaster file, so it has no tag {tag!r}.")
-    return reading.finish(hashlib.sha256(raw).hexdigest())
-
-
-def tick(raw: bytes, origin: Origin) -> bytes:
-    """The file with that one item marked done, and no other byte changed. Unchanged if it has no such item."""
-    try:
-        text = _decode(raw, origin.source)
-        reading = _read(text, origin.source, None)
-        plan = reading.finish("")
-    except BadPlan:
-        return raw
-    item, encoding = item_of(plan, origin), json.detect_encoding(raw)
-    return reading.tick(item).encode(encoding) if item and reading.tick and text.encode(encoding) == raw else raw
+`formats` picks the parser for a file, and each parser fills a `PlanBuilder`, which gives a `Plan`. `importing` applies
+a `Plan` to a Goal, and `matching` recognises the tasks that were imported before. The parsers are slow to load, so
+import `formats` only when a file is about to be read.
+"""

@@ -5,11 +5,11 @@ from collections import defaultdict
 
 from pydantic import Field
 
-from turnkeeper.core.plan import Item
 from turnkeeper.core.result import Lenient
 from turnkeeper.core.spec import DEFAULT_PRIORITY
 from turnkeeper.core.values import Moment, Priority
 from turnkeeper.plans.document import Id, Word, load, record
+from turnkeeper.plans.plan import Item
 from turnkeeper.plans.reading import Reading, paragraphs
 
 _BLOCKING = ("blocks", "blocked-by", "conditional-blocks", "waits-for")

@@ -5,10 +5,10 @@ from typing import Annotated, Literal
 
 from pydantic import AliasChoices, BeforeValidator, Field
 
-from turnkeeper.core.plan import Item
 from turnkeeper.core.result import Lenient
 from turnkeeper.core.spec import DEFAULT_PRIORITY
 from turnkeeper.plans.document import Document, Word, any_case
+from turnkeeper.plans.plan import Item
 from turnkeeper.plans.reading import PRIORITIES, Reading
 
 _DEFAULT_LIMIT = 30

@@ -4,12 +4,12 @@ import re
 import textwrap
 from collections.abc import Iterator
 
-from turnkeeper.core.plan import Item
 from turnkeeper.core.spec import DEFAULT_PRIORITY
 from turnkeeper.core.text import one_line
 from turnkeeper.core.values import MAX_TEXT
 from turnkeeper.plans import ralphex
 from turnkeeper.plans.outline import Box, Outline
+from turnkeeper.plans.plan import Item
 from turnkeeper.plans.reading import PRIORITIES, Reading
 
 _OPTIONAL = re.compile(

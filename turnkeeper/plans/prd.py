@@ -2,11 +2,11 @@
 
 from pydantic import Field
 
-from turnkeeper.core.plan import Item
 from turnkeeper.core.result import Lenient
 from turnkeeper.core.spec import DEFAULT_PRIORITY
 from turnkeeper.core.values import Priority
 from turnkeeper.plans.document import Document, Id
+from turnkeeper.plans.plan import Item
 from turnkeeper.plans.reading import Reading, paragraphs
 
 

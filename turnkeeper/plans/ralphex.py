@@ -5,8 +5,8 @@ import shlex
 from collections.abc import Iterator
 from itertools import groupby, pairwise
 
-from turnkeeper.core.plan import Item
 from turnkeeper.plans.outline import Outline
+from turnkeeper.plans.plan import Item
 from turnkeeper.plans.reading import Reading
 
 _TASK = re.compile(r"((?:Task|Iteration)\s+\d[\w.]*)\s*:\s*(.*)", re.IGNORECASE)

@@ -6,10 +6,10 @@ from graphlib import CycleError, TopologicalSorter
 from itertools import islice
 
 from turnkeeper.core.errors import BadInput
-from turnkeeper.core.plan import Item, Plan
 from turnkeeper.core.spec import MAX_TODOS
 from turnkeeper.core.text import head, one_line, storable
 from turnkeeper.core.values import MAX_TEXT
+from turnkeeper.plans.plan import Item, Plan
 
 MAX_DEPENDENCIES = 500_000
 PRIORITIES = {"critical": 0, "high": 1, "medium": 2, "low": 3}

@@ -2,9 +2,9 @@
 
 from pydantic import Field
 
-from turnkeeper.core.plan import Item
 from turnkeeper.core.result import Lenient
 from turnkeeper.plans.document import Document, Id, Word
+from turnkeeper.plans.plan import Item
 from turnkeeper.plans.reading import PRIORITIES, Reading, paragraphs
 
 _DONE, _OPEN = ("done", "completed"), ("pending", "in-progress", "review", "blocked")

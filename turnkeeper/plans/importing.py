@@ -8,12 +8,12 @@ from turnkeeper.core import events as ev
 from turnkeeper.core import frontier
 from turnkeeper.core.decision import getting_nowhere
 from turnkeeper.core.goal_state import GoalState
-from turnkeeper.core.matching import REMOVED, match, origin_of
 from turnkeeper.core.models import Todo
-from turnkeeper.core.plan import Plan, origins
 from turnkeeper.core.spec import NewTodo
 from turnkeeper.core.steering import lift_stall
 from turnkeeper.core.text import one_line
+from turnkeeper.plans.matching import REMOVED, match, origin_of
+from turnkeeper.plans.plan import Plan, origins
 
 _LISTED = 10
 

@@ -5,8 +5,8 @@ from collections.abc import Callable, Collection
 from difflib import SequenceMatcher
 
 from turnkeeper.core.models import Todo
-from turnkeeper.core.plan import Item, Plan
 from turnkeeper.core.spec import Origin
+from turnkeeper.plans.plan import Item, Plan
 
 REMOVED = "It is no longer in the plan."
 
