@@ -14,7 +14,7 @@ from turnkeeper.agents.adapter import Adapter
 from turnkeeper.agents.launch import Launch
 from turnkeeper.agents.narration import narrate
 from turnkeeper.client.options import parse_options
-from turnkeeper.core.choice import AgentChoice
+from turnkeeper.core.agent_choice import AgentChoice
 from turnkeeper.core.errors import BadInput
 from turnkeeper.core.spec import GoalSpec
 

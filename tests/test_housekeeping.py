@@ -8,9 +8,9 @@ import typer
 from harness import until
 
 from turnkeeper.cli import _app
-from turnkeeper.cli.examples import EXAMPLES
+from turnkeeper.cli.help_examples import EXAMPLES
+from turnkeeper.client.config_template import write_starter
 from turnkeeper.client.options import read_config
-from turnkeeper.client.starter import write_starter
 
 PROJECTS = {
     "pytest -q": {"pyproject.toml": "", "Makefile": "test := 1\n"},

@@ -13,7 +13,7 @@ from harness import BIN, is_alive, until
 import turnkeeper
 from turnkeeper.agents.launch import Launch
 from turnkeeper.core import execution, steering
-from turnkeeper.core.choice import AgentChoice
+from turnkeeper.core.agent_choice import AgentChoice
 from turnkeeper.core.execution import MAX_OVERLOADS, Failure, UsageReading
 from turnkeeper.core.models import AgentSession
 from turnkeeper.core.result import Usage

@@ -16,7 +16,7 @@ from rules import Rules
 from turnkeeper.agents import stream
 from turnkeeper.agents.launch import Launch
 from turnkeeper.agents.narration import narrate
-from turnkeeper.core.choice import AgentChoice
+from turnkeeper.core.agent_choice import AgentChoice
 from turnkeeper.core.errors import BadInput
 from turnkeeper.core.execution import Failure
 from turnkeeper.core.result import TurnResult, parse_result

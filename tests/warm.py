@@ -33,7 +33,7 @@ PRELOADED = [
     "sqlite3",
     "tomllib",
     "turnkeeper.agents.launch",
-    "turnkeeper.cli.live",
+    "turnkeeper.cli.live_view",
     "turnkeeper.client.creation",
     "turnkeeper.client.keeper",
     "turnkeeper.ledger.postgres",

@@ -19,7 +19,7 @@ from turnkeeper.activities.snapshots import holds_work_of, prepare, snapshot_wor
 from turnkeeper.agents import IN_PROCESS
 from turnkeeper.agents.launch import Launch, read_result, result_path
 from turnkeeper.core import admission, execution, limits, settlement
-from turnkeeper.core.choice import AgentChoice
+from turnkeeper.core.agent_choice import AgentChoice
 from turnkeeper.core.errors import CannotLand, CannotRun, LedgerFault
 from turnkeeper.core.execution import Failure, UsageReading
 from turnkeeper.core.goal_state import GoalState

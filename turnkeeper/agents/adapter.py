@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from turnkeeper.core.choice import AgentKind
+from turnkeeper.core.agent_choice import AgentKind
 
 # One line of an agent's output, parsed as JSON.
 LoggedEvent = Mapping[str, Any]

@@ -10,7 +10,7 @@ from importlib import import_module
 from pathlib import Path
 
 from turnkeeper.agents import ADAPTERS
-from turnkeeper.core.choice import AgentChoice
+from turnkeeper.core.agent_choice import AgentChoice
 from turnkeeper.core.errors import CannotRun, MalformedResult
 from turnkeeper.core.execution import Failure
 from turnkeeper.core.models import AgentSession, Goal

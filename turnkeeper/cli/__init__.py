@@ -6,14 +6,27 @@ The SDK is imported inside each command, so that `--help` and usage errors are q
 import os
 import sys
 from collections.abc import Callable
+from typing import Annotated
 
 import typer
 
-from turnkeeper.cli import demo, operator, owner, report, reports, run, self_driven, setup, todos
-from turnkeeper.cli.examples import EXAMPLES
-from turnkeeper.cli.goal_id import GoalCommand
+from turnkeeper.cli import (
+    demo,
+    history,
+    operator,
+    project_setup,
+    report,
+    run,
+    self_driven,
+    servers,
+    status,
+    steering,
+    todos,
+)
+from turnkeeper.cli.goal_argument import GoalCommand
 from turnkeeper.cli.goal_options import CommandWithGoalOptions
-from turnkeeper.cli.output import fail
+from turnkeeper.cli.help_examples import EXAMPLES
+from turnkeeper.cli.output import fail, say
 from turnkeeper.core.errors import BadInput, Delay, Refusal
 
 _GROUPS = {
@@ -25,33 +38,33 @@ _GROUPS = {
 }
 _COMMANDS: dict[str, Callable[..., None]] = {
     "run": run.run,
-    "status": reports.status,
+    "status": status.status,
     "watch": run.watch,
     "report": report.report,
-    "logs": reports.logs,
-    "diff": reports.diff,
-    "ui": setup.ui,
-    "answer": owner.answer,
-    "note": owner.note,
-    "stop": owner.stop,
-    "resume": owner.resume,
+    "logs": history.logs,
+    "diff": history.diff,
+    "ui": servers.ui,
+    "answer": steering.answer,
+    "note": steering.note,
+    "stop": steering.stop,
+    "resume": steering.resume,
     "wake": todos.wake,
-    "init": setup.init,
-    "doctor": setup.doctor,
+    "init": project_setup.init,
+    "doctor": project_setup.doctor,
     "demo": demo.demo,
-    "mcp": setup.mcp,
-    "audit": reports.audit,
+    "mcp": servers.mcp,
+    "audit": history.audit,
     "worker": operator.worker,
     "stuck": operator.stuck,
     "register": operator.register,
     "export": operator.export,
     "import": operator.import_events,
-    "down": owner.down,
+    "down": steering.down,
     "goal create": run.run,
-    "goal remove": owner.remove,
+    "goal remove": steering.remove,
     "todo add": todos.add_or_edit,
     "todo edit": todos.add_or_edit,
-    "todo list": reports.list_todos,
+    "todo list": status.list_todos,
     "todo move": todos.move,
     "todo skip": todos.skip,
     "todo import": todos.import_plan,
@@ -69,6 +82,20 @@ _HELP = {
 }
 
 
+def _print_version(asked: bool) -> None:
+    if asked:
+        from importlib import metadata
+
+        say(f"turnkeeper {metadata.version('turnkeeper')}")
+        raise typer.Exit
+
+
+def _global_options(
+    asked: Annotated[bool, typer.Option("--version", callback=_print_version, help="Print the version.")] = False,
+) -> None:
+    pass
+
+
 def _epilog(name: str) -> str | None:
     return "\b\n" + EXAMPLES[name] if name in EXAMPLES else None
 
@@ -83,7 +110,7 @@ def _app(first_word: str = "") -> typer.Typer:
         for name, text in _GROUPS.items()
     }
     app = groups[""]
-    app.callback()(reports.version)
+    app.callback()(_global_options)
     for name in names:
         group, _, word = name.rpartition(" ")
         kind = CommandWithGoalOptions if _COMMANDS[name] is run.run else GoalCommand

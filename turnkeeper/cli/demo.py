@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING
 
 from turnkeeper.cli import demo_agent
 from turnkeeper.cli.output import Json, call, report
-from turnkeeper.cli.run import teller
+from turnkeeper.cli.run import progress_printer
 from turnkeeper.core.errors import Refusal
 
 if TYPE_CHECKING:
@@ -69,12 +69,12 @@ async def _turnkeeper(*arguments: str, crash_at: str = "") -> int:
     return await (await asyncio.create_subprocess_exec(*command, env=env, stdout=subprocess.DEVNULL)).wait()
 
 
-async def _perform(goal: "GoalHandle", tell: Callable[[str], None]) -> None:
-    from turnkeeper.cli.event_lines import telling
+async def _run_scenes(goal: "GoalHandle", tell: Callable[[str], None]) -> None:
+    from turnkeeper.cli.event_lines import printing_events
 
     async def act(title: str, *arguments: str, crash_at: str = "") -> int:
         tell(f"\n{title}")
-        async with telling(goal, tell):
+        async with printing_events(goal, tell):
             return await _turnkeeper("run", "--goal", goal.goal_id, *arguments, crash_at=crash_at)
 
     await act("1. Three Todos. One Turn claims done, fails the check and does not land.", "--max-launches=4")
@@ -103,9 +103,9 @@ def demo(as_json: Json = False) -> None:
     async def work(keeper: "Keeper") -> None:
         ui = await keeper.temporal_ui()
         goal = await _make_goal(keeper)
-        tell = teller(as_json, goal.goal_id)
+        tell = progress_printer(as_json, goal.goal_id)
         tell("The agent in this demo is a script. Temporal, git, the ledger and the crash are real.")
-        await _perform(goal, tell)
+        await _run_scenes(goal, tell)
         _expect((await keeper.audit(goal.goal_id)).ok, "a sound ledger")
         status = await goal.status()
         lines = ["\nThe audit finds the ledger sound. Look around:", f"  turnkeeper status {goal.goal_id}"]

@@ -61,7 +61,9 @@ async def _in_brief(goal: GoalHandle, event: ev.Event) -> str | None:
 
 
 @asynccontextmanager
-async def telling(goal: GoalHandle, tell: Callable[[str], None], *, briefly: bool = False) -> AsyncIterator[None]:
+async def printing_events(
+    goal: GoalHandle, tell: Callable[[str], None], *, briefly: bool = False
+) -> AsyncIterator[None]:
     """Tell of every event from now until the block ends."""
     over, start = asyncio.Event(), await goal.position()
 

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any, get_args, get_origin
 import typer
 
 from turnkeeper import agents
-from turnkeeper.cli.goal_id import GoalCommand, complete_goal
+from turnkeeper.cli.goal_argument import GoalCommand, complete_goal
 
 if TYPE_CHECKING:
     from pydantic.fields import FieldInfo

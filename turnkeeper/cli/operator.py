@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from turnkeeper.cli.goal_id import OptionalGoal
+from turnkeeper.cli.goal_argument import OptionalGoal
 from turnkeeper.cli.output import Json, call, report, say
 from turnkeeper.cli.signals import until_signalled
 from turnkeeper.core.errors import BadInput

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from turnkeeper.cli.goal_id import GoalId
+from turnkeeper.cli.goal_argument import GoalId
 from turnkeeper.cli.output import Json, call, emit, say, table
 from turnkeeper.core.errors import BadInput
 from turnkeeper.core.text import one_line

@@ -5,11 +5,11 @@ from typing import TYPE_CHECKING
 
 import typer
 
-from turnkeeper.cli.goal_id import GoalId
+from turnkeeper.cli.goal_argument import GoalId
 from turnkeeper.cli.goal_options import given_options
 from turnkeeper.cli.output import Json, call, report, say
-from turnkeeper.cli.reports import describe
 from turnkeeper.cli.signals import until_signalled
+from turnkeeper.cli.status import describe
 from turnkeeper.cli.todos import DryRun, show_plan
 from turnkeeper.core.errors import BadInput
 
@@ -34,7 +34,7 @@ def run(context: typer.Context, dry_run: DryRun = False, as_json: Json = False) 
 
     async def work(keeper: "Keeper") -> int:
         handle = await keeper.create_goal(goal_id=goal_id, todos=todos, require_agent=not only_create, **options)
-        tell = teller(as_json, handle.goal_id)
+        tell = progress_printer(as_json, handle.goal_id)
         for change in handle.changes:
             tell(change)
         if only_create:
@@ -48,7 +48,7 @@ def run(context: typer.Context, dry_run: DryRun = False, as_json: Json = False) 
     raise typer.Exit(call(work, logs=not only_create or as_json))
 
 
-def teller(as_json: bool, goal_id: str) -> Callable[[str], None]:
+def progress_printer(as_json: bool, goal_id: str) -> Callable[[str], None]:
     """Progress goes to stdout, unless that is kept for the one JSON value."""
     if not as_json:
         return say
@@ -80,9 +80,9 @@ def _warnings(found: "Preflight") -> list[str]:
 async def _run(keeper: "Keeper", goal: "GoalHandle", as_json: bool, wait: bool, detach: bool) -> int:
     import asyncio
 
-    from turnkeeper.cli.live import following
+    from turnkeeper.cli.live_view import following
 
-    tell = teller(as_json, goal.goal_id)
+    tell = progress_printer(as_json, goal.goal_id)
     starting = asyncio.ensure_future(keeper.temporal_ui())  # The server starts while the check runs.
     try:
         found = await goal.preflight()
@@ -117,10 +117,10 @@ async def _run(keeper: "Keeper", goal: "GoalHandle", as_json: bool, wait: bool, 
     async with following(goal, tell, as_json):
         farewell = _LEAVING if found.task_queue else "Finishing the running Turn. Press Ctrl-C again to end it at once."
         await until_signalled(lambda drain: goal.run(wait=wait, drain=drain), lambda: tell(farewell))
-    return await _sum_up(goal, as_json, temporal_ui=ui)
+    return await _print_summary(goal, as_json, temporal_ui=ui)
 
 
-async def _sum_up(goal: "GoalHandle", as_json: bool, **more: object) -> int:
+async def _print_summary(goal: "GoalHandle", as_json: bool, **more: object) -> int:
     status = await goal.status(todo_limit=None if as_json else 0)
     report(as_json, {**status.model_dump(mode="json"), **more}, f"\n{describe(status)}")
     return 0 if status.action == "terminal_no_followup" else 3
@@ -128,14 +128,14 @@ async def _sum_up(goal: "GoalHandle", as_json: bool, **more: object) -> int:
 
 def watch(goal: GoalId, as_json: Json = False) -> None:
     """Follow a Goal that another process runs, until it comes to rest. Ctrl-C leaves it running."""
-    from turnkeeper.cli.live import following, is_live
+    from turnkeeper.cli.live_view import following, is_live
 
     async def work(keeper: "Keeper") -> int:
-        handle, tell = keeper.goal(goal), teller(as_json, goal)
+        handle, tell = keeper.goal(goal), progress_printer(as_json, goal)
         now = await handle.status(todo_limit=0)
         async with following(handle, tell, as_json):
             tell(f"Watching Goal {goal}" + f". {now.headline}" * (now.state == "ready" or not is_live(as_json)))
             await until_signalled(handle.wait, lambda: None)
-        return await _sum_up(handle, as_json)
+        return await _print_summary(handle, as_json)
 
     raise typer.Exit(call(work, logs=True))

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from turnkeeper.cli.goal_id import GoalOption
+from turnkeeper.cli.goal_argument import GoalOption
 from turnkeeper.cli.output import Json, call, emit
 from turnkeeper.core.errors import BadInput
 

@@ -12,11 +12,11 @@ from turnkeeper import agents
 from turnkeeper.activities.errands import apprise_target
 from turnkeeper.client.goal import GoalHandle
 from turnkeeper.client.options import default_goal_id, project_folder, read_config
-from turnkeeper.client.placing import known_place, new_place, publish_branch
+from turnkeeper.client.placement import known_place, new_place, publish_branch
 from turnkeeper.client.plan_files import load_plan, vanished_plans
 from turnkeeper.client.session import Session
 from turnkeeper.core import configuring, steering
-from turnkeeper.core.choice import AgentChoice
+from turnkeeper.core.agent_choice import AgentChoice
 from turnkeeper.core.errors import BadInput, CannotRun, Conflict, UnknownGoal
 from turnkeeper.core.events import GoalCreated
 from turnkeeper.core.goal_state import GoalState

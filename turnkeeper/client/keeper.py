@@ -20,8 +20,8 @@ from turnkeeper.views.status import State, Status
 if TYPE_CHECKING:
     from temporalio.client import Client
 
+    from turnkeeper.client.config_template import Starter
     from turnkeeper.client.doctor import Finding
-    from turnkeeper.client.starter import Starter
     from turnkeeper.ledger.audit import AuditReport
     from turnkeeper.ledger.replay import Imported
     from turnkeeper.worker.stuck import StuckTurn
@@ -112,7 +112,7 @@ class Keeper:
 
     async def init(self, folder: str | Path = ".") -> "Starter":
         """Write a first `turnkeeper.toml`."""
-        from turnkeeper.client.starter import write_starter
+        from turnkeeper.client.config_template import write_starter
 
         refuse_inside_turn()
         return write_starter(Path(folder))
@@ -131,7 +131,7 @@ class Keeper:
 
     async def audit(self, goal_id: str | None = None) -> "AuditReport":
         """Check one Goal's history, or every Goal's, against the receipt contract and against git."""
-        from turnkeeper.client.auditing import audit_commits
+        from turnkeeper.client.commit_audit import audit_commits
         from turnkeeper.ledger.audit import AuditReport, audit_goal
 
         ledger, report = self._session.ledger, AuditReport()

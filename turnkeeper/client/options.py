@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import TypedDict
 
 from turnkeeper import agents
-from turnkeeper.core.choice import parse_agent
+from turnkeeper.core.agent_choice import parse_agent
 from turnkeeper.core.errors import BadInput
 from turnkeeper.core.spec import Options
 from turnkeeper.core.values import parse, parse_duration

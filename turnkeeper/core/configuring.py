@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Callable
 
 from turnkeeper.core import events as ev
-from turnkeeper.core.choice import AgentKinds
+from turnkeeper.core.agent_choice import AgentKinds
 from turnkeeper.core.closing import ask_if_stalled
 from turnkeeper.core.decision import getting_nowhere
 from turnkeeper.core.errors import BadInput

@@ -7,7 +7,7 @@ from typing import Literal
 
 from turnkeeper.core import events as ev
 from turnkeeper.core import limits, screening
-from turnkeeper.core.choice import AgentChoice, parse_agent
+from turnkeeper.core.agent_choice import AgentChoice, parse_agent
 from turnkeeper.core.closing import backoff, close, fail, open_gate
 from turnkeeper.core.errors import Conflict, LateResult, Superseded
 from turnkeeper.core.goal_state import GoalState, turn_of

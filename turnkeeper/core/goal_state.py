@@ -4,7 +4,7 @@ from collections.abc import Collection, Sequence
 from datetime import datetime
 from typing import Protocol
 
-from turnkeeper.core.choice import AgentKinds
+from turnkeeper.core.agent_choice import AgentKinds
 from turnkeeper.core.errors import UnknownTurn
 from turnkeeper.core.events import Event
 from turnkeeper.core.models import Attempts, Gate, Goal, Todo, TodoState, Turn

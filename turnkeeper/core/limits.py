@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
-from turnkeeper.core.choice import AgentChoice
+from turnkeeper.core.agent_choice import AgentChoice
 from turnkeeper.core.goal_state import Debits, GoalState, PoolState
 from turnkeeper.core.hours import next_opening
 from turnkeeper.core.models import Goal

@@ -7,7 +7,7 @@ from typing import Annotated, Any, Self
 
 from pydantic import AfterValidator, ConfigDict, Field, model_serializer, model_validator
 
-from turnkeeper.core.choice import AgentChoice, AgentKinds, parse_agent
+from turnkeeper.core.agent_choice import AgentChoice, AgentKinds, parse_agent
 from turnkeeper.core.hours import checked_hours
 from turnkeeper.core.values import (
     MAX_TEXT,

@@ -10,7 +10,7 @@ import sqlalchemy as sa
 
 from turnkeeper import agents
 from turnkeeper.core import projection
-from turnkeeper.core.choice import AgentKinds
+from turnkeeper.core.agent_choice import AgentKinds
 from turnkeeper.core.errors import UnknownGate, UnknownTodo, UnknownTurn
 from turnkeeper.core.events import Entry, Event, StepEvent
 from turnkeeper.core.models import Gate, Goal, Todo, TodoState, Turn

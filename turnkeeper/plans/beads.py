@@ -8,9 +8,9 @@ from pydantic import Field
 from turnkeeper.core.result import Lenient
 from turnkeeper.core.spec import DEFAULT_PRIORITY
 from turnkeeper.core.values import Moment, Priority
-from turnkeeper.plans.document import Id, Word, load, record
+from turnkeeper.plans.builder import PlanBuilder, paragraphs
+from turnkeeper.plans.json_document import Id, Word, load, record
 from turnkeeper.plans.plan import Item
-from turnkeeper.plans.reading import Reading, paragraphs
 
 _BLOCKING = ("blocks", "blocked-by", "conditional-blocks", "waits-for")
 _NOT_WORK = ("agent", "message", "event", "molecule", "gate", "rig", "role", "merge-request", "convoy")
@@ -71,14 +71,14 @@ def recognises(text: str) -> bool:
     return bool(is_issue) and '"userStories"' not in first and '"tasks"' not in first
 
 
-def read(text: str, name: str) -> Reading:
-    reading, issues = Reading(name, "beads"), []
+def read(text: str, name: str) -> PlanBuilder:
+    builder, issues = PlanBuilder(name, "beads"), []
     rows = [(line, row) for line, row in enumerate(text.split("\n"), 1) if row.strip()]
-    reading.refuse_too_many(len(rows))
+    builder.refuse_too_many(len(rows))
     for line, row in rows:
         value = load(row, name, line)
         if isinstance(value, dict) and value.get("_type", "issue") != "issue":
-            reading.leave_out(line, str(value["_type"]), "it is not an issue")
+            builder.leave_out(line, str(value["_type"]), "it is not an issue")
         else:
             issues.append((line, record(_Issue, value, name, line)))
     by_id, children = {issue.id: issue for _, issue in issues}, defaultdict(list)
@@ -91,9 +91,9 @@ def read(text: str, name: str) -> Reading:
         put_off = next((each for each in lineage if each.is_put_off), None)
         if why := issue.why_not_work():
             is_open_gate = issue.issue_type == "gate" and issue.status not in ("closed", "tombstone")
-            reading.leave_out(line, issue.title or issue.id, why, issue.id, still_owed=is_open_gate)
+            builder.leave_out(line, issue.title or issue.id, why, issue.id, still_owed=is_open_gate)
         elif put_off and issue.status != "closed":
-            reading.leave_out(
+            builder.leave_out(
                 line, issue.title, f"the status of {put_off.id} is {put_off.status}", issue.id, still_owed=True
             )
         else:
@@ -114,5 +114,5 @@ def read(text: str, name: str) -> Reading:
             item = Item(
                 issue.title, line, issue.id, detail, "", issue.priority, issue.status == "closed", issue.defer_until
             )
-            reading.add_once(item, needs)
-    return reading
+            builder.add_once(item, needs)
+    return builder

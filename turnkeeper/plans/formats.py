@@ -7,9 +7,9 @@ from pathlib import PurePath
 
 from turnkeeper.core.spec import Origin
 from turnkeeper.plans import beads, github, markdown, prd, taskmaster
-from turnkeeper.plans.document import Document
+from turnkeeper.plans.builder import BadPlan, PlanBuilder
+from turnkeeper.plans.json_document import Document
 from turnkeeper.plans.plan import Plan, item_of
-from turnkeeper.plans.reading import BadPlan, Reading
 
 MAX_PLAN_BYTES = 20_000_000
 
@@ -24,7 +24,7 @@ def _decode(raw: bytes, name: str) -> str:
         raise BadPlan(f"{name}, line {line}: this is not UTF-8 text. Save the file as UTF-8.") from None
 
 
-def _read(text: str, name: str, tag: str | None) -> Reading:
+def _read(text: str, name: str, tag: str | None) -> PlanBuilder:
     suffix = PurePath(name).suffix.lower()
     if suffix in (".md", ".markdown") or not (suffix in (".json", ".jsonl") or re.match(r"\s*(\{|\[\s*[{\]])", text)):
         return markdown.read(text, name)
@@ -38,19 +38,19 @@ def _read(text: str, name: str, tag: str | None) -> Reading:
 
 def read_plan(raw: bytes, name: str, tag: str | None = None) -> Plan:
     """`name` is the file's path, and `tag` picks one list of a Taskmaster file."""
-    reading = _read(_decode(raw, name), name, tag)
-    if tag and reading.format != "taskmaster":
+    builder = _read(_decode(raw, name), name, tag)
+    if tag and builder.format != "taskmaster":
         raise BadPlan(f"{name} is not a Taskmaster file, so it has no tag {tag!r}.")
-    return reading.finish(hashlib.sha256(raw).hexdigest())
+    return builder.finish(hashlib.sha256(raw).hexdigest())
 
 
 def tick(raw: bytes, origin: Origin) -> bytes:
     """The file with that one item marked done, and no other byte changed. Unchanged if it has no such item."""
     try:
         text = _decode(raw, origin.source)
-        reading = _read(text, origin.source, None)
-        plan = reading.finish("")
+        builder = _read(text, origin.source, None)
+        plan = builder.finish("")
     except BadPlan:
         return raw
     item, encoding = item_of(plan, origin), json.detect_encoding(raw)
-    return reading.tick(item).encode(encoding) if item and reading.tick and text.encode(encoding) == raw else raw
+    return builder.tick(item).encode(encoding) if item and builder.tick and text.encode(encoding) == raw else raw

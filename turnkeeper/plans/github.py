@@ -7,9 +7,9 @@ from pydantic import AliasChoices, BeforeValidator, Field
 
 from turnkeeper.core.result import Lenient
 from turnkeeper.core.spec import DEFAULT_PRIORITY
-from turnkeeper.plans.document import Document, Word, any_case
+from turnkeeper.plans.builder import PRIORITIES, PlanBuilder
+from turnkeeper.plans.json_document import Document, Word, any_case
 from turnkeeper.plans.plan import Item
-from turnkeeper.plans.reading import PRIORITIES, Reading
 
 _DEFAULT_LIMIT = 30
 
@@ -45,20 +45,20 @@ class _Issue(Lenient):
         return DEFAULT_PRIORITY
 
 
-def read(document: Document) -> Reading:
-    reading = Reading(document.name, "github")
+def read(document: Document) -> PlanBuilder:
+    builder = PlanBuilder(document.name, "github")
     # An issue that one export lacks may only be past its limit. Exports under any name are the same list.
-    reading.source, reading.is_complete = "GitHub", False
-    issues = list(document.records(reading, _Issue))
+    builder.source, builder.is_complete = "GitHub", False
+    issues = list(document.records(builder, _Issue))
     for issue, line, _ in issues:
         key, closed = f"#{issue.number}", issue.state != "open"
         if issue.pull_request is not None:
-            reading.leave_out(line, issue.title, "it is a pull request", key)
+            builder.leave_out(line, issue.title, "it is a pull request", key)
         elif closed and issue.state_reason in ("not_planned", "duplicate"):
-            reading.leave_out(line, issue.title, f"it was closed as {issue.state_reason}", key)
+            builder.leave_out(line, issue.title, f"it was closed as {issue.state_reason}", key)
         else:
             item = Item(issue.title, line, key, issue.body.replace("\r\n", "\n"), issue.url, issue.priority, closed)
-            reading.add_once(item, (f"#{link.number}" for link in issue.blocked_by))
+            builder.add_once(item, (f"#{link.number}" for link in issue.blocked_by))
     if len(issues) == _DEFAULT_LIMIT:
-        reading.remarks.append("perhaps more issues: gh lists only 30 unless it is given --limit")
-    return reading
+        builder.remarks.append("perhaps more issues: gh lists only 30 unless it is given --limit")
+    return builder

@@ -65,7 +65,7 @@ def _positions(count: int, matched: dict[int, Todo], last: int) -> list[float]:
 
 class _Import:
     def __init__(self, state: GoalState, plan: Plan, known: list[Todo]) -> None:
-        self._books, self._plan, self._known = state, plan, known
+        self._state, self._plan, self._known = state, plan, known
         self._matched = match(plan, known, held={turn.todo_id or "" for turn in state.unfinished()})
         self._new = [index for index in range(len(plan.items)) if index not in self._matched]
         self._ids = {index: todo.todo_id for index, todo in self._matched.items()}
@@ -86,7 +86,7 @@ class _Import:
         return [self._ids[need] for need in self._plan.items[index].needs]
 
     def apply(self) -> list[str]:
-        state, plan = self._books, self._plan
+        state, plan = self._state, self._plan
         frontier.make_room(state, len(self._new))
         self._add()
         was_closed = {todo.todo_id for todo in self._known if todo.status != "open"}
@@ -107,7 +107,7 @@ class _Import:
         return self._changes
 
     def _add(self) -> None:
-        state, items, looking_ahead = self._books, self._plan.items, []
+        state, items, looking_ahead = self._state, self._plan.items, []
         for index in self._new:
             origin = self._origins[index]
             after = [self._ids[need] for need in items[index].needs if need in self._matched or need < index]
@@ -133,11 +133,11 @@ class _Import:
             by_hand = [other for other in todo.after if other not in self._planned]
             changes |= {**self._facts(index), "after": self._needs(index) + by_hand}
             self._changes.append(f"Updated {todo.todo_id}: {one_line(self._plan.items[index].title)}")
-        frontier.change_todo(self._books, todo, changes)
+        frontier.change_todo(self._state, todo, changes)
 
     def _follow_tick(self, todo: Todo, ticked: bool) -> None:
         """An empty box reopens nothing that is done: the owner's copy of the plan lags behind the branch."""
-        state, goal = self._books, self._books.goal
+        state, goal = self._state, self._state.goal
         if todo.status == "open" and ticked:
             if goal.turns and goal.branch is None and PurePath(self._plan.source).is_relative_to(goal.place.folder):
                 self._changes.append(f"{todo.todo_id} is ticked, but stays open, since the agent can edit this plan.")

@@ -8,9 +8,9 @@ from turnkeeper.core.spec import DEFAULT_PRIORITY
 from turnkeeper.core.text import one_line
 from turnkeeper.core.values import MAX_TEXT
 from turnkeeper.plans import ralphex
-from turnkeeper.plans.outline import Box, Outline
+from turnkeeper.plans.builder import PRIORITIES, PlanBuilder
+from turnkeeper.plans.markdown_outline import Box, Outline
 from turnkeeper.plans.plan import Item
-from turnkeeper.plans.reading import PRIORITIES, Reading
 
 _OPTIONAL = re.compile(
     r"\W*(optional|future( work| enhancements| ideas)?|nice[ -]to[ -]haves?)\W*(\(.*\))?", re.IGNORECASE
@@ -41,44 +41,44 @@ def _detail(outline: Outline, number: int, box: Box) -> str:
     return textwrap.dedent("\n".join(lines)).strip()
 
 
-def _add(reading: Reading, outline: Outline, number: int, headings: list[str], parents: list[str]) -> None:
+def _add(builder: PlanBuilder, outline: Outline, number: int, headings: list[str], parents: list[str]) -> None:
     box = outline.boxes[number]
     title, key = " ".join(re.sub(r"(?<!`)<!--.*?(-->|$)", "", box.text).split()), ""
     if found := _SPEC_KIT.match(title):
         title, key = title[found.end() :], found[1]
     if not title:
-        reading.leave_out(number + 1, "an empty box", "it has no text")
+        builder.leave_out(number + 1, "an empty box", "it has no text")
     elif box.mark and not box.ticked:
-        reading.leave_out(number + 1, title, f"[{box.mark}] could mean anything; use [ ] or [x]", key, still_owed=True)
+        builder.leave_out(number + 1, title, f"[{box.mark}] could mean anything; use [ ] or [x]", key, still_owed=True)
     elif optional := next(
-        (heading for heading in headings if heading != reading.title and _OPTIONAL.fullmatch(heading)), None
+        (heading for heading in headings if heading != builder.title and _OPTIONAL.fullmatch(heading)), None
     ):
-        reading.leave_out(number + 1, title, f"it is under {optional}", key, still_owed=not box.ticked)
+        builder.leave_out(number + 1, title, f"it is under {optional}", key, still_owed=not box.ticked)
     else:
         ranks = [PRIORITIES[rank[1].lower()] for heading in headings if (rank := _PRIORITY.search(heading))]
         section = " > ".join(one_line(name, 100) for name in (*headings, *parents))
         detail = _detail(outline, number, box)
         item = Item(title, number + 1, key, detail, section, ranks[-1] if ranks else DEFAULT_PRIORITY, box.ticked)
         needs = (need for clause in _DEPENDS.findall(f"{title}\n{detail}") for need in _ids(clause) if need != key)
-        reading.add(item, needs, aliases=set(_ids(key)) - {key})
+        builder.add(item, needs, aliases=set(_ids(key)) - {key})
 
 
-def read(text: str, name: str) -> Reading:
-    reading = Reading(name, "markdown")
-    outline = Outline(text, reading)
-    reading.title = next((title for level, title in outline.headings.values() if level == 1), "")
+def read(text: str, name: str) -> PlanBuilder:
+    builder = PlanBuilder(name, "markdown")
+    outline = Outline(text, builder)
+    builder.title = next((title for level, title in outline.headings.values() if level == 1), "")
     if ralphex.recognises(outline):
-        return ralphex.read(outline, reading)
-    reading.tick = lambda item: outline.ticked([item.line - 1])
+        return ralphex.read(outline, builder)
+    builder.tick = lambda item: outline.ticked([item.line - 1])
     headings: list[tuple[int, str]] = []
     parents: list[Box] = []
     for number in sorted(outline.boxes.keys() | outline.headings.keys()):
         if heading := outline.headings.get(number):
             headings, parents = [*(above for above in headings if above[0] < heading[0]), heading], []
         elif (box := outline.boxes[number]).quoted:
-            reading.leave_out(number + 1, box.text, "it is in a quotation")
+            builder.leave_out(number + 1, box.text, "it is in a quotation")
         else:
             parents = [above for above in parents if above.indent + 1 < box.indent][-10:]
-            _add(reading, outline, number, [title for _, title in headings], [above.text[:200] for above in parents])
+            _add(builder, outline, number, [title for _, title in headings], [above.text[:200] for above in parents])
             parents.append(box)
-    return reading
+    return builder

@@ -5,9 +5,9 @@ from pydantic import Field
 from turnkeeper.core.result import Lenient
 from turnkeeper.core.spec import DEFAULT_PRIORITY
 from turnkeeper.core.values import Priority
-from turnkeeper.plans.document import Document, Id
+from turnkeeper.plans.builder import PlanBuilder, paragraphs
+from turnkeeper.plans.json_document import Document, Id
 from turnkeeper.plans.plan import Item
-from turnkeeper.plans.reading import Reading, paragraphs
 
 
 class _Story(Lenient):
@@ -21,22 +21,22 @@ class _Story(Lenient):
     depends_on: list[Id] = Field(default_factory=list, alias="dependsOn")
 
 
-def read(document: Document) -> Reading:
-    reading, top = Reading(document.name, "prd"), document.value
+def read(document: Document) -> PlanBuilder:
+    builder, top = PlanBuilder(document.name, "prd"), document.value
     if not isinstance(top, dict) or "userStories" not in top:
         found = f"has the keys {', '.join(list(top)[:8]) or '(none)'}" if isinstance(top, dict) else "is no object"
-        raise reading.error(
+        raise builder.error(
             document.line_at(document.find()),
             f"a prd.json has userStories at its top, and a Taskmaster file has tasks, but this {found}.",
         )
     about = [top.get(key) for key in ("project", "name", "description")]
-    reading.title = ": ".join(text for text in about if isinstance(text, str) and text)
-    stories = list(document.records(reading, _Story, "userStories"))
+    builder.title = ": ".join(text for text in about if isinstance(text, str) and text)
+    stories = list(document.records(builder, _Story, "userStories"))
     last = max((story.priority for story, _, _ in stories if story.priority is not None), default=DEFAULT_PRIORITY)
     for story, line, _ in stories:
         detail = paragraphs(description=story.description, acceptance_criteria=story.criteria, notes=story.notes)
         priority = last if story.priority is None else story.priority
-        reading.add_once(
+        builder.add_once(
             Item(story.title, line, story.id, detail, priority=priority, done=story.passes), story.depends_on
         )
 
@@ -45,5 +45,5 @@ def read(document: Document) -> Reading:
         at, text = [offset for key, _, offset in document.members(start) if key == "passes"][-1], document.text
         return f"{text[:at]}true{text[at + 5 :]}" if text.startswith("false", at) else text
 
-    reading.tick = tick
-    return reading
+    builder.tick = tick
+    return builder

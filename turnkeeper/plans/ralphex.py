@@ -5,9 +5,9 @@ import shlex
 from collections.abc import Iterator
 from itertools import groupby, pairwise
 
-from turnkeeper.plans.outline import Outline
+from turnkeeper.plans.builder import PlanBuilder
+from turnkeeper.plans.markdown_outline import Outline
 from turnkeeper.plans.plan import Item
-from turnkeeper.plans.reading import Reading
 
 _TASK = re.compile(r"((?:Task|Iteration)\s+\d[\w.]*)\s*:\s*(.*)", re.IGNORECASE)
 
@@ -27,7 +27,7 @@ def _sections(outline: Outline, deepest: int) -> Iterator[tuple[int, str, range]
         yield start, outline.headings[start][1], range(start + 1, end)
 
 
-def _validation(outline: Outline, reading: Reading) -> str | None:
+def _validation(outline: Outline, builder: PlanBuilder) -> str | None:
     """All of the commands, or none: half a check would pass what the owner means to fail."""
     deepest, commands = 0, []
     for start, heading, body in _sections(outline, deepest=6):
@@ -50,15 +50,15 @@ def _validation(outline: Outline, reading: Reading) -> str | None:
                         found[0] if re.fullmatch(r"[^;&|#()]*", found[0]) else f"sh -c {shlex.quote(found[0])}"
                     )
                 elif re.match(r"`|([-*+]|\d+[.)])\s", line):
-                    reading.leave_out(
+                    builder.leave_out(
                         number + 1, "the validation commands", "this line is not one command in backticks"
                     )
                     return None
     return " && ".join(commands) or None
 
 
-def read(outline: Outline, reading: Reading) -> Reading:
-    reading.format, reading.check = "ralphex", _validation(outline, reading)
+def read(outline: Outline, builder: PlanBuilder) -> PlanBuilder:
+    builder.format, builder.check = "ralphex", _validation(outline, builder)
     steps: dict[int, list[int]] = {}
     for start, heading, body in _sections(outline, deepest=3):
         boxes = [number for number in body if number in outline.boxes]
@@ -66,14 +66,14 @@ def read(outline: Outline, reading: Reading) -> Reading:
             detail = "\n".join(outline.lines[number].rstrip() for number in body if number not in outline.hidden)
             done = bool(boxes) and all(outline.boxes[number].ticked for number in boxes)
             # By its text and not its number, because inserting a task renumbers the rest.
-            reading.add(Item(task[2] or task[1], start + 1, "", detail.strip(), done=done))
+            builder.add(Item(task[2] or task[1], start + 1, "", detail.strip(), done=done))
             steps[start + 1] = boxes
             for number in boxes:
                 if (box := outline.boxes[number]).mark and not box.ticked:
-                    reading.leave_out(number + 1, f"the mark [{box.mark}]", "it is taken as not done")
+                    builder.leave_out(number + 1, f"the mark [{box.mark}]", "it is taken as not done")
     in_tasks = {number for boxes in steps.values() for number in boxes}
     for number, box in outline.boxes.items():
         if number not in in_tasks:
-            reading.leave_out(number + 1, box.text, "it is outside the Task sections")
-    reading.tick = lambda item: outline.ticked(steps[item.line])
-    return reading
+            builder.leave_out(number + 1, box.text, "it is outside the Task sections")
+    builder.tick = lambda item: outline.ticked(steps[item.line])
+    return builder

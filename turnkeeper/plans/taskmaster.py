@@ -3,9 +3,9 @@
 from pydantic import Field
 
 from turnkeeper.core.result import Lenient
-from turnkeeper.plans.document import Document, Id, Word
+from turnkeeper.plans.builder import PRIORITIES, PlanBuilder, paragraphs
+from turnkeeper.plans.json_document import Document, Id, Word
 from turnkeeper.plans.plan import Item
-from turnkeeper.plans.reading import PRIORITIES, Reading, paragraphs
 
 _DONE, _OPEN = ("done", "completed"), ("pending", "in-progress", "review", "blocked")
 
@@ -44,32 +44,32 @@ def recognises(document: Document) -> bool:
     return bool(lists) and not any("passes" in first for first in firsts)
 
 
-def read(document: Document, tag: str | None) -> Reading:
-    reading, tags = Reading(document.name, "taskmaster"), _tags(document.value)
+def read(document: Document, tag: str | None) -> PlanBuilder:
+    builder, tags = PlanBuilder(document.name, "taskmaster"), _tags(document.value)
     if tags or tag:
         tag = tag or (tags[0] if len(tags) == 1 else "master")
         if tag not in tags:
-            raise reading.error(1, f"choose one of its tags ({', '.join(tags)}), as in {document.name}#TAG.")
-        reading.source += f"#{tag}"
+            raise builder.error(1, f"choose one of its tags ({', '.join(tags)}), as in {document.name}#TAG.")
+        builder.source += f"#{tag}"
         for other in [name for name in tags if name != tag][:20]:
-            reading.remarks.append(f"the tag {other}: import it as {document.name}#{other}")
+            builder.remarks.append(f"the tag {other}: import it as {document.name}#{other}")
     earlier = set()
-    for task, line, _ in document.records(reading, _Task, *filter(None, [tag]), "tasks"):
+    for task, line, _ in document.records(builder, _Task, *filter(None, [tag]), "tasks"):
         if (status := task.status) not in (*_DONE, *_OPEN):
-            reading.leave_out(line, task.title, f"its status is {status}", task.id, still_owed=status != "cancelled")
+            builder.leave_out(line, task.title, f"its status is {status}", task.id, still_owed=status != "cancelled")
             continue
         steps = [f"({sub.status}) {sub.title}. {sub.description} {sub.details}".strip() for sub in task.subtasks]
         detail = paragraphs(
             text=task.description, details=task.details, test_strategy=task.test_strategy, subtasks=steps
         )
         if (priority := PRIORITIES.get(task.priority)) is None:
-            raise reading.error(line, f"the priority {task.priority!r} is none of {', '.join(PRIORITIES)}.")
+            raise builder.error(line, f"the priority {task.priority!r} is none of {', '.join(PRIORITIES)}.")
         needs = [key for need in task.dependencies if (key := need.partition(".")[0]) != task.id or key == need]
         for other in {need.partition(".")[0] for sub in task.subtasks for need in sub.dependencies if "." in need}:
             if other in earlier:
                 needs.append(other)
             elif other not in (task.id, *needs):  # As whole tasks, the two might wait for each other.
-                reading.leave_out(line, f"a subtask's dependency on task {other}", "that task comes later")
+                builder.leave_out(line, f"a subtask's dependency on task {other}", "that task comes later")
         earlier.add(task.id)
-        reading.add_once(Item(task.title, line, task.id, detail, priority=priority, done=status in _DONE), needs)
-    return reading
+        builder.add_once(Item(task.title, line, task.id, detail, priority=priority, done=status in _DONE), needs)
+    return builder

@@ -14,7 +14,7 @@ from rich.rule import Rule
 from rich.table import Table
 from rich.text import Text
 
-from turnkeeper.cli.event_lines import telling
+from turnkeeper.cli.event_lines import printing_events
 from turnkeeper.client.goal import GoalHandle
 from turnkeeper.core.decision import how_to_answer
 from turnkeeper.core.errors import LedgerFault
@@ -98,7 +98,7 @@ def is_live(as_json: bool) -> bool:
 @asynccontextmanager
 async def following(goal: GoalHandle, tell: Callable[[str], None], as_json: bool) -> AsyncIterator[None]:
     if not is_live(as_json):
-        async with telling(goal, tell):
+        async with printing_events(goal, tell):
             yield
         return
     console, doing = Console(highlight=False, markup=False, emoji=False), dict[int, str]()
@@ -123,7 +123,7 @@ async def following(goal: GoalHandle, tell: Callable[[str], None], as_json: bool
     with Live(console=console, auto_refresh=False, transient=True) as live:
         refresher = asyncio.create_task(refresh())
         try:
-            async with telling(goal, above, briefly=True):
+            async with printing_events(goal, above, briefly=True):
                 yield
         finally:
             refresher.cancel()

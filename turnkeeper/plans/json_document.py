@@ -9,7 +9,7 @@ from pydantic import AfterValidator, BeforeValidator
 
 from turnkeeper.core.result import Lenient
 from turnkeeper.core.values import parse
-from turnkeeper.plans.reading import BadPlan, Reading
+from turnkeeper.plans.builder import BadPlan, PlanBuilder
 
 M = TypeVar("M", bound=Lenient)
 
@@ -72,14 +72,14 @@ class Document:
             offset = [start for key, _, start in self.members(offset) if key == wanted][-1]
         return offset
 
-    def records(self, reading: Reading, model: type[M], *keys: str) -> Iterator[tuple[M, int, int]]:
+    def records(self, builder: PlanBuilder, model: type[M], *keys: str) -> Iterator[tuple[M, int, int]]:
         """Each task in the array under those keys, with its line and its offset."""
         seen = self.find(*keys)
         line = self.line_at(seen)
         if self.text[seen] != "[":
-            raise reading.error(line, f"{keys[-1]} must be a list of tasks.")
+            raise builder.error(line, f"{keys[-1]} must be a list of tasks.")
         members = list(self.members(seen))
-        reading.refuse_too_many(len(members))
+        builder.refuse_too_many(len(members))
         for _, value, offset in members:
             line, seen = line + self.text.count("\n", seen, offset), offset
             yield record(model, value, self.name, line), line, offset

@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from turnkeeper.cli.goal_id import GoalId
+from turnkeeper.cli.goal_argument import GoalId
 from turnkeeper.cli.output import Json, call, report
 
 

@@ -7,7 +7,7 @@ import re
 from dataclasses import dataclass
 
 from turnkeeper.core.text import head
-from turnkeeper.plans.reading import BadPlan, Reading
+from turnkeeper.plans.builder import BadPlan, PlanBuilder
 
 MAX_LINES = 1_000_000
 _BULLET = r"(?:[-*+•–]|\d{1,9}[.)])"  # noqa: RUF001
@@ -46,13 +46,13 @@ def _box(line: str) -> Box | None:
 
 
 class Outline:
-    def __init__(self, text: str, reading: Reading) -> None:
+    def __init__(self, text: str, builder: PlanBuilder) -> None:
         if max(text.count("\n"), text.count("\r")) > MAX_LINES:
-            raise BadPlan(f"{reading.name} has more than {MAX_LINES:,} lines, which is the most that a plan can have.")
-        self._reading, self._pieces = reading, re.split(r"(\r\n|\r|\n)", text)
+            raise BadPlan(f"{builder.name} has more than {MAX_LINES:,} lines, which is the most that a plan can have.")
+        self._builder, self._pieces = builder, re.split(r"(\r\n|\r|\n)", text)
         self.lines = self._pieces[::2]
         self.boxes = {number: box for number, line in enumerate(self.lines) if (box := _box(line))}
-        reading.refuse_too_many(len(self.boxes))
+        builder.refuse_too_many(len(self.boxes))
         self.headings: dict[int, tuple[int, str]] = {}
         self.fenced: set[int] = set()
         self.hidden = set(range(self._front_matter()))
@@ -61,7 +61,7 @@ class Outline:
             number = self._read_from(number)
         for number in sorted(self.boxes.keys() & (self.fenced | self.hidden)):
             where = "a code fence" if number in self.fenced else "a comment or the front matter"
-            reading.leave_out(number + 1, self.boxes.pop(number).text, f"it is in {where}")
+            builder.leave_out(number + 1, self.boxes.pop(number).text, f"it is in {where}")
         self._drop_indented_examples()
 
     def _front_matter(self) -> int:
@@ -81,7 +81,7 @@ class Outline:
         if heading := _HEADING.match(line):
             self.headings[number] = len(heading[1]), head(heading[2].strip(" #*_\t"), 300)
         elif number not in self.boxes and _STRAY.search(line) and not line.lstrip().startswith("<!--"):
-            self._reading.leave_out(number + 1, line, "it has a box, but not at the start of a list item")
+            self._builder.leave_out(number + 1, line, "it has a box, but not at the start of a list item")
         elif number and re.fullmatch(r"={3,}\s*|-{3,}\s*", line) and self._is_prose(number - 1):
             self.headings[number - 1] = 1 + (line[0] == "-"), head(self.lines[number - 1].strip(" *_"), 300)
         before, opener, after = line.rpartition("<!--")
@@ -97,7 +97,7 @@ class Outline:
         below = range(start + 1, len(self.lines))
         end = next((number for number in below if closer.match(self.lines[number])), None)
         if end is None and any(number in self.boxes for number in below):
-            raise self._reading.error(start + 1, f"this {kind} is never closed, and hides the tasks below it.")
+            raise self._builder.error(start + 1, f"this {kind} is never closed, and hides the tasks below it.")
         return len(self.lines) if end is None else end + 1
 
     def _is_prose(self, number: int) -> bool:
@@ -114,7 +114,7 @@ class Outline:
             if line[:4].expandtabs(4)[:4].strip():
                 is_example = not self.lines[number + 1].strip() and self._is_prose(number)
             elif is_example and number in self.boxes:
-                self._reading.leave_out(number + 1, self.boxes.pop(number).text, "it is indented as a code example")
+                self._builder.leave_out(number + 1, self.boxes.pop(number).text, "it is indented as a code example")
 
     def ticked(self, numbers: list[int]) -> str:
         """The whole text, with the boxes on those lines ticked."""

@@ -29,7 +29,7 @@ def paragraphs(**parts: str | Iterable[str] | None) -> str:
     return "\n\n".join(texts)
 
 
-class Reading:
+class PlanBuilder:
     def __init__(self, name: str, format: str) -> None:
         self.name, self.format, self.source = name, format, name
         self.title = ""
