@@ -44,7 +44,7 @@ class Machine:
 
     def shell(self, **options):
         place = Place(folder=self.root / "repo", checkout=self.root / "repo", git_dir=self.root / "repo/.git")
-        goal = Goal(goal_id="g", nonce="0", spec=GoalSpec(**options), place=place, filed={}, head=None)
+        goal = Goal(goal_id="g", nonce="0", spec=GoalSpec(**options), place=place, file_fingerprint={}, head=None)
         settings = Settings.from_environment(self.root / "state", self.ledger)
         sandbox = sandbox_for(
             settings, goal, write=[self.tree, self.root / "not-yet"], read=[self.root / "state/store"]

@@ -41,9 +41,9 @@ def run(context: typer.Context, dry_run: DryRun = False, as_json: Json = False) 
             status = await handle.status(todo_limit=None if as_json else 10)
             report(as_json, status, describe(status))
             return 0
-        assert handle.filed
-        wait = not (handle.filed.no_wait if no_wait is None else no_wait)
-        return await _run(keeper, handle, as_json, wait, handle.filed.detach if detach is None else detach)
+        assert handle.from_file
+        wait = not (handle.from_file.no_wait if no_wait is None else no_wait)
+        return await _run(keeper, handle, as_json, wait, handle.from_file.detach if detach is None else detach)
 
     raise typer.Exit(call(work, logs=not only_create or as_json))
 

@@ -32,30 +32,35 @@ from turnkeeper.workspace.branch import Branch
 from turnkeeper.workspace.setup import committed_setup, may_come_with_lock_file
 
 
-async def create(session: Session, given: Options, folder: Path, *, to_run: bool) -> GoalHandle:
+async def create(session: Session, from_caller: Options, folder: Path, *, to_run: bool) -> GoalHandle:
     if not folder.is_dir():
         raise BadInput(f"There is no folder {folder}.")
     here = project_folder(folder.resolve())
-    if given.plan and given.plan != "-":
-        given.plan = str(folder.resolve() / Path(given.plan).expanduser())
-    goal_id, known = await _identify(session, given, here)
-    filed = configuring.own_part(read_config(known.place.folder if known else here), given, known)
-    if not known and not _subject(given, filed):
+    if from_caller.plan and from_caller.plan != "-":
+        from_caller.plan = str(folder.resolve() / Path(from_caller.plan).expanduser())
+    goal_id, known = await _identify(session, from_caller, here)
+    from_file = configuring.applicable_part(read_config(known.place.folder if known else here), from_caller, known)
+    if not known and not _subject(from_caller, from_file):
         raise UnknownGoal(goal_id)
-    source = given.plan or filed.plan
+    source = from_caller.plan or from_file.plan
     plan = load_plan(source, known.place.folder if known else here) if source else None
     if plan:
-        _take_defaults(plan, known, given, filed)
-    spec = configuring.settings_for(known, given, filed, agents.ADAPTERS)
+        _take_defaults(plan, known, from_caller, from_file)
+    spec = configuring.settings_for(known, from_caller, from_file, agents.ADAPTERS)
     if spec.notify and not (known and known.spec.notify == spec.notify):
         apprise_target(spec.notify)
     if to_run and spec.chosen_agent is None:
-        given.agent = spec.agent = _installed_agent()
+        from_caller.agent = spec.agent = _installed_agent()
     if known:
-        place, remarks = await known_place(session, known, given.remote), list[str]()
+        place, remarks = await known_place(session, known, from_caller.remote), list[str]()
     else:
-        place, remarks = await new_place(session, goal_id, spec, here, given.remote or filed.remote)
-    if known and known.spec.objective != spec.objective and given.objective == spec.objective and place.folder != here:
+        place, remarks = await new_place(session, goal_id, spec, here, from_caller.remote or from_file.remote)
+    if (
+        known
+        and known.spec.objective != spec.objective
+        and from_caller.objective == spec.objective
+        and place.folder != here
+    ):
         raise Conflict(f"Goal {goal_id} already exists, in {place.folder}. Choose another --goal ID.")
     if to_run and not place.queue:
         require_sandbox(spec, place)
@@ -73,12 +78,14 @@ async def create(session: Session, given: Options, folder: Path, *, to_run: bool
     def configure(state: GoalState) -> list[str]:
         if known and place != known.place:
             steering.move(state, place)
-        in_reach = filed if place.folder.is_dir() else None
+        reachable_file = from_file if place.folder.is_dir() else None
         import_plan = partial(take_plan, plan=plan, vanished=vanished_plans(known)) if plan else None
-        return configuring.configure(state, given, in_reach, given.todo or filed.todo, import_plan)
+        return configuring.configure(
+            state, from_caller, reachable_file, from_caller.todo or from_file.todo, import_plan
+        )
 
-    filed_text = configuring.fingerprint(filed)
-    created = GoalCreated(goal_id=goal_id, nonce=secrets.token_hex(3), spec=spec, place=place, filed=filed_text)
+    file_fingerprint = configuring.fingerprint(from_file)
+    created = GoalCreated(goal_id=goal_id, nonce=secrets.token_hex(3), spec=spec, place=place, filed=file_fingerprint)
     changes = await session.ledger.create(created, configure)
     if not known:
         session.settings.make_goal_folder(await session.ledger.goal(goal_id))  # See `Settings.baseline_folder`.
@@ -86,40 +93,40 @@ async def create(session: Session, given: Options, folder: Path, *, to_run: bool
         remarks.append(f"The Goal's branch now lives on {place.remote}.")
     elif place.checkout and not place.remote and not known:
         await Branch(session.settings, await session.ledger.goal(goal_id)).tip()
-    return GoalHandle(session, goal_id, remarks + changes, filed)
+    return GoalHandle(session, goal_id, remarks + changes, from_file)
 
 
-def _subject(given: Options, filed: Options) -> str:
-    stated = (options.objective for options in (given, filed) if "objective" in options.model_fields_set)
-    plan = given.plan or filed.plan
-    return next(stated, os.path.normpath(plan) if plan else "\n".join(given.todo or filed.todo))
+def _subject(from_caller: Options, from_file: Options) -> str:
+    stated = (options.objective for options in (from_caller, from_file) if "objective" in options.model_fields_set)
+    plan = from_caller.plan or from_file.plan
+    return next(stated, os.path.normpath(plan) if plan else "\n".join(from_caller.todo or from_file.todo))
 
 
-def _take_defaults(plan: Plan, known: Goal | None, given: Options, filed: Options) -> None:
+def _take_defaults(plan: Plan, known: Goal | None, from_caller: Options, from_file: Options) -> None:
     """A plan fills in the objective and the check, where the owner has given none."""
-    if not known and "objective" not in given.model_fields_set | filed.model_fields_set:
-        given.objective = f"Finish the tasks in {Path(plan.source).name}" + f": {plan.title}" * bool(plan.title)
-    if plan.check and not (given.check or filed.check or (known and known.spec.check)):
-        given.check = plan.check
+    if not known and "objective" not in from_caller.model_fields_set | from_file.model_fields_set:
+        from_caller.objective = f"Finish the tasks in {Path(plan.source).name}" + f": {plan.title}" * bool(plan.title)
+    if plan.check and not (from_caller.check or from_file.check or (known and known.spec.check)):
+        from_caller.check = plan.check
 
 
-async def _identify(session: Session, given: Options, here: Path) -> tuple[str, Goal | None]:
-    goal_id = given.goal
+async def _identify(session: Session, from_caller: Options, here: Path) -> tuple[str, Goal | None]:
+    goal_id = from_caller.goal
     if goal_id is None:
-        filed = configuring.own_part(read_config(here), given, None)
-        if not (subject := _subject(given, filed)) and filed.goal is None:
+        from_file = configuring.applicable_part(read_config(here), from_caller, None)
+        if not (subject := _subject(from_caller, from_file)) and from_file.goal is None:
             try:
                 goal_id = await session.goal_in(here)
             except BadInput:
                 advice = "give an objective or --plan FILE, or --goal ID to carry on with a Goal"
                 raise BadInput(f"Say what to do: {advice}.") from None
             return goal_id, await session.ledger.goal(goal_id)
-        in_place = given.in_place or filed.in_place
+        in_place = from_caller.in_place or from_file.in_place
         root = here if in_place else git.repository_top(here) or here
-        if filed.plan and subject == os.path.normpath(filed.plan):
+        if from_file.plan and subject == os.path.normpath(from_file.plan):
             subject = os.path.normpath(here / subject)
         subject = subject.removeprefix(f"{root}/")
-        goal_id = filed.goal or await _moved_goal_id(session, root, subject) or default_goal_id(root, subject)
+        goal_id = from_file.goal or await _moved_goal_id(session, root, subject) or default_goal_id(root, subject)
     with suppress(UnknownGoal):
         goal = await session.ledger.goal(checked_id("Goal", goal_id))
         return goal_id, await session.context.follow_repository(goal, here)

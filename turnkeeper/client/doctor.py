@@ -58,9 +58,13 @@ async def _settings(session: Session, folder: Path) -> _Found:
     if not (folder / CONFIG_NAME).is_file():
         yield "ok", f"There is no {CONFIG_NAME}. Write one with: turnkeeper init", ""
         return
-    filed = read_config(folder)
-    agent = filed.chosen_agent
-    commands = [filed.setup] if filed.setup else [filed.check, filed.done_when, agent.command if agent else None]
+    from_file = read_config(folder)
+    agent = from_file.chosen_agent
+    commands = (
+        [from_file.setup]
+        if from_file.setup
+        else [from_file.check, from_file.done_when, agent.command if agent else None]
+    )
     programs = [await missing_program(command, folder) for command in commands]
     if agent and agent.kind in agents.PROGRAMS and not shutil.which(agent.kind):
         programs.append(agent.kind)

@@ -55,11 +55,11 @@ class Preflight:
 
 class GoalHandle(GoalViews):
     def __init__(
-        self, session: Session, goal_id: str, changes: Sequence[str] = (), filed: Options | None = None
+        self, session: Session, goal_id: str, changes: Sequence[str] = (), from_file: Options | None = None
     ) -> None:
         super().__init__(session, goal_id)
         # What `create_goal` changed or came upon, as sentences, and the `turnkeeper.toml` that it read.
-        self.changes, self.filed = list(changes), filed
+        self.changes, self.from_file = list(changes), from_file
 
     async def should_run(self, turn_id: str | None = None, *, agent_id: str | None = None) -> Decision:
         """The Decision. With a `turn_id` it admits a self-driven Turn; with none it writes nothing."""

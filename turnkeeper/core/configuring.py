@@ -14,34 +14,38 @@ from turnkeeper.core.patterns import refuse_malformed
 from turnkeeper.core.spec import GoalSpec, NewTodo, Options, Quota
 from turnkeeper.core.steering import add_todo, lift_stall
 
-_LISTS = ("todo", "plan")
+_TODO_SOURCES = ("todo", "plan")
 
 
-def fingerprint(filed: Options) -> dict[str, str]:
+def fingerprint(from_file: Options) -> dict[str, str]:
     """The file's settings as text. Its Todos are only noted, because the Goal itself holds them."""
-    names = filed.model_fields_set & {*GoalSpec.model_fields, *_LISTS}
-    return {name: "" if name in _LISTS else str(getattr(filed, name)) for name in names}
+    names = from_file.model_fields_set & {*GoalSpec.model_fields, *_TODO_SOURCES}
+    return {name: "" if name in _TODO_SOURCES else str(getattr(from_file, name)) for name in names}
 
 
-def own_part(filed: Options, given: Options, goal: Goal | None) -> Options:
+def applicable_part(from_file: Options, from_caller: Options, goal: Goal | None) -> Options:
     """The file's objective, Todos and id describe one Goal. To any other, only its settings apply."""
-    named = [name for name in ("objective", "goal") if name in filed.model_fields_set & given.model_fields_set]
+    named = [
+        name for name in ("objective", "goal") if name in from_file.model_fields_set & from_caller.model_fields_set
+    ]
     if goal:
-        is_own = bool({"objective", *_LISTS} & goal.filed.keys())
+        is_own = bool({"objective", *_TODO_SOURCES} & goal.file_fingerprint.keys())
     else:
-        is_own = all(getattr(filed, name) == getattr(given, name) for name in named)
+        is_own = all(getattr(from_file, name) == getattr(from_caller, name) for name in named)
     return (
-        filed.without(*_LISTS * bool(given.todo or given.plan))
+        from_file.without(*_TODO_SOURCES * bool(from_caller.todo or from_caller.plan))
         if is_own
-        else filed.without("objective", "goal", *_LISTS)
+        else from_file.without("objective", "goal", *_TODO_SOURCES)
     )
 
 
-def settings_for(goal: Goal | None, given: Options, filed: Options, kinds: AgentKinds) -> GoalSpec:
+def settings_for(goal: Goal | None, from_caller: Options, from_file: Options, kinds: AgentKinds) -> GoalSpec:
     """Options outrank `turnkeeper.toml`, and an edit to that file outranks what is stored."""
-    unchanged = [name for name, text in fingerprint(filed).items() if goal and goal.filed.get(name) == text]
-    spec = (goal.spec if goal else GoalSpec()).updated(filed.without(*unchanged)).updated(given)
-    spec = spec.model_copy(update={name: getattr(GoalSpec(), name) for name in given.unset})
+    unchanged = [
+        name for name, text in fingerprint(from_file).items() if goal and goal.file_fingerprint.get(name) == text
+    ]
+    spec = (goal.spec if goal else GoalSpec()).updated(from_file.without(*unchanged)).updated(from_caller)
+    spec = spec.model_copy(update={name: getattr(GoalSpec(), name) for name in from_caller.unset})
     if spec.final_check is None:
         raise BadInput(
             "A Goal needs a command that judges its work: give --check or --done-when, or run: turnkeeper init"
@@ -86,8 +90,8 @@ def _describe_changes(old: GoalSpec, new: GoalSpec) -> list[str]:
 
 def configure(
     state: GoalState,
-    given: Options,
-    filed: Options | None,
+    from_caller: Options,
+    from_file: Options | None,
     titles: list[str],
     import_plan: Callable[[GoalState], list[str]] | None = None,
 ) -> list[str]:
@@ -96,15 +100,18 @@ def configure(
     With no `filed`, the Goal's `turnkeeper.toml` is on another machine, and counts as unchanged.
     """
     goal = state.goal
-    old, spec = goal.spec, settings_for(goal, given, filed or Options(), state.agent_kinds)
-    was_stalled, filed_text = getting_nowhere(state), fingerprint(filed) if filed else goal.filed
-    if spec.model_dump() != old.model_dump() or filed_text != goal.filed:
-        state.record(ev.GoalConfigured(spec=spec, filed=filed_text))
+    old, spec = goal.spec, settings_for(goal, from_caller, from_file or Options(), state.agent_kinds)
+    was_stalled, file_fingerprint = (
+        getting_nowhere(state),
+        fingerprint(from_file) if from_file else goal.file_fingerprint,
+    )
+    if spec.model_dump() != old.model_dump() or file_fingerprint != goal.file_fingerprint:
+        state.record(ev.GoalConfigured(spec=spec, filed=file_fingerprint))
         if goal.open_todos and was_stalled and _deserves_another_try(old, spec, state.agent_kinds):
             lift_stall(state)
         for todo in state.todos("stalled"):
             ask_if_stalled(state, todo.todo_id)
-    _join_pool(state, old, given)
+    _join_pool(state, old, from_caller)
     changes = _describe_changes(old, spec)
     is_new = goal.todos == 0
     if import_plan:
@@ -120,7 +127,7 @@ def configure(
     return changes
 
 
-def _join_pool(state: GoalState, old: GoalSpec, given: Options) -> None:
+def _join_pool(state: GoalState, old: GoalSpec, from_caller: Options) -> None:
     """A size in the settings is applied when it is given or changed, so that Goals do not undo each other's."""
     spec = state.goal.spec
     if spec.pool is None:
@@ -129,6 +136,6 @@ def _join_pool(state: GoalState, old: GoalSpec, given: Options) -> None:
     pool = state.pool(name)
     if not sized and pool is None:
         raise BadInput(f"There is no pool {name!r} yet. Make it with --pool {name}=50/24h.")
-    is_news = given.pool or spec.pool != old.pool or state.goal.todos == 0
+    is_news = from_caller.pool or spec.pool != old.pool or state.goal.todos == 0
     if sized and is_news and (pool is None or str(pool.quota) != size):
         state.record(ev.PoolSized(pool=name, quota=Quota.model_validate(size)))

@@ -318,7 +318,7 @@ class Goal(StoredModel):
     spec: GoalSpec
     place: Place
     # `turnkeeper.toml` as last read, so that only an edit to it overrides a later option.
-    filed: dict[str, str]
+    file_fingerprint: Annotated[dict[str, str], stored_as("filed")]
     head: str | None
     started: bool = False
     # Its workspaces and logs are to go, on every host. Reopening it undoes this.

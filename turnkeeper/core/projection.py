@@ -48,7 +48,7 @@ def _apply_to_goal(state: GoalState, event: ev.Event) -> None:
                 goal.baseline = None
             if goal.spec.notify and not spec.notify:  # Drop what is queued. It would be stale by the next `--notify`.
                 goal.notices_waiting, goal.notices_sent, goal.announced = 0, state.last_seq, None
-            goal.spec, goal.filed, goal.cleared = spec, event.filed, False
+            goal.spec, goal.file_fingerprint, goal.cleared = spec, event.filed, False
         case ev.GoalMoved():
             goal.place, goal.free_workspaces = event.place, []  # Those workspaces belong to the former repository.
         case ev.GoalCleared():
