@@ -3,8 +3,8 @@
 import pytest
 import tools
 
-from turnkeeper.core.protection import Protection
-from turnkeeper.core.scripts import uses_of
+from turnkeeper.judges.protection_rules import Protection
+from turnkeeper.workspace.script_tracing import uses_of
 
 PYTHON = {
     "files": {

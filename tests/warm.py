@@ -138,7 +138,7 @@ def serve():
         models += model.__subclasses__()
         model.model_rebuild()
     # Compiling the patterns is a tenth of a short run.
-    import_module("turnkeeper.core.protection").Protection(frozenset(), (), ()).covers("a")
+    import_module("turnkeeper.judges.protection_rules").Protection(frozenset(), (), ()).covers("a")
     import_module("turnkeeper.workspace.screen").is_named_like_a_secret("a")
     gc.freeze()
     client, waiting = socket.socket(fileno=os.dup(0)), {}

@@ -8,15 +8,14 @@ from pathlib import Path
 
 from turnkeeper.core.models import CheckRun, ProtectedChange
 from turnkeeper.core.patterns import matches
-from turnkeeper.core.protection import Protection
-from turnkeeper.core.scripts import uses_of, uses_within
 from turnkeeper.core.text import head, printable
-from turnkeeper.workspace import files
+from turnkeeper.judges.protection_rules import Protection
+from turnkeeper.judges.untracked_baseline import Untracked, is_script, replicate
 from turnkeeper.workspace.check_tree import CheckTree
 from turnkeeper.workspace.folder import Folder, SetupFailed
 from turnkeeper.workspace.git import literally
+from turnkeeper.workspace.script_tracing import uses_of, uses_within
 from turnkeeper.workspace.setup import MANIFESTS
-from turnkeeper.workspace.untracked import Untracked
 
 _MAX_DIFF_CHARACTERS = 20_000
 _MAX_PATHS_SHOWN = 200
@@ -101,7 +100,7 @@ class Guard:
             text = await tree.git.maybe("cat-file", "blob", key)
             _texts[key] = text and text[:1_000_000]
         copies = (self._untracked.copy_of(name), self._untracked.file(name))
-        return _texts.get(key) or next((p.read_text("utf-8", "replace") for p in copies if files.is_script(p)), None)
+        return _texts.get(key) or next((p.read_text("utf-8", "replace") for p in copies if is_script(p)), None)
 
     async def differences(self, commit: str | None) -> Differences:
         rules, tree = self._rules, self._space.tree
@@ -149,7 +148,7 @@ class Guard:
     async def _check_in_replica(self, found: Differences, command: str) -> CheckRun:
         space, replica = self._space, self._space.state / "replica"
         try:
-            await asyncio.to_thread(files.replicate, space.root, replica, space.settings.home, found.untracked)
+            await asyncio.to_thread(replicate, space.root, replica, space.settings.home, found.untracked)
             self._untracked.put_back(found.untracked, replica)
             return await space.check(command.replace(f"{space.root}/", f"{replica}/"), shell=space.shell_in(replica))
         finally:

@@ -5,9 +5,10 @@ import shutil
 from collections.abc import Collection, Iterator
 from pathlib import Path
 
-from turnkeeper.core.protection import FOREIGN_FOLDERS
-
-_SMALL_BYTES = 1 << 20
+# Other people's code and build output, which have tests and configuration of their own.
+FOREIGN_FOLDERS = frozenset(
+    ".git .venv venv site-packages node_modules .tox .nox __pycache__ target build dist vendor .gradle".split()  # noqa: SIM905
+)
 
 
 def walk(
@@ -25,13 +26,6 @@ def walk(
 def is_real(path: Path) -> bool:
     """Whether no link is on the way to it. Turnkeeper is not confined, so it must never act through an agent's link."""
     return Path(os.path.realpath(path)) == path
-
-
-def is_script(path: Path) -> bool:
-    try:
-        return path.is_file() and path.stat().st_size <= _SMALL_BYTES and b"\0" not in path.read_bytes()
-    except OSError:
-        return False
 
 
 def copy(source: Path, target: Path) -> None:
@@ -61,31 +55,6 @@ def clear_way(root: Path, name: str) -> None:
             folder.unlink()
     remove(root / name)
     (root / name).parent.mkdir(parents=True, exist_ok=True)
-
-
-def replicate(source: Path, target: Path, but: Path, writable: Collection[str]) -> None:
-    """A stand-in for a folder. Large files and other people's code are linked, unless a `writable` path is in them."""
-    needed = {source / parent for name in writable for parent in Path(name).parents}
-
-    def fill(folder: Path, into: Path) -> None:
-        into.mkdir(parents=True)
-        for entry in folder.iterdir():
-            twin = into / entry.name
-            if entry in needed and entry.is_dir():
-                fill(entry, twin)
-            elif entry.is_symlink():
-                twin.symlink_to(entry.readlink() if entry.resolve().is_relative_to(source) else entry.resolve())
-            elif entry.name in FOREIGN_FOLDERS or entry == but or not os.access(entry, os.R_OK):
-                twin.symlink_to(entry)
-            elif entry.is_dir():
-                fill(entry, twin)
-            elif entry.is_file() and entry.stat().st_size <= _SMALL_BYTES:
-                shutil.copy2(entry, twin)
-            else:
-                twin.symlink_to(entry)
-
-    shutil.rmtree(target, ignore_errors=True)
-    fill(source, target)
 
 
 def make_writable(root: Path) -> None:

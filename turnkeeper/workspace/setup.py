@@ -13,11 +13,11 @@ from pathlib import Path, PurePosixPath
 
 from turnkeeper.core.models import Place
 from turnkeeper.core.patterns import matches, words
-from turnkeeper.core.scripts import uses_of
 from turnkeeper.runner.programs import program_of
 from turnkeeper.workspace.files import walk
 from turnkeeper.workspace.git import Git, literally
 from turnkeeper.workspace.screen import Installs
+from turnkeeper.workspace.script_tracing import uses_of
 from turnkeeper.workspace.tree import Tree
 
 # For each language, its lock files in order of preference. Each command installs what is locked, as CI would.

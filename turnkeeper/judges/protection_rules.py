@@ -22,10 +22,6 @@ CONFIGURATION = words("""
     test*.sh *[-_]test*.sh check*.sh *[-_]check*.sh run[-_]tests.* runtests.* /check.* /verify.* /.ci/ /ci/
     /scripts/*test* /scripts/check* /scripts/verify* /tools/*test* /tools/check*
 """)
-# Other people's code and build output, which have tests and configuration of their own.
-FOREIGN_FOLDERS = frozenset(
-    ".git .venv venv site-packages node_modules .tox .nox __pycache__ target build dist vendor .gradle".split()  # noqa: SIM905
-)
 
 _IN_ANY_PROJECT = (".gitignore", "turnkeeper.toml")
 _NO_TESTS = ("__init__.py", "conftest.py", ".*", "*.md")

@@ -8,15 +8,16 @@ import hashlib
 import json
 import os
 import shutil
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from pathlib import Path
 
 from turnkeeper.core.errors import CannotRun
-from turnkeeper.core.protection import Protection
-from turnkeeper.workspace.files import copy, copy_into, is_script, walk
+from turnkeeper.judges.protection_rules import Protection
+from turnkeeper.workspace.files import FOREIGN_FOLDERS, copy, copy_into, walk
 from turnkeeper.workspace.folder import Folder
 
 _MAX_DIFF_BYTES = 200_000
+_SMALL_BYTES = 1 << 20
 
 
 def _differ(one: Path, other: Path) -> bool:
@@ -111,3 +112,35 @@ class Untracked:
 
         old, new = lines(self.copy_of(name)), lines(self.file(name))
         return "\n".join(difflib.unified_diff(old, new, f"a/{name}", f"b/{name}", lineterm="")) + "\n"
+
+
+def is_script(path: Path) -> bool:
+    try:
+        return path.is_file() and path.stat().st_size <= _SMALL_BYTES and b"\0" not in path.read_bytes()
+    except OSError:
+        return False
+
+
+def replicate(source: Path, target: Path, but: Path, writable: Collection[str]) -> None:
+    """A stand-in for a folder. Large files and other people's code are linked, unless a `writable` path is in them."""
+    needed = {source / parent for name in writable for parent in Path(name).parents}
+
+    def fill(folder: Path, into: Path) -> None:
+        into.mkdir(parents=True)
+        for entry in folder.iterdir():
+            twin = into / entry.name
+            if entry in needed and entry.is_dir():
+                fill(entry, twin)
+            elif entry.is_symlink():
+                twin.symlink_to(entry.readlink() if entry.resolve().is_relative_to(source) else entry.resolve())
+            elif entry.name in FOREIGN_FOLDERS or entry == but or not os.access(entry, os.R_OK):
+                twin.symlink_to(entry)
+            elif entry.is_dir():
+                fill(entry, twin)
+            elif entry.is_file() and entry.stat().st_size <= _SMALL_BYTES:
+                shutil.copy2(entry, twin)
+            else:
+                twin.symlink_to(entry)
+
+    shutil.rmtree(target, ignore_errors=True)
+    fill(source, target)
