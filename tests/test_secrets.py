@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 
 from turnkeeper.logs import _ToStderr
 from turnkeeper.masking import MASK, mask, secret_values
-from turnkeeper.runner.secrets import StreamMask
+from turnkeeper.runner.output import StreamMask
 
 KEY = "sk-made-up-4f9a0c71e2"
 PEM = f"-----BEGIN MADE UP KEY-----\n{'Ab1/' * 16}\n{'Cd2+' * 16}\n-----END MADE UP KEY-----"

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from turnkeeper.core.models import Goal
 from turnkeeper.settings import Settings
-from turnkeeper.workspace import upgrade
+from turnkeeper.workspace import legacy_workspaces
 from turnkeeper.workspace.files import remove
 from turnkeeper.workspace.git import GitFailed
 from turnkeeper.workspace.locks import locked
@@ -40,7 +40,7 @@ async def clear(settings: Settings, goal: Goal) -> list[Path]:
             ):
                 left.append(root)
                 continue
-            upgrade.forget_worktree(root, state)
+            legacy_workspaces.forget_worktree(root, state)
             checks = settings.check_tree(goal, workspace_number)
             for path in (root, checks, checks.with_suffix(".state"), state):
                 await asyncio.to_thread(remove, path)

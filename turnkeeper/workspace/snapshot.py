@@ -9,7 +9,7 @@ from pathlib import Path
 from turnkeeper.core.errors import CannotLand
 from turnkeeper.core.models import Screening, Snapshot
 from turnkeeper.core.screening import ScreenedSnapshot, named
-from turnkeeper.workspace import disposable
+from turnkeeper.workspace import disposable_git
 from turnkeeper.workspace.files import is_real, remove, walk
 from turnkeeper.workspace.git import GitFailed
 from turnkeeper.workspace.screen import INSTALL_FOLDERS, Screen, covering
@@ -163,11 +163,11 @@ async def _commit(tree: Tree, base: str, wording: Wording) -> Snapshot | None:
 async def _starting_point(tree: Tree, base: str) -> str:
     """The commit that the agent's files derive from: `base`, unless the agent has checked out another."""
     theirs = tree.path / ".git"
-    head = disposable.head(theirs)
-    if head in (None, base) or disposable.has_only_committed(theirs):
+    head = disposable_git.head(theirs)
+    if head in (None, base) or disposable_git.has_only_committed(theirs):
         return base
     with_theirs = replace(
-        tree.store.git, env={"GIT_ALTERNATE_OBJECT_DIRECTORIES": disposable.quoted(theirs / "objects")}
+        tree.store.git, env={"GIT_ALTERNATE_OBJECT_DIRECTORIES": disposable_git.quoted(theirs / "objects")}
     )
     line = await with_theirs.maybe("rev-list", "--first-parent", f"-{_MAX_OWN_COMMITS}", head or "") or ""
     for commit in line.split():  # The agent's own commits are in its `.git` alone.

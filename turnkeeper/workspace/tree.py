@@ -13,7 +13,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from turnkeeper.core.errors import CannotRun
-from turnkeeper.workspace import disposable
+from turnkeeper.workspace import disposable_git
 from turnkeeper.workspace.files import make_writable, remove
 from turnkeeper.workspace.git import Git, GitFailed, literally
 from turnkeeper.workspace.store import Store
@@ -69,7 +69,7 @@ class Tree:
         """Make the folder a tree of the store, with an empty index. Files that it has are left."""
         self.path.mkdir(parents=True, exist_ok=True)
         self.git_dir.mkdir(parents=True, exist_ok=True)
-        disposable.lend_keys(self.store, self.git_dir)
+        disposable_git.lend_keys(self.store, self.git_dir)
         (self.git_dir / "commondir").write_bytes(os.fsencode(self.store.git_dir))
 
     def point_at(self, commit: str) -> None:
@@ -122,7 +122,7 @@ class Tree:
 
     def renew_git(self, ref: str | None, commit: str, excludes: Iterable[str] = ()) -> None:
         """Give the tree a new disposable `.git`, in which the files are as they are in Turnkeeper's index."""
-        disposable.write(self.path / ".git", self.store, ref, commit, self.git_dir / "index", excludes)
+        disposable_git.write(self.path / ".git", self.store, ref, commit, self.git_dir / "index", excludes)
 
     async def status(self) -> list[Change]:
         """Every file that differs from HEAD or is not in it. It never runs git inside a submodule."""

@@ -12,7 +12,7 @@ from pathlib import Path
 
 from turnkeeper.core.models import Goal, Snapshot
 from turnkeeper.settings import Settings
-from turnkeeper.workspace import copies, setup, upgrade
+from turnkeeper.workspace import copies, legacy_workspaces, setup
 from turnkeeper.workspace.branch import CommitMissing
 from turnkeeper.workspace.check_tree import CheckTree
 from turnkeeper.workspace.files import copy, is_real, remove, walk
@@ -45,7 +45,7 @@ class Workspace(Folder):
     async def taken(self, patience: float, base: str | None = None) -> AsyncIterator[bool]:
         """Hold the folder. False if an earlier attempt will not let go of it. `base` is that of the Turn in it."""
         if self.goal.place.checkout is None:
-            upgrade.adopt_setup_mark(self)
+            legacy_workspaces.adopt_setup_mark(self)
             yield True
             return
         async with locked(self.state / "lock", patience) as lock:
@@ -57,7 +57,7 @@ class Workspace(Folder):
                 assert shared is not None
                 self.tree = Tree(self.branch.store, self.root, self.state / "git", shared)
                 self.check_tree.open(shared)
-                await upgrade.adopt_worktree(self, base)
+                await legacy_workspaces.adopt_worktree(self, base)
                 yield True
 
     async def end_leftovers(self) -> None:
