@@ -13,7 +13,7 @@ from pathlib import Path
 
 from turnkeeper.core.errors import CannotRun
 from turnkeeper.judges.protection_rules import Protection
-from turnkeeper.workspace.files import FOREIGN_FOLDERS, copy, copy_into, walk
+from turnkeeper.workspace.files import FOREIGN_FOLDERS, clear_way, copy, walk
 from turnkeeper.workspace.folder import Folder
 
 _MAX_DIFF_BYTES = 200_000
@@ -91,7 +91,8 @@ class Untracked:
         """In a folder of Turnkeeper's own. The owner's files are never written to."""
         for name in names:
             if name[0] != "/":
-                copy_into(root, self.copy_of(name), name)
+                clear_way(root, name, keep_inner_links=True)
+                copy(self.copy_of(name), root / name)
 
     def keep(self, names: list[str], label: str) -> None:
         shutil.rmtree(self._shared / "shown" / label, ignore_errors=True)

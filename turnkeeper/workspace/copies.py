@@ -96,6 +96,7 @@ async def refresh(checkout: Path, tree: Tree, stamps: dict[str, str]) -> dict[st
         original = checkout / path
         if stamp(checkout, tree.path, path) != stamps[path] and os.path.lexists(original):
             clear_way(tree.path, path)
+            (tree.path / path).parent.mkdir(parents=True, exist_ok=True)
             leads_out = original.is_file() and not original.resolve().is_relative_to(checkout)
             shutil.copy2(original, tree.path / path, follow_symlinks=leads_out)
         return stamp(checkout, tree.path, path)

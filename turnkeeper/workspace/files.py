@@ -32,29 +32,23 @@ def copy(source: Path, target: Path) -> None:
     """Make `target` what `source` is, absent included, whatever is in the way. A link is copied as a link."""
     if blocker := next((parent for parent in target.parents if parent.is_file()), None):
         blocker.unlink()
-    if target.is_dir() and not target.is_symlink():
-        shutil.rmtree(target)
-    target.unlink(missing_ok=True)
+    remove(target)
     if source.is_file() or source.is_symlink():
         target.parent.mkdir(parents=True, exist_ok=True)
         shutil.copy(source, target, follow_symlinks=False)
 
 
-def copy_into(root: Path, source: Path, name: str) -> None:
-    """As `copy`, but never through a link that leads out of `root`."""
-    for parent in reversed(Path(name).parents[:-1]):
-        if (link := root / parent).is_symlink() and not link.resolve().is_relative_to(root.resolve()):
-            link.unlink()
-    copy(source, root / name)
+def clear_way(root: Path, name: str, *, keep_inner_links: bool = False) -> None:
+    """Delete `name`, and each file or link in place of a folder above it, so that a write there stays inside `root`.
 
-
-def clear_way(root: Path, name: str) -> None:
-    """Make `name` absent, and each folder above it a real one, so that a write there stays inside `root`."""
+    With `keep_inner_links`, a link to another folder inside `root` stays, and the write goes through it.
+    """
     for parent in reversed(Path(name).parents[:-1]):
-        if (folder := root / parent).is_symlink() or folder.is_file():
+        folder = root / parent
+        may_be_link = keep_inner_links and folder.resolve().is_relative_to(root.resolve())
+        if folder.is_file() or (folder.is_symlink() and not may_be_link):
             folder.unlink()
     remove(root / name)
-    (root / name).parent.mkdir(parents=True, exist_ok=True)
 
 
 def make_writable(root: Path) -> None:
