@@ -8,7 +8,7 @@ import typer
 from turnkeeper.cli.goal_argument import GoalId
 from turnkeeper.cli.output import Json, call, emit, say, table
 from turnkeeper.core.errors import BadInput
-from turnkeeper.core.text import one_line
+from turnkeeper.core.text import first_few, one_line
 from turnkeeper.views.amounts import count, money, plural, span
 
 if TYPE_CHECKING:
@@ -25,9 +25,6 @@ def _spent(spent: "Spending") -> str:
 
 
 def _totals(found: "Report") -> list[tuple[str, str]]:
-    def listed(names: list[str]) -> str:
-        return ", ".join(names[:30]) + f" and {len(names) - 30:,} more" * (len(names) > 30)
-
     parts = {"On other uncharged Turns": found.released, "On replans, failed or not": found.replans}
     rows = [("In all", _spent(found.total))]
     rows.append(("On failed Turns", _spent(found.failed) if found.failed.attempts else "nothing"))
@@ -38,7 +35,7 @@ def _totals(found: "Report") -> list[tuple[str, str]]:
         "Left out of commits": list(dict.fromkeys(path for todo in found.todos for path in todo.left_out)),
         "Changed in your checkout during Turns": found.changed_in_checkout,
     }
-    return rows + [(label, listed(names)) for label, names in lists.items() if names]
+    return rows + [(label, ", ".join(first_few(names, 30))) for label, names in lists.items() if names]
 
 
 def _cells(todo: "TodoReport") -> list[str]:

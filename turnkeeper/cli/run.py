@@ -12,6 +12,7 @@ from turnkeeper.cli.signals import until_signalled
 from turnkeeper.cli.status import describe
 from turnkeeper.cli.todos import DryRun, show_plan
 from turnkeeper.core.errors import BadInput
+from turnkeeper.core.text import first_few
 
 if TYPE_CHECKING:
     from turnkeeper.client.goal import GoalHandle, Preflight
@@ -58,7 +59,7 @@ def progress_printer(as_json: bool, goal_id: str) -> Callable[[str], None]:
 
 
 def _some_of(paths: list[str]) -> str:
-    return ", ".join(paths[:10]) + (f" and {len(paths) - 10} more" if len(paths) > 10 else "")
+    return ", ".join(first_few(paths, 10))
 
 
 def _warnings(found: "Preflight") -> list[str]:

@@ -6,7 +6,7 @@ from turnkeeper.core import events as ev
 from turnkeeper.core.goal_state import GoalState, turn_of
 from turnkeeper.core.models import Screening, Snapshot, Turn
 from turnkeeper.core.payloads import TurnRef
-from turnkeeper.core.text import head, printable
+from turnkeeper.core.text import first_few, head, printable
 
 MAX_NAMED = 30
 
@@ -20,8 +20,7 @@ class ScreenedSnapshot:
 
 def named(paths: list[str], limit: int = MAX_NAMED) -> list[str]:
     """The first few paths, fit to store and to show, and then a count of the rest."""
-    rest = [f"and {len(paths) - limit:,} more"] if len(paths) > limit else []
-    return [head(printable(path).replace("\n", " "), 200) for path in paths[:limit]] + rest
+    return [head(printable(path).replace("\n", " "), 200) for path in first_few(paths, limit)]
 
 
 def record(state: GoalState, turn: Turn, screening: Screening | None) -> None:

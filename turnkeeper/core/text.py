@@ -31,3 +31,8 @@ def storable(text: str) -> str:
 
 def one_line(text: str, limit: int = 200) -> str:
     return head(printable(" ".join(text.split())), limit)
+
+
+def first_few(items: list[str], limit: int) -> list[str]:
+    """Return the first `limit` items, followed by "and N more" if there are others."""
+    return items if len(items) <= limit else [*items[:limit], f"and {len(items) - limit:,} more"]
