@@ -4,7 +4,7 @@ import pytest
 import tools
 
 from turnkeeper.judges.protection_rules import Protection
-from turnkeeper.workspace.script_tracing import uses_of
+from turnkeeper.workspace.script_tracing import scripts_run_by
 
 PYTHON = {
     "files": {
@@ -214,7 +214,7 @@ def test_the_owner_chooses_what_else_is_protected_and_what_is_not(project):
     ],
 )
 def test_the_scripts_that_a_check_runs(command, scripts):
-    assert [use.path for use in uses_of(command, ".", {"HOME": "/home/me", "PWD": "."})] == scripts
+    assert [use.path for use in scripts_run_by(command, ".", {"HOME": "/home/me", "PWD": "."})] == scripts
 
 
 def test_scripts_are_traced_through_make_npm_shell_and_links_but_the_product_is_left_free(project):

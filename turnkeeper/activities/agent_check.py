@@ -45,13 +45,13 @@ async def offering_checks(
         return
     pipe = folder / "verdict"
     _write_command(folder, f'{{ read -r status; cat; exit "${{status:-1}}"; }} < {shlex.quote(str(pipe))}')
-    _renew(pipe)
+    _replace_pipe(pipe)
     space.check_tree.interrupt = agent_has_ended = asyncio.Event()
 
     async def answer_if_asked() -> bool:
         if (asker := _accept(pipe)) is not None:
             try:
-                passed, text = await _verdict(context, space, turn, commands)
+                passed, text = await _check_workspace(context, space, turn, commands)
                 with suppress(OSError):  # It has stopped waiting.
                     os.write(asker, f"{0 if passed else 1}\n{mask(text)}\n".encode(errors="replace"))
             finally:
@@ -69,7 +69,7 @@ async def offering_checks(
         pipe.unlink(missing_ok=True)
 
 
-def _renew(pipe: Path) -> None:
+def _replace_pipe(pipe: Path) -> None:
     (new := pipe.with_suffix(".new")).unlink(missing_ok=True)
     os.mkfifo(new, 0o600)
     new.replace(pipe)
@@ -81,11 +81,13 @@ def _accept(pipe: Path) -> int | None:
         asker = os.open(pipe, os.O_WRONLY | os.O_NONBLOCK)
     except OSError:
         return None
-    _renew(pipe)
+    _replace_pipe(pipe)
     return asker
 
 
-async def _verdict(context: ActivityContext, space: Workspace, turn: Turn, commands: list[str]) -> tuple[bool, str]:
+async def _check_workspace(
+    context: ActivityContext, space: Workspace, turn: Turn, commands: list[str]
+) -> tuple[bool, str]:
     try:
         taken = await snapshot_workspace(context, space, turn, None)
         if taken.screening.flaw:

@@ -13,7 +13,7 @@ from turnkeeper.core.models import Goal
 from turnkeeper.core.payloads import TurnRef
 
 
-def _stamps(checkout: Path, but: Path) -> dict[str, tuple[int, int]]:
+def _stamps(checkout: Path, excluding: Path) -> dict[str, tuple[int, int]]:
     """The size and change time of each file, ignored ones included. Only `.git` and Turnkeeper's home are left out."""
     found, folders = {}, [str(checkout)]
     for folder in folders:
@@ -22,7 +22,7 @@ def _stamps(checkout: Path, but: Path) -> dict[str, tuple[int, int]]:
                 if not entry.is_dir(follow_symlinks=False):
                     info = entry.stat(follow_symlinks=False)
                     found[entry.path] = info.st_size, info.st_ctime_ns
-                elif entry.name != ".git" and entry.path != str(but):
+                elif entry.name != ".git" and entry.path != str(excluding):
                     folders.append(entry.path)
     return found
 

@@ -55,7 +55,7 @@ class CheckCommand:
         if failure := await Setup().judge(candidate):
             return failure
         guard = await Guard.over(tree, self.all_commands, candidate.base)
-        changed = await guard.differences(commit)
+        changed = await guard.changed_paths(commit)
         run = await tree.check(self.command)
         if run.exit_code == _COMMAND_NOT_FOUND:
             await self._require_program(tree)
@@ -63,7 +63,7 @@ class CheckCommand:
             return run
         if failure := await Setup().judge(candidate):  # The first run may have left files behind.
             return failure
-        strict = await guard.check_strictly(changed, self.command, commit)
+        strict = await guard.check_with_baseline(changed, self.command, commit)
         if strict.passed:
             return run
         return strict.model_copy(update={"protected_change": await guard.describe(changed, commit)})

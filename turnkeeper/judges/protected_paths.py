@@ -10,11 +10,11 @@ from turnkeeper.core.models import CheckRun, ProtectedChange
 from turnkeeper.core.patterns import matches
 from turnkeeper.core.text import head, printable
 from turnkeeper.judges.protection_rules import Protection
-from turnkeeper.judges.untracked_baseline import Untracked, is_script, replicate
+from turnkeeper.judges.untracked_baseline import UntrackedBaseline, is_script, replicate
 from turnkeeper.workspace.check_tree import CheckTree
 from turnkeeper.workspace.folder import Folder, SetupFailed
 from turnkeeper.workspace.git import literally
-from turnkeeper.workspace.script_tracing import uses_of, uses_within
+from turnkeeper.workspace.script_tracing import scripts_run_by, scripts_run_within
 from turnkeeper.workspace.setup import MANIFESTS
 
 _MAX_DIFF_CHARACTERS = 20_000
@@ -27,7 +27,7 @@ _trees: dict[tuple[str, ...], str] = {}
 
 
 @dataclass(frozen=True)
-class Differences:
+class ChangedPaths:
     tracked: list[str]
     untracked: list[str]
 
@@ -37,7 +37,7 @@ class Differences:
 
 class Guard:
     def __init__(self, space: Folder) -> None:
-        self._space, self._untracked, spec = space, Untracked(space), space.goal.spec
+        self._space, self._untracked, spec = space, UntrackedBaseline(space), space.goal.spec
         self._rules = Protection(frozenset(), tuple(spec.protect), tuple(spec.unprotect), space.subfolder)
         self._baseline, self._setup_scripts = "", set[str]()
 
@@ -81,14 +81,14 @@ class Guard:
         """They are traced through the baseline, so an agent cannot drop one from the list by editing another."""
         root, found = self._space.root, set()
         variables = {"HOME": str(Path.home()), "PWD": ".", "pwd": "."}
-        uses = list(dict.fromkeys(u for c in commands for u in uses_of(c, self._rules.folder, variables)))
+        uses = list(dict.fromkeys(u for c in commands for u in scripts_run_by(c, self._rules.folder, variables)))
         for use in uses:
             is_here = use.path[0] == "/" and Path(use.path).is_relative_to(root)
             name = Path(use.path).relative_to(root).as_posix() if is_here else use.path
             if name.split("/")[0] == ".." or len(uses) > _MAX_USES:
                 continue
             found |= {name} if not self._rules.is_test(name) else set()
-            more = list(uses_within(use, await self._text(name) or "", variables))
+            more = list(scripts_run_within(use, await self._text(name) or "", variables))
             if (root / name).is_symlink() and (target := (root / name).resolve()).is_relative_to(root):
                 more.append(replace(use, path=target.relative_to(root).as_posix()))
             uses += [other for other in dict.fromkeys(more) if other not in uses]
@@ -102,22 +102,22 @@ class Guard:
         copies = (self._untracked.copy_of(name), self._untracked.file(name))
         return _texts.get(key) or next((p.read_text("utf-8", "replace") for p in copies if is_script(p)), None)
 
-    async def differences(self, commit: str | None) -> Differences:
+    async def changed_paths(self, commit: str | None) -> ChangedPaths:
         rules, tree = self._rules, self._space.tree
         untracked, tracked = self._untracked.changed(rules), await self._changed_in_git(commit)
         if not (tracked or untracked):
-            return Differences([], [])
+            return ChangedPaths([], [])
         at_start = list(self._untracked.in_baseline())
         at_start += await tree.git.paths("ls-tree", "-r", "-z", "--name-only", self._baseline) if tree else []
         if any(map(rules.holds_a_test, at_start)):
-            return Differences(tracked, untracked)
+            return ChangedPaths(tracked, untracked)
         # Without its new tests, this Goal would have none to run. If it began empty, it needs its new manifests too.
         began_empty = not any(map(rules.sets_up_checks, at_start)) and not any(n[0] == "/" for n in rules.scripts)
 
         def stays(name: str) -> bool:
             return rules.is_among_tests(name) or (began_empty and rules.is_usual_configuration(name))
 
-        return Differences(*([name for name in names if not stays(name)] for names in (tracked, untracked)))
+        return ChangedPaths(*([name for name in names if not stays(name)] for names in (tracked, untracked)))
 
     async def _changed_in_git(self, commit: str | None) -> list[str]:
         if not (self._space.tree and commit and commit != self._baseline):
@@ -127,7 +127,7 @@ class Guard:
         # A new Rust file weakens nothing, and taking it away breaks the `mod` that names it.
         return [name for kind, name in changes if self._rules.covers(name) and (kind, name[-3:]) != ("A", ".rs")]
 
-    async def check_strictly(self, found: Differences, command: str, commit: str | None) -> CheckRun:
+    async def check_with_baseline(self, found: ChangedPaths, command: str, commit: str | None) -> CheckRun:
         """Run a check with the baseline in place of these files."""
         space, strict = self._space, command
         for name in found.untracked:
@@ -145,7 +145,7 @@ class Guard:
                 run = failure.run
         return run.model_copy(update={"command": command})
 
-    async def _check_in_replica(self, found: Differences, command: str) -> CheckRun:
+    async def _check_in_replica(self, found: ChangedPaths, command: str) -> CheckRun:
         space, replica = self._space, self._space.state / "replica"
         try:
             await asyncio.to_thread(replicate, space.root, replica, space.settings.home, found.untracked)
@@ -154,14 +154,14 @@ class Guard:
         finally:
             shutil.rmtree(replica, ignore_errors=True)
 
-    async def describe(self, found: Differences, commit: str | None) -> ProtectedChange:
+    async def describe(self, found: ChangedPaths, commit: str | None) -> ProtectedChange:
         """What to show the owner. It is kept, so that an approval is of exactly this."""
         tree, diff, label = self._space.tree, "", os.urandom(6).hex()
         if tree and commit and found.tracked:
             await self._space.branch.remote.share(commit, base=None)  # Approved, it is the baseline for good.
             shown = literally(found.tracked[:_MAX_PATHS_SHOWN])
             diff = await tree.git("diff-tree", "-p", self._baseline, commit, "--", *shown) + "\n"
-        self._untracked.keep(found.untracked, label)
+        self._untracked.keep_for_review(found.untracked, label)
         diff += "".join(map(self._untracked.diff, found.untracked[:_MAX_PATHS_SHOWN]))
         return ProtectedChange(
             commit=commit,

@@ -20,7 +20,7 @@ _MAX_DIFF_BYTES = 200_000
 _SMALL_BYTES = 1 << 20
 
 
-def _differ(one: Path, other: Path) -> bool:
+def _files_differ(one: Path, other: Path) -> bool:
     if one.is_symlink() or other.is_symlink():
         return not (one.is_symlink() and other.is_symlink() and one.readlink() == other.readlink())
     if one.is_file() and other.is_file():
@@ -29,7 +29,7 @@ def _differ(one: Path, other: Path) -> bool:
     return one.is_file() != other.is_file()
 
 
-class Untracked:
+class UntrackedBaseline:
     """Names are relative to the workspace's top, or absolute for a script that lives outside it."""
 
     def __init__(self, space: Folder) -> None:
@@ -54,7 +54,7 @@ class Untracked:
         if space.tree:
             return []
         scripts = [name for name in rules.scripts if name[0] != "/" and is_script(self.file(name))]
-        names = list(walk(space.root, but=space.settings.home))
+        names = list(walk(space.root, excluding=space.settings.home))
         return [*filter(rules.covers, scripts), *(name for name in rules.among(names) if name not in rules.scripts)]
 
     def take_baseline(self, rules: Protection) -> None:
@@ -77,15 +77,17 @@ class Untracked:
             (temporary := record.with_suffix(f".{self._space.state.stem}")).write_text(json.dumps(current))
             temporary.replace(record)
         for name, shown in self._space.goal.approved_untracked.items():
-            is_here = self._space.goal.place.remote is None or self._shown(shown, "").is_dir()  # Else on another host.
-            if is_here and _differ(approved := self._shown(shown, name), self.copy_of(name)):
+            is_here = (
+                self._space.goal.place.remote is None or self._reviewed_copy(shown, "").is_dir()
+            )  # Else on another host.
+            if is_here and _files_differ(approved := self._reviewed_copy(shown, name), self.copy_of(name)):
                 copy(approved, self.copy_of(name))
 
     def changed(self, rules: Protection) -> list[str]:
         present = self._present(rules)
         outside = [name for name in rules.scripts if name[0] == "/" and self.copy_of(name).exists()]
         names = sorted(name for name in {*present, *self.in_baseline(), *outside} if rules.covers(name))
-        return [name for name in names if _differ(self.copy_of(name), self.file(name))]
+        return [name for name in names if _files_differ(self.copy_of(name), self.file(name))]
 
     def put_back(self, names: list[str], root: Path) -> None:
         """In a folder of Turnkeeper's own. The owner's files are never written to."""
@@ -94,14 +96,14 @@ class Untracked:
                 clear_way(root, name, keep_inner_links=True)
                 copy(self.copy_of(name), root / name)
 
-    def keep(self, names: list[str], label: str) -> None:
+    def keep_for_review(self, names: list[str], label: str) -> None:
         shutil.rmtree(self._shared / "shown" / label, ignore_errors=True)
         if names:
-            self._shown(label, "").mkdir(parents=True)
+            self._reviewed_copy(label, "").mkdir(parents=True)
         for name in names:
-            copy(self.file(name), self._shown(label, name))
+            copy(self.file(name), self._reviewed_copy(label, name))
 
-    def _shown(self, label: str, name: str) -> Path:
+    def _reviewed_copy(self, label: str, name: str) -> Path:
         return self._shared / "shown" / label / name.lstrip("/")
 
     def diff(self, name: str) -> str:
@@ -122,7 +124,7 @@ def is_script(path: Path) -> bool:
         return False
 
 
-def replicate(source: Path, target: Path, but: Path, writable: Collection[str]) -> None:
+def replicate(source: Path, target: Path, excluding: Path, writable: Collection[str]) -> None:
     """A stand-in for a folder. Large files and other people's code are linked, unless a `writable` path is in them."""
     needed = {source / parent for name in writable for parent in Path(name).parents}
 
@@ -134,7 +136,7 @@ def replicate(source: Path, target: Path, but: Path, writable: Collection[str]) 
                 fill(entry, twin)
             elif entry.is_symlink():
                 twin.symlink_to(entry.readlink() if entry.resolve().is_relative_to(source) else entry.resolve())
-            elif entry.name in FOREIGN_FOLDERS or entry == but or not os.access(entry, os.R_OK):
+            elif entry.name in FOREIGN_FOLDERS or entry == excluding or not os.access(entry, os.R_OK):
                 twin.symlink_to(entry)
             elif entry.is_dir():
                 fill(entry, twin)

@@ -15,7 +15,7 @@ from turnkeeper.runner.processes import Shell
 
 _PREFIX = "python:"
 # Functions that cannot be imported by name are known only to the process that gave them.
-_given: dict[tuple[str, str], Callable[..., Any]] = {}
+_registered: dict[tuple[str, str], Callable[..., Any]] = {}
 # The names for which a user's module may have been loaded.
 imported: set[str] = set()
 
@@ -30,13 +30,15 @@ def name_of(function: Callable[..., Any], role: str) -> str:
 
 
 def register(goal_id: str, name: str, function: Callable[..., Any]) -> None:
-    _given[goal_id, name] = function
+    _registered[goal_id, name] = function
 
 
 def find(goal_id: str, name: str) -> Callable[..., Any]:
     imported.add(name)
     try:
-        function: Callable[..., Any] = _given.get((goal_id, name)) or pkgutil.resolve_name(name.removeprefix(_PREFIX))
+        function: Callable[..., Any] = _registered.get((goal_id, name)) or pkgutil.resolve_name(
+            name.removeprefix(_PREFIX)
+        )
     except (ImportError, AttributeError, ValueError) as error:
         raise CannotRun(
             f"The function {name} cannot be found ({error}). Run this Goal from the program that defines it."

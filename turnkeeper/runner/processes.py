@@ -58,14 +58,17 @@ class _Supervisor:
         """
         loop = asyncio.get_running_loop()
 
-        async def converse() -> bytes:
+        async def send_and_wait() -> bytes:
             with suppress(ConnectionError):
                 socket.send_fds(self.socket, [b"."], streams)
                 await loop.sock_sendall(self.socket, json.dumps(job).encode() + b"\n")
                 return await loop.sock_recv(self.socket, 64)
             return b""
 
-        reply, asked = asyncio.ensure_future(converse()), [asyncio.ensure_future(reason) for reason in reasons_to_end]
+        reply, asked = (
+            asyncio.ensure_future(send_and_wait()),
+            [asyncio.ensure_future(reason) for reason in reasons_to_end],
+        )
         try:
             await asyncio.wait([reply, *asked], return_when=asyncio.FIRST_COMPLETED)
         finally:
@@ -74,14 +77,14 @@ class _Supervisor:
             if reply.done() and reply.result():
                 _idle.append(self)
             else:
-                await self._dismiss(reply)
+                await self._shut_down(reply)
         if reply.result():
             return cast(int | str, json.loads(reply.result()))
         if self.process.returncode >= 0:
             raise _supervisor_failed(self._stderr.decode(errors="replace") or f"exit code {self.process.returncode}")
         return None
 
-    async def _dismiss(self, reply: asyncio.Future[bytes]) -> None:
+    async def _shut_down(self, reply: asyncio.Future[bytes]) -> None:
         with suppress(OSError):
             self.socket.shutdown(socket.SHUT_WR)
         await asyncio.shield(reply)
@@ -211,7 +214,7 @@ class Shell:
         stdout: Sink | None = None,
         finished: asyncio.Event | None = None,
     ) -> int | str | None:
-        async def overstayed() -> None:
+        async def lingered_too_long() -> None:
             await (finished or asyncio.Event()).wait()
             await asyncio.sleep(_LINGER_SECONDS)
 
@@ -230,7 +233,7 @@ class Shell:
             streams = [stdin, stack.enter_context(_pipe_to(stdout)) if stdout else errors, errors]
             if command.ruleset is not None:
                 streams.append(command.ruleset)
-            return await _supervisor().run(job, streams, [self.interrupt.wait(), overstayed()])
+            return await _supervisor().run(job, streams, [self.interrupt.wait(), lingered_too_long()])
 
     async def clear(self) -> None:
         """End whatever an earlier attempt left running here."""

@@ -53,7 +53,9 @@ def require_sandbox(spec: GoalSpec, place: Place) -> None:
     if not spec.no_sandbox:
         mechanism()
         own = [] if place.checkout else [place.folder]
-        _refuse_hidden_in_writable(_real(_given(spec.hide, place)), _real([*own, *allowed_writes(spec, place)]))
+        _refuse_hidden_in_writable(
+            _existing(_absolute(spec.hide, place)), _existing([*own, *allowed_writes(spec, place)])
+        )
 
 
 @dataclass(frozen=True)
@@ -84,18 +86,18 @@ class Policy:
         env = {"HOME": os.path.expanduser("~"), **command.env}
         allowed = allowed_writes(spec, place)
         _create(allowed)
-        named, hide = _real([cwd, *self.write, *allowed]), _real(_given(spec.hide, place))
+        named, hide = _existing([cwd, *self.write, *allowed]), _existing(_absolute(spec.hide, place))
         _refuse_hidden_in_writable(hide, named)
 
-        checkout = _real(filter(None, [place.folder, place.checkout, place.git_dir]))
-        private, credentials = _real(self._private()), _real(locations.expand(locations.CREDENTIALS, env))
-        shown = checkout | _real([*self.read, *_given(spec.allow_read, place)])
+        checkout = _existing(filter(None, [place.folder, place.checkout, place.git_dir]))
+        private, credentials = _existing(self._private()), _existing(locations.expand(locations.CREDENTIALS, env))
+        shown = checkout | _existing([*self.read, *_absolute(spec.allow_read, place)])
         readable = dict.fromkeys(private | credentials, False) | dict.fromkeys(shown, True) | dict.fromkeys(hide, False)
 
-        owners = checkout | private | hide | _real([env["HOME"], *_virtualenvs()])
+        owners = checkout | private | hide | _existing([env["HOME"], *_virtualenvs()])
         temporary, temporary_variables = _temporary_folders(owners | credentials, env)
         caches, cache_variables = _caches(owners | credentials, env)
-        state = _around(_real(_locate(self.state, env, " ".join(command.argv))), owners)
+        state = _without_protected(_existing(_locate(self.state, env, " ".join(command.argv))), owners)
         writable = frozenset([*named, *temporary, *caches, *state, *locations.DEVICES])
         access, variables = Access(writable, readable), temporary_variables | cache_variables
         return access, variables | _pnpm_home(access, env | variables)
@@ -121,16 +123,16 @@ def sandbox_for(settings: Settings, goal: Goal, *, write: Sequence[Path], read: 
     return None if goal.spec.no_sandbox else Policy(settings, goal, tuple(write), tuple(read))
 
 
-def _given(paths: Iterable[str], place: Place) -> list[str]:
+def _absolute(paths: Iterable[str], place: Place) -> list[str]:
     return [os.path.join(place.folder, os.path.expanduser(path)) for path in paths]
 
 
 def allowed_writes(spec: GoalSpec, place: Place) -> list[str]:
     """Return the paths that the owner has made writable, for this Goal or for the whole machine."""
-    return _given([*spec.allow_write, *filter(None, os.environ.get(ALLOW_WRITE, "").split(os.pathsep))], place)
+    return _absolute([*spec.allow_write, *filter(None, os.environ.get(ALLOW_WRITE, "").split(os.pathsep))], place)
 
 
-def _real(paths: Iterable[str | Path]) -> set[str]:
+def _existing(paths: Iterable[str | Path]) -> set[str]:
     """Return those that exist, with links resolved."""
     return {os.path.realpath(path) for path in set(paths) if os.access(path, os.F_OK)}
 
@@ -171,21 +173,21 @@ def _virtualenvs() -> list[str]:
     return [sys.prefix, *active, *(folder for folder in on_path if os.access(f"{folder}/pyvenv.cfg", os.F_OK))]
 
 
-def _around(folders: Iterable[str], protected: set[str]) -> Iterator[str]:
+def _without_protected(folders: Iterable[str], protected: set[str]) -> Iterator[str]:
     """Yield each folder, or if it holds something protected, those of its entries that do not."""
     for folder in folders:
         if folder in protected:
             continue
         if inside := beneath(folder, protected):
             with suppress(OSError), os.scandir(folder) as entries:
-                yield from _around([entry.path for entry in entries if not entry.is_symlink()], set(inside))
+                yield from _without_protected([entry.path for entry in entries if not entry.is_symlink()], set(inside))
         else:
             yield folder
 
 
 def _temporary_folders(owners: set[str], env: Mapping[str, str]) -> tuple[list[str], dict[str, str]]:
     """Return the temporary folders that hold nothing of the owner's, and variables for a substitute if one does."""
-    folders = _real(locations.expand(locations.TEMPORARY, env))
+    folders = _existing(locations.expand(locations.TEMPORARY, env))
     free = [folder for folder in folders if folder not in owners and not beneath(folder, owners)]
     usual, system = os.path.realpath(env.get("TMPDIR") or "/tmp"), os.path.realpath("/tmp")
     if usual in free and system in free:
@@ -208,16 +210,18 @@ def _own_folder_in(shared: str) -> str:
 
 def _caches(owners: set[str], env: Mapping[str, str]) -> tuple[list[str], dict[str, str]]:
     """Return the caches, less the programs in them that run outside the sandbox, and variables for a substitute."""
-    programs = _real([platformdirs.user_cache_dir("turnkeeper"), *os.get_exec_path()])
+    programs = _existing([platformdirs.user_cache_dir("turnkeeper"), *os.get_exec_path()])
     general = locations.expand(locations.GENERAL_CACHES, env)
     moved = locations.expand([f"${name}" for name in locations.CACHE_VARIABLES], env)
     _create([*general[:1], *moved])
     protected, variables = owners | programs, {}
-    for folder in _real(general[:1]):
+    for folder in _existing(general[:1]):
         if beneath(folder, protected):
             with suppress(OSError):
                 variables["XDG_CACHE_HOME"] = _mirror(folder)
-    return list(_around(_real([*general, *moved, *_locate(locations.CACHES.items(), env)]), protected)), variables
+    return list(
+        _without_protected(_existing([*general, *moved, *_locate(locations.CACHES.items(), env)]), protected)
+    ), variables
 
 
 def _pnpm_home(access: Access, env: Mapping[str, str]) -> dict[str, str]:

@@ -70,7 +70,7 @@ def _reap(statuses: dict[int, int]) -> bool:
     return True
 
 
-def _end_family(leader: int, statuses: dict[int, int]) -> None:
+def _end_descendants(leader: int, statuses: dict[int, int]) -> None:
     if sys.platform != "linux":  # With no subreaper and no /proc, the group is all that can be found.
         _send([-leader], signal.SIGTERM if _reap(statuses) else signal.SIGKILL)
     if not _reap(statuses):
@@ -154,7 +154,7 @@ def _supervise(job: Job, streams: list[int], lock: int, worker: socket.socket, s
             ending = "replaced"
         elif time.monotonic() >= deadline:
             ending = "deadline"
-    _end_family(leader, statuses)
+    _end_descendants(leader, statuses)
     if os.pread(lock, len(token), 0) == token:
         os.ftruncate(lock, 0)
     return ending

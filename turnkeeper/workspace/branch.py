@@ -116,8 +116,10 @@ class Branch:
         if tip := await self.remote.tip():
             await self.fetch(tip.commit)
             tips.insert(0, tip.commit)
-        missing = await history.not_named(self.store, list(landed), tips)
+        missing = await history.effects_not_in_messages(self.store, list(landed), tips)
         for effect_id in missing[-history.MAX_TRIED :]:
             with suppress(GitFailed):
                 await self.fetch(landed[effect_id])
-        return await history.not_squashed(self.store, {effect_id: landed[effect_id] for effect_id in missing}, tips)
+        return await history.effects_not_squashed(
+            self.store, {effect_id: landed[effect_id] for effect_id in missing}, tips
+        )

@@ -9,7 +9,7 @@ from turnkeeper.workspace import legacy_workspaces
 from turnkeeper.workspace.files import remove
 from turnkeeper.workspace.git import GitFailed
 from turnkeeper.workspace.locks import locked
-from turnkeeper.workspace.screen import covering
+from turnkeeper.workspace.screen import enclosing_entry
 from turnkeeper.workspace.tree import Tree
 from turnkeeper.workspace.workspace import Workspace
 
@@ -18,7 +18,7 @@ async def _has_unsaved_work(space: Workspace) -> bool:
     """Whether its files differ from those that its last Turn began with. If git cannot tell, they may."""
     tree, supplied = Tree(space.branch.store, space.root, space.state / "git", None), space.supplied()
     try:
-        return any(not (change.is_ignored or covering(supplied, change.path)) for change in await tree.status())
+        return any(not (change.is_ignored or enclosing_entry(supplied, change.path)) for change in await tree.status())
     except GitFailed:
         return True
 

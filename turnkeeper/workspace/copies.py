@@ -49,16 +49,16 @@ async def _untracked(checkout: Path, patterns: list[str], *, skip_installs: bool
         return []
     listed = await Git(checkout).paths("ls-files", "-z", "--others", "--ignored", *(f"--exclude={p}" for p in patterns))
     installs = Installs(checkout)
-    return [path for path in listed if not path.endswith("/") and not (skip_installs and installs.holding(path))]
+    return [path for path in listed if not path.endswith("/") and not (skip_installs and installs.folder_of(path))]
 
 
-async def asked_for(goal: Goal) -> list[str]:
+async def requested_files(goal: Goal) -> list[str]:
     """The files that the owner wants both agents and checks to have."""
     assert goal.place.checkout
     return await _untracked(goal.place.checkout, _patterns(goal), skip_installs=False)
 
 
-async def for_agent(goal: Goal) -> list[str]:
+async def agent_files(goal: Goal) -> list[str]:
     """The files that an agent gets unasked: its instructions, and each plan with the rest of its folder."""
     checkout, plans = goal.place.checkout, plan_paths(goal).values()
     assert checkout
@@ -73,10 +73,10 @@ async def left_behind(goal: Goal) -> tuple[list[str], list[str]]:
     checkout = goal.place.checkout
     assert checkout
     entries = await Git(checkout).paths("status", "--porcelain", "-z", "--no-renames", "--ignored=matching")
-    brought = [] if goal.place.queue and goal.place.remote else [*await asked_for(goal), *await for_agent(goal)]
+    brought = [] if goal.place.queue and goal.place.remote else [*await requested_files(goal), *await agent_files(goal)]
     brought += [f"{folder}/" for path in brought for folder in PurePosixPath(path).parents]
     installs, known = Installs(checkout), {*brought, INCLUDE_FILE}
-    missing = [entry for entry in entries if entry[3:] not in known and not installs.holding(entry[3:])]
+    missing = [entry for entry in entries if entry[3:] not in known and not installs.folder_of(entry[3:])]
     return [entry[3:] for entry in missing if entry[0] != "!"], [entry[3:] for entry in missing if entry[0] == "!"]
 
 

@@ -57,10 +57,10 @@ def write(git_dir: Path, store: Store, ref: str | None, commit: str, index: Path
         if text:
             (git_dir / name).write_bytes(os.fsencode(text))
     shutil.copy2(index, git_dir / "index")
-    lend_keys(store, git_dir)
+    link_git_crypt_keys(store, git_dir)
 
 
-def lend_keys(store: Store, git_dir: Path) -> None:
+def link_git_crypt_keys(store: Store, git_dir: Path) -> None:
     """The filter of git-crypt looks for its keys in the git folder of the tree that it converts."""
     if (keys := store.git_dir / "git-crypt").is_dir() and not (git_dir / keys.name).exists():
         (git_dir / keys.name).symlink_to(keys)

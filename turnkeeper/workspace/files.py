@@ -12,13 +12,13 @@ FOREIGN_FOLDERS = frozenset(
 
 
 def walk(
-    root: Path, below: str = "", but: Path | None = None, skip: Collection[str] = FOREIGN_FOLDERS
+    root: Path, below: str = "", excluding: Path | None = None, skip: Collection[str] = FOREIGN_FOLDERS
 ) -> Iterator[str]:
     """The files under a folder, relative to `root`, by default without other people's code."""
     if Path(below).name in skip:
         return
     for folder, folders, files in os.walk(root / below):
-        folders[:] = [name for name in folders if name not in skip and Path(folder, name) != but]
+        folders[:] = [name for name in folders if name not in skip and Path(folder, name) != excluding]
         prefix = os.path.relpath(folder, root)
         yield from (name if prefix == "." else f"{prefix}/{name}" for name in files)
 

@@ -176,15 +176,15 @@ class Folder:
         had, checkout, command = self.supplies, self.goal.place.checkout, self.setup_command
         assert self.tree and checkout
         self.folder.mkdir(parents=True, exist_ok=True)
-        asked_for = await copies.asked_for(self.goal)
+        requested = await copies.requested_files(self.goal)
         plans = sorted(copies.plan_paths(self.goal).values()) if for_agent else []
-        recipe = json.dumps([command, str(owners_virtualenv()), asked_for, plans])
+        recipe = json.dumps([command, str(owners_virtualenv()), requested, plans])
         is_outdated = command and setup.is_outdated(command, self.subfolder, changed)
         if not for_agent:  # An agent does its own building.
             builds = changed and setup.builds_project(command, {self.root, self.folder})
             is_outdated = bool(is_outdated or builds or had.edits_sources)
         if had.recipe != recipe or is_outdated or not setup.is_intact(self.root, had.paths, had.copied):
-            wanted = [*asked_for, *(await copies.for_agent(self.goal) if for_agent else [])]
+            wanted = [*requested, *(await copies.agent_files(self.goal) if for_agent else [])]
             await self._supply_afresh(commit, wanted, for_agent=for_agent)
             self.supplies = self.supplies.model_copy(update={"recipe": recipe, "files": files})
         else:

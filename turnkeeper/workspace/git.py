@@ -33,7 +33,7 @@ _CONFIG = (
     "submodule.recurse=false",
 )
 _SAFE_OPTIONS = tuple(word for setting in _CONFIG for word in ("-c", setting))
-_CHATTER = re.compile(r"^(To |hint:|error: failed to push some refs).*", re.MULTILINE)
+_UNHELPFUL_LINES = re.compile(r"^(To |hint:|error: failed to push some refs).*", re.MULTILINE)
 
 
 def literally(paths: Iterable[str]) -> list[str]:
@@ -88,7 +88,7 @@ class Git:
                 os.killpg(process.pid, signal.SIGKILL)
             raise GitHung(f"git {arguments[0]} gave no answer in {self.timeout} s.") from None
         if process.returncode:
-            cause = _CHATTER.sub("", errors.decode(errors="replace"))
+            cause = _UNHELPFUL_LINES.sub("", errors.decode(errors="replace"))
             raise GitFailed(f"git {arguments[0]} failed: {one_line(ends(cause, 500), 600)}")
         return os.fsdecode(output or b"").removesuffix("\n")
 

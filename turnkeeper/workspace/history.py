@@ -41,14 +41,14 @@ async def is_merged(store: Store, head: str, base: str) -> bool:
     return False
 
 
-async def not_named(store: Store, effect_ids: list[str], tips: list[str]) -> list[str]:
+async def effects_not_in_messages(store: Store, effect_ids: list[str], tips: list[str]) -> list[str]:
     """Those that no commit names, in any of the project's branches or under `tips`."""
     revisions = [*tips, *(commit for ref, commit in store.refs().items() if not ref.startswith("refs/tags/"))]
     named = await _effects_named(store, revisions) if revisions else set()
     return [effect_id for effect_id in effect_ids if effect_id not in named]
 
 
-async def not_squashed(store: Store, landed: dict[str, str], tips: list[str]) -> list[str]:
+async def effects_not_squashed(store: Store, landed: dict[str, str], tips: list[str]) -> list[str]:
     """The `effect_id`s of those commits, given oldest first, whose changes have reached none of `tips`."""
     lost = list(landed)
     for effect_id in lost[::-1][:MAX_TRIED]:  # A squash holds the newest commit of a run, and so all before it.

@@ -84,7 +84,7 @@ class OwnersRepository(Remote):
 
     async def move(self, old: str, new: str, snapshots: frozenset[str] = frozenset()) -> None:
         if old and (self.store.git_dir / "lfs").is_dir():
-            await self._give_large_files(old, new)
+            await self._copy_lfs_objects(old, new)
         # These are the steps of a push. `git push` itself takes twice as long, and can hang in a shallow clone.
         known = [old] if old else self.store.refs().values()
         with tempfile.TemporaryFile() as pack:
@@ -95,7 +95,7 @@ class OwnersRepository(Remote):
             await self._git("unpack-objects", "-q", stdin=pack.fileno())
         await self._git("update-ref", "-m", "turnkeeper: writeback", self.ref, new, old)
 
-    async def _give_large_files(self, old: str, new: str) -> None:
+    async def _copy_lfs_objects(self, old: str, new: str) -> None:
         """Git LFS keeps a file's content outside of git, so a push does not carry it."""
         changes = await self.store.git("diff-tree", "-p", "-G^oid sha256:", old, new)
         for line in changes.splitlines():

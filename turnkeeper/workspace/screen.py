@@ -43,21 +43,21 @@ class Installs:
     """Recognises the folders that package managers and tools fill: by name, or by the marker that they leave."""
 
     def __init__(self, root: Path) -> None:
-        self._root, self._is_one = root, cache(self._look_at)
+        self._root, self._is_install = root, cache(self._is_install_folder)
 
-    def _look_at(self, folder: str) -> bool:
+    def _is_install_folder(self, folder: str) -> bool:
         name = folder.rpartition("/")[2]
         if name in INSTALL_FOLDERS or name.endswith(".egg-info"):
             return True
         return any(os.path.lexists(self._root / folder / mark) for mark in ("pyvenv.cfg", "CACHEDIR.TAG", "conda-meta"))
 
-    def holding(self, path: str) -> str | None:
+    def folder_of(self, path: str) -> str | None:
         """The outermost such folder that the path is in, with a slash at its end."""
         ends = (slash.start() for slash in re.finditer("/", path))
-        return next((path[: end + 1] for end in ends if self._is_one(path[:end])), None)
+        return next((path[: end + 1] for end in ends if self._is_install(path[:end])), None)
 
 
-def covering(paths: Collection[str], path: str) -> str | None:
+def enclosing_entry(paths: Collection[str], path: str) -> str | None:
     """The one of `paths` that is `path`, or a folder around it. A folder's name ends with a slash."""
     candidates = (*(path[: slash.end()] for slash in re.finditer("/", path)), path)
     return next((candidate for candidate in candidates if candidate in paths), None)
@@ -84,12 +84,12 @@ class Screen:
     async def by_origin(self, changes: list[Change]) -> list[Change]:
         """The changes that are the agent's own: no part of an install, nor of what set-up or the owner supplied."""
         new = [change.path for change in changes if change.is_untracked and not self._is_allowed(change.path)]
-        folders = {path: self.installs.holding(path) for path in new}
+        folders = {path: self.installs.folder_of(path) for path in new}
         installs = {folder for folder in folders.values() if folder}
         installs -= await self._committed(installs, changes)
         dropped = set()
         for path, folder in folders.items():
-            if supplied := covering(self.supplied, path):
+            if supplied := enclosing_entry(self.supplied, path):
                 dropped.add(path)
                 if reason := self.supplied[supplied]:
                     self.left_out[supplied] = reason
@@ -110,19 +110,19 @@ class Screen:
         found, deleted = {}, [change.path for change in changes if change.is_deleted]
         for change in screened:
             known = len(self.conflict_markers)
-            reason = await self._objection(change.path, None if change.is_untracked else change.path)
+            reason = await self._reason_to_leave_out(change.path, None if change.is_untracked else change.path)
             is_suspect = change.is_untracked and (reason or len(self.conflict_markers) > known)
             if is_suspect and deleted and (former := await self._moved_from(change.path, deleted)):
                 del self.conflict_markers[known:]  # Leaving it out would land the deletion alone.
-                reason = await self._objection(change.path, former)
+                reason = await self._reason_to_leave_out(change.path, former)
             if reason:
                 found[change.path] = reason
-        for path in await self._in_owners_way([each.path for each in screened if each.is_untracked]):
+        for path in await self._colliding_with_ignored([each.path for each in screened if each.is_untracked]):
             found.setdefault(path, "a merge would overwrite what the owner's checkout ignores there")
         self.left_out |= found
         # What was in a folder that such a file has replaced stays as it was.
         gone = {*found, *(f"{path}/" for path in found)}
-        return [change for change in changes if not covering(gone, change.path)]
+        return [change for change in changes if not enclosing_entry(gone, change.path)]
 
     async def _moved_from(self, path: str, deleted: list[str]) -> str | None:
         """The deleted file that has the same name, or the same content."""
@@ -133,7 +133,7 @@ class Screen:
         gone = await git.paths("diff-files", "-z", "--diff-filter=D", "--ignore-submodules")
         return next((each for about, each in zip(gone[::2], gone[1::2], strict=True) if about.split()[2] == blob), None)
 
-    async def _objection(self, path: str, former: str | None) -> str | None:
+    async def _reason_to_leave_out(self, path: str, former: str | None) -> str | None:
         """Why a file must be left out. `former` is its path in the base, unless it is new."""
         file = self._tree.path / path
         try:
@@ -156,9 +156,9 @@ class Screen:
             content = start + source.read()
         if former is None and _PRIVATE_KEY.match(content):
             return "a private key"
-        return await self._look_inside(path, former, content, is_binary)
+        return await self._scan_content(path, former, content, is_binary)
 
-    async def _look_inside(self, path: str, former: str | None, content: bytes, is_binary: bool) -> str | None:
+    async def _scan_content(self, path: str, former: str | None, content: bytes, is_binary: bool) -> str | None:
         """Only what the Turn has added counts."""
         secrets = [value for value in self._secrets if value in content]
         markers = [] if is_binary else list(_CONFLICT_MARKER.finditer(content))
@@ -186,7 +186,7 @@ class Screen:
         before = await git.maybe("cat-file", "-s", f"{self._base}:{former or path}")
         return 2 * int(before or 0) > size or (await git("check-attr", "filter", "--", path)).endswith(": lfs")
 
-    async def _in_owners_way(self, paths: list[str]) -> list[str]:
+    async def _colliding_with_ignored(self, paths: list[str]) -> list[str]:
         """Git overwrites an ignored file or folder without a word, when a merge brings one of the same name."""
         present = [path for path in paths if os.path.lexists(self._checkout / path)]
         if not present:

@@ -20,7 +20,7 @@ _MAKEFILES = ("GNUmakefile", "makefile", "Makefile")
 
 
 @dataclass(frozen=True)
-class Use:
+class ScriptUse:
     """A file that a command runs from `folder`. `entry` is the make target or npm script that it asks for."""
 
     path: str
@@ -46,7 +46,7 @@ def _simple_commands(line: str) -> Iterator[tuple[list[str], bool]]:
             yield words, before == "$(" or (after == "|" and bool(_COMPARERS & set(following[:1])))
 
 
-def uses_of(command: str, folder: str, variables: dict[str, str]) -> Iterator[Use]:
+def scripts_run_by(command: str, folder: str, variables: dict[str, str]) -> Iterator[ScriptUse]:
     """Paths are absolute, or relative to whatever `folder` is relative to."""
     for name, value in variables.items():
         command = re.sub(rf"\$(?:{name}\b|\{{{name}\}}|\({name}\))", lambda _, text=value: text, command)  # type: ignore[misc]
@@ -56,14 +56,14 @@ def uses_of(command: str, folder: str, variables: dict[str, str]) -> Iterator[Us
             if words[0] == "cd" and words[1:]:
                 folder = posixpath.normpath(posixpath.join(folder, words[1]))
                 continue
-            for use in _uses(words, folder, variables):
+            for use in _scripts_of_program(words, folder, variables):
                 if not is_compared or use.entry is not None or _NAMED_LIKE_A_CHECK.search(use.path):
                     yield use
 
 
-def _uses(words: list[str], folder: str, variables: dict[str, str]) -> Iterator[Use]:
-    def use(path: str, entry: str | None = None, start: str = folder) -> Use:
-        return Use(posixpath.normpath(posixpath.join(start, path)), posixpath.normpath(start), entry)
+def _scripts_of_program(words: list[str], folder: str, variables: dict[str, str]) -> Iterator[ScriptUse]:
+    def use(path: str, entry: str | None = None, start: str = folder) -> ScriptUse:
+        return ScriptUse(posixpath.normpath(posixpath.join(start, path)), posixpath.normpath(start), entry)
 
     program, arguments = posixpath.basename(words[0]), words[1:]
     values = dict(pairwise(arguments))
@@ -82,9 +82,9 @@ def _uses(words: list[str], folder: str, variables: dict[str, str]) -> Iterator[
         for index, (before, word) in enumerate(pairwise(words), 1):
             if before == "-m" and program.startswith("py"):  # A file of that name would run in the module's place.
                 yield from (use(word.replace(".", "/") + ending) for ending in (".py", "/__main__.py"))
-                yield from _uses(words[index:], folder, variables) if word in _RUNNERS else ()
+                yield from _scripts_of_program(words[index:], folder, variables) if word in _RUNNERS else ()
             elif re.fullmatch(r"-\w*c", before) or (before == "-e" and not _SHELL.fullmatch(program)):
-                yield from uses_of(word, folder, variables) if _SHELL.fullmatch(program) else ()
+                yield from scripts_run_by(word, folder, variables) if _SHELL.fullmatch(program) else ()
             elif word[:1] in "-+<" or (index > 1 and _TAKES_VALUE.fullmatch(before)):
                 continue
             else:
@@ -94,30 +94,30 @@ def _uses(words: list[str], folder: str, variables: dict[str, str]) -> Iterator[
         yield use(words[0])
 
 
-def uses_within(use: Use, text: str, variables: dict[str, str]) -> Iterator[Use]:
+def scripts_run_within(use: ScriptUse, text: str, variables: dict[str, str]) -> Iterator[ScriptUse]:
     """What a file that is used runs in turn."""
     if use.entry is None:
         if use.path.endswith((".sh", ".bash")) or re.match(r"#!.*\b(ba|da|z|k)?sh\b", text):
             own = posixpath.relpath(posixpath.dirname(use.path) or ".", use.folder) if use.path[0] != "/" else ""
             here = own or posixpath.dirname(use.path)
             text = re.sub(r"""\$\(dirname "?\$\{?(?:0|BASH_SOURCE[^})"]*)\}?"?\)""", lambda _: here, text)
-            yield from uses_of(text, use.folder, variables)
+            yield from scripts_run_by(text, use.folder, variables)
     elif use.path.endswith("package.json"):
         with suppress(ValueError, KeyError, TypeError, AttributeError):
             scripts = json.loads(text)["scripts"]
             for name in (f"pre{use.entry}", use.entry, f"post{use.entry}"):
-                yield from uses_of(scripts.get(name, ""), use.folder, variables)
+                yield from scripts_run_by(scripts.get(name, ""), use.folder, variables)
     else:
-        yield from _uses_of_target(use, text.replace("\\\n", " "), variables)
+        yield from _scripts_of_make_target(use, text.replace("\\\n", " "), variables)
 
 
-def _uses_of_target(use: Use, makefile: str, variables: dict[str, str]) -> Iterator[Use]:
+def _scripts_of_make_target(use: ScriptUse, makefile: str, variables: dict[str, str]) -> Iterator[ScriptUse]:
     assigned = dict(reversed(re.findall(r"^(\w+)[ \t]*[:?]?=[ \t]*(.*)$", makefile, re.MULTILINE)[:200]))
     variables = {"MAKE": "make", "CURDIR": ".", **assigned, **variables}
     rules = re.findall(r"^([^\s:#=][^:#=\n]*):(?!=)([^\n;]*);?(.*\n?(?:(?:\t.*|#.*|)\n)*(?:\t.*)?)", makefile, re.M)
     wanted = use.entry or next((targets.split()[0] for targets, _, _ in rules if targets[0] != "."), "")
     for targets, prerequisites, recipe in rules:
         if wanted in targets.split():
-            yield from (Use(use.path, use.folder, name) for name in prerequisites.split())
+            yield from (ScriptUse(use.path, use.folder, name) for name in prerequisites.split())
             for line in recipe.splitlines():
-                yield from uses_of(line.lstrip("\t @+-").replace("$$", "$"), use.folder, variables)
+                yield from scripts_run_by(line.lstrip("\t @+-").replace("$$", "$"), use.folder, variables)

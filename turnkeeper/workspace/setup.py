@@ -17,7 +17,7 @@ from turnkeeper.runner.programs import program_of
 from turnkeeper.workspace.files import walk
 from turnkeeper.workspace.git import Git, literally
 from turnkeeper.workspace.screen import Installs
-from turnkeeper.workspace.script_tracing import uses_of
+from turnkeeper.workspace.script_tracing import scripts_run_by
 from turnkeeper.workspace.tree import Tree
 
 # For each language, its lock files in order of preference. Each command installs what is locked, as CI would.
@@ -99,7 +99,7 @@ def files_named(command: str, folder: str) -> set[str]:
     arguments: list[str] = []
     with suppress(ValueError):
         arguments = list(shlex.shlex(command, posix=True, punctuation_chars=True))
-    scripts = {use.path for use in uses_of(command, folder, {"PWD": "."})}
+    scripts = {use.path for use in scripts_run_by(command, folder, {"PWD": "."})}
     return scripts | {posixpath.normpath(f"{folder}/{word}") for word in arguments}
 
 
@@ -135,7 +135,7 @@ async def untracked_paths(tree: Tree) -> tuple[list[str], list[str]]:
     installs, empty = Installs(tree.path), []
 
     def listed(entry: str) -> list[str]:
-        if not entry.endswith("/") or installs.holding(entry):
+        if not entry.endswith("/") or installs.folder_of(entry):
             return [entry]
         with os.scandir(tree.path / entry) as items:
             inside = [f"{entry}{item.name}{'/' if item.is_dir(follow_symlinks=False) else ''}" for item in items]

@@ -12,7 +12,7 @@ from turnkeeper.core.screening import ScreenedSnapshot, named
 from turnkeeper.workspace import disposable_git
 from turnkeeper.workspace.files import is_real, remove, walk
 from turnkeeper.workspace.git import GitFailed
-from turnkeeper.workspace.screen import INSTALL_FOLDERS, Screen, covering
+from turnkeeper.workspace.screen import INSTALL_FOLDERS, Screen, enclosing_entry
 from turnkeeper.workspace.submodules import edits_in_submodules
 from turnkeeper.workspace.tree import Change, MergeConflict, Tree
 from turnkeeper.workspace.workspace import Workspace
@@ -54,7 +54,7 @@ async def take_snapshot(space: Workspace, base: str, wording: Wording, todo_id: 
         raise CannotLand(f"The workspace cannot be committed: {failure}") from None
     await asyncio.to_thread(space.set_aside, todo_id, ignored, screen.left_out)
 
-    if (origin := await _starting_point(tree, base)) == base:
+    if (origin := await _commit_worked_on(tree, base)) == base:
         snapshot = await _commit(tree, base, wording) if changes or (wording.tick and wording.tick.even_alone) else None
     else:
         snapshot = await _commit(tree, origin, replace(wording, tick=None))
@@ -74,7 +74,7 @@ async def take_snapshot(space: Workspace, base: str, wording: Wording, todo_id: 
 async def rebase(tree: Tree, snapshot: Snapshot | None, base: str, wording: Wording) -> Snapshot | None:
     """A snapshot's changes as a commit on another base. `tree` has that base checked out."""
     if snapshot:
-        await tree.apply(snapshot.commit, but=wording.plans)
+        await tree.apply(snapshot.commit, excluding=wording.plans)
     return await _commit(tree, base, wording)
 
 
@@ -86,7 +86,7 @@ async def _find_changes(tree: Tree, screen: Screen) -> tuple[list[Change], list[
         await tree.git("read-tree", "--reset", "HEAD")
         entries = await tree.status()
     ignored = _own_ignored_files(tree, entries, screen)
-    forced = await _forced(tree) & set(ignored) if ignored else set()
+    forced = await _force_added(tree) & set(ignored) if ignored else set()
     changes = [*(entry for entry in entries if not entry.is_ignored), *(Change("??", path) for path in sorted(forced))]
     changes = await screen.by_origin(changes)
 
@@ -114,7 +114,7 @@ def _own_ignored_files(tree: Tree, entries: list[Change], screen: Screen) -> lis
     """Those that are no install and were not supplied. Large folders, likely a build's output, come last."""
 
     def is_own(path: str) -> bool:
-        return not (screen.installs.holding(path) or covering(screen.supplied, path))
+        return not (screen.installs.folder_of(path) or enclosing_entry(screen.supplied, path))
 
     tops = [entry.path for entry in entries if entry.is_ignored and is_own(entry.path)]
     skip = {".git", *INSTALL_FOLDERS}
@@ -122,7 +122,7 @@ def _own_ignored_files(tree: Tree, entries: list[Change], screen: Screen) -> lis
     return [path for group in sorted(groups, key=len) for path in group if is_own(path)]
 
 
-async def _forced(tree: Tree) -> set[str]:
+async def _force_added(tree: Tree) -> set[str]:
     """The ignored files that the agent has added with `git add --force`."""
     if not (index := tree.path / ".git/index").is_file():
         return set()
@@ -160,7 +160,7 @@ async def _commit(tree: Tree, base: str, wording: Wording) -> Snapshot | None:
     return Snapshot(commit=await tree.store.commit(files, [base], wording.message), base=base)
 
 
-async def _starting_point(tree: Tree, base: str) -> str:
+async def _commit_worked_on(tree: Tree, base: str) -> str:
     """The commit that the agent's files derive from: `base`, unless the agent has checked out another."""
     theirs = tree.path / ".git"
     head = disposable_git.head(theirs)

@@ -13,7 +13,7 @@ from pathlib import Path
 from turnkeeper.workspace.git import Git
 
 # The latest commits that a store was seen to have, with the store's inode.
-_whole: deque[tuple[int, str]] = deque(maxlen=1000)
+_complete_commits: deque[tuple[int, str]] = deque(maxlen=1000)
 
 
 @contextmanager
@@ -74,7 +74,7 @@ class Store:
         """Make the repository unless it exists. `like` is any commit id of the project, which shows its hash."""
         if self.git_dir.exists():
             return
-        _whole.clear()
+        _complete_commits.clear()
         hashes = "sha1" if len(like) == 40 else "sha256"
         try:
             with replacing(self.git_dir) as new:
@@ -92,16 +92,16 @@ class Store:
         if not self.git_dir.exists():
             return False
         key = self.git_dir.stat().st_ino, commit
-        if key not in _whole:
+        if key not in _complete_commits:
             walk = ("rev-list", "--quiet", "--objects", "--missing=allow-promisor")
             if await self.git.maybe(*walk, f"{commit}^{{commit}}", "--not", "--glob=seen", "--branches") is None:
                 return False
-            _whole.append(key)
+            _complete_commits.append(key)
         return True
 
     async def commit(self, tree: str, parents: list[str], message: str) -> str:
         commit = await self.git.commit(tree, parents, message)
-        _whole.append((self.git_dir.stat().st_ino, commit))
+        _complete_commits.append((self.git_dir.stat().st_ino, commit))
         return commit
 
     async def is_ancestor(self, commit: str, descendant: str) -> bool:

@@ -69,7 +69,7 @@ class Tree:
         """Make the folder a tree of the store, with an empty index. Files that it has are left."""
         self.path.mkdir(parents=True, exist_ok=True)
         self.git_dir.mkdir(parents=True, exist_ok=True)
-        disposable_git.lend_keys(self.store, self.git_dir)
+        disposable_git.link_git_crypt_keys(self.store, self.git_dir)
         (self.git_dir / "commondir").write_bytes(os.fsencode(self.store.git_dir))
 
     def point_at(self, commit: str) -> None:
@@ -130,16 +130,16 @@ class Tree:
         entries = await self.git.paths("status", "--porcelain", "-z", *listing)
         return [Change(entry[:2], entry[3:]) for entry in entries]
 
-    async def apply(self, snapshot: str, but: list[str]) -> None:
+    async def apply(self, snapshot: str, excluding: list[str]) -> None:
         """Put a snapshot's changes on top of what is checked out, apart from those to the paths in `but`."""
         try:
             await self.git("cherry-pick", "--no-commit", snapshot)
         except GitFailed:
             if not (paths := await self.git.paths("diff", "--name-only", "--diff-filter=U", "-z")):
                 raise
-            if others := [path for path in paths if path not in but]:
+            if others := [path for path in paths if path not in excluding]:
                 raise MergeConflict(", ".join(others[:20])) from None
-        if tracked := await self.in_commit("HEAD", but):
+        if tracked := await self.in_commit("HEAD", excluding):
             await self.git.on_paths(tracked, "checkout", "HEAD")
 
     async def in_commit(self, commit: str, paths: list[str]) -> list[str]:

@@ -85,7 +85,7 @@ class Workspace(Folder):
         if earlier:
             try:
                 await self.branch.fetch(earlier.commit)
-                await tree.apply(earlier.commit, but=list(copies.plan_paths(self.goal).values()))
+                await tree.apply(earlier.commit, excluding=list(copies.plan_paths(self.goal).values()))
                 files = await tree.git("write-tree")
             except (MergeConflict, CommitMissing):
                 await self._check_out(commit, [], keep_ignored=True)
@@ -110,7 +110,7 @@ class Workspace(Folder):
                     os.removedirs((self.root / path).parent)  # It stops at the first that is not empty.
             self.folder.mkdir(parents=True, exist_ok=True)
         installs = Installs(self.root)
-        return {path for path in (await setup.untracked_paths(self.tree))[0] if not installs.holding(path)}
+        return {path for path in (await setup.untracked_paths(self.tree))[0] if not installs.folder_of(path)}
 
     def supplied(self) -> dict[str, str]:
         """The paths that are not the agent's work, each with the reason to give if one is left out."""

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from typing import Any
 
 
-def _twin(path: str) -> str:
+def _in_worktree(path: str) -> str:
     """The same path in the worktree, for one in the checkout that is no part of an installed Python."""
     real, worktree = Path(path).resolve(), Path(os.environ["TURNKEEPER_WORKTREE"])
     checkout, within = Path(os.environ["TURNKEEPER_CHECKOUT"]), (real, *real.parents)
@@ -38,21 +38,21 @@ class _Redirect:
 
     def find_spec(self, name: str, *arguments: Any, **options: Any) -> Any:
         spec = self._finder.find_spec(name, *arguments, **options)
-        if spec is None or not spec.has_location or _twin(spec.origin) == spec.origin:
+        if spec is None or not spec.has_location or _in_worktree(spec.origin) == spec.origin:
             return spec
-        origin = _twin(spec.origin)
+        origin = _in_worktree(spec.origin)
         return importlib.util.spec_from_file_location(name, origin) if Path(origin).exists() else None
 
 
 def redirect() -> None:
     if "TURNKEEPER_WORKTREE" not in os.environ:
         return
-    sys.path[:] = [_twin(entry) if Path(entry).is_absolute() else entry for entry in sys.path]
+    sys.path[:] = [_in_worktree(entry) if Path(entry).is_absolute() else entry for entry in sys.path]
     for index, finder in enumerate(sys.meta_path):
         if "editable" in getattr(finder, "__module__", "").lower():
             sys.meta_path[index] = _Redirect(finder)
             for folders in getattr(sys.modules[finder.__module__], "NAMESPACES", {}).values():
-                folders[:] = map(_twin, folders)
+                folders[:] = map(_in_worktree, folders)
 
 
 def _load_shadowed() -> None:
