@@ -1,4 +1,4 @@
-"""How a Turn begins, and how a lease keeps or loses its place."""
+"""Admitting a Turn, and expiring the lease or reservation of one whose host has gone silent."""
 
 from turnkeeper.core import events as ev
 from turnkeeper.core import limits
@@ -10,7 +10,10 @@ from turnkeeper.core.result import Usage
 
 
 def expire_leases(state: GoalState) -> None:
-    """Every transaction begins with this, so no rule ever meets a lapsed lease."""
+    """Close each Turn whose lease has run out, or whose lapsed reservation another Goal of its pool has taken.
+
+    The ledger calls this at the start of every transaction, so no rule ever meets a lapsed lease.
+    """
     for turn in state.unfinished():
         if turn.lease_expires_at and turn.lease_expires_at <= state.now:
             time = turn.lease_expires_at - turn.metered_at
@@ -23,7 +26,12 @@ def expire_leases(state: GoalState) -> None:
 
 
 def admit(state: GoalState, ref: TurnRef, managed: bool) -> Ruling:
-    """Admit the Turn if the Decision allows it. For a known Turn, at most renew its lease."""
+    """Admit the Turn if the Decision allows it. For a Turn that is already admitted, only renew its lease.
+
+    A `managed` Turn's agent is launched later, by a worker. Any other Turn is done by the caller, so it counts as
+    launched now and gets a lease. If the owner has approved held work, the Turn starts with that result and launches
+    nothing.
+    """
     ruling = decide(state, ref.agent_id, ref.turn_id)
     lease = None if managed else state.now + state.goal.spec.turn_timeout
     if lease and ruling.turn and ruling.turn.lease_expires_at:
@@ -56,7 +64,10 @@ def admit(state: GoalState, ref: TurnRef, managed: bool) -> Ruling:
 
 
 def note_prepared(state: GoalState, ref: TurnRef, base: str) -> Turn:
-    """The first base stands, because another host may hold work that was begun on it."""
+    """Record the commit on which the Turn's work builds.
+
+    Only the first is recorded, because another machine may hold work that was begun on it.
+    """
     turn = turn_of(state, ref)
     if turn.phase == "execute" and turn.base is None:
         state.record(ev.WorkspacePrepared(effect_id=turn.effect_id, base=base))
@@ -64,7 +75,10 @@ def note_prepared(state: GoalState, ref: TurnRef, base: str) -> Turn:
 
 
 def replace_workspace(state: GoalState, ref: TurnRef, workspace_number: int) -> None:
-    """Leave `slot` for good to the replaced attempt that still has it."""
+    """Give the Turn another workspace, because an abandoned attempt may still write in this one.
+
+    The old workspace is never used again.
+    """
     turn = turn_of(state, ref)
     if not turn.has_ended and turn.workspace_number == workspace_number:
         state.record(ev.WorkspaceReplaced(effect_id=turn.effect_id, slot=state.goal.next_workspace))

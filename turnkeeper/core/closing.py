@@ -1,4 +1,4 @@
-"""The ways in which a Turn ends uncharged."""
+"""Closing a Turn uncharged, and opening the Gates that can follow from that."""
 
 from datetime import datetime, timedelta
 
@@ -22,7 +22,7 @@ def close(
     snapshot: Snapshot | None = None,
     not_before: datetime | None = None,
 ) -> None:
-    """`feedback` reaches the next prompt. Only `failed` counts against the Todo."""
+    """End the Turn uncharged. `feedback` goes into the next prompt, and only `failed` counts against the Todo."""
     event = ev.TurnClosed(
         effect_id=turn.effect_id,
         closure=closure,
@@ -37,17 +37,20 @@ def close(
 
 
 def fail(state: GoalState, turn: Turn, reason: str, output: str = "", snapshot: Snapshot | None = None) -> None:
+    """Close the Turn as failed, with the reason and the check's output as feedback for the next attempt."""
     feedback = "\n".join(filter(None, [one_line(reason, 600), output.strip(), advice(turn.screening)]))
     close(state, turn, "failed", reason, feedback=feedback, snapshot=snapshot)
 
 
 def postpone(state: GoalState, turn: Turn, asked: datetime | None) -> None:
+    """Release a Turn whose agent asked to wait. Each wait lasts longer, so an agent cannot poll at the owner's cost."""
     waits = attempts_of(state, turn.todo_id).waits
     until = max(asked or state.now, state.now + backoff(FIRST_WAIT, waits))
     close(state, turn, "released", f"The agent waits until {until:%Y-%m-%d %H:%M %Z}.", not_before=until)
 
 
 def backoff(first: timedelta, earlier_tries: int) -> timedelta:
+    """Return `first`, doubled for each earlier try, up to `LONGEST_BACKOFF`."""
     return min(first * (1 << min(earlier_tries, 16)), LONGEST_BACKOFF)
 
 
@@ -58,6 +61,7 @@ def open_gate(
     protected_change: ProtectedChange | None = None,
     held: HeldWork | None = None,
 ) -> None:
+    """Put a question to the owner. It blocks the Todo or, with no `todo_id`, the whole Goal."""
     gate_id = f"gate-{state.goal.gates + 1}"
     state.record(
         ev.GateOpened(gate_id=gate_id, todo_id=todo_id, question=question, weakening=protected_change, held=held)
@@ -65,13 +69,14 @@ def open_gate(
 
 
 def ask_for_approval(state: GoalState, todo_id: str | None, run: CheckRun, held: HeldWork | None) -> None:
+    """Open a Gate for a check that passes only with changes to protected paths."""
     open_gate(
         state, todo_id, f"The check {run.verdict}, which is protected. Do you approve?", run.protected_change, held
     )
 
 
 def ask_if_stalled(state: GoalState, todo_id: str) -> None:
-    """With `--no-replan`, a Todo that would force a replan goes to the owner instead."""
+    """Open a Gate for a stalled Todo if the Goal has `--no-replan`, since no replan will deal with it."""
     todo = state.todo(todo_id)
     if state.goal.spec.no_replan and todo.state == "stalled":
         last = one_line(todo.attempts.feedback or todo.attempts.progress, 400)

@@ -1,4 +1,8 @@
-"""The Decision: should this Turn run? The first row that matches wins."""
+"""The Decision: should this Turn run, and on what?
+
+`decide` tries the rows of the table in docs/concepts.md in order, and the first that matches wins. It records nothing,
+so the same function serves admission, the Goal's workflow and `status`.
+"""
 
 from dataclasses import dataclass
 from datetime import datetime
@@ -16,7 +20,7 @@ AT_REST: tuple[Action, ...] = ("paused", "halted", "terminal_no_followup")
 
 @dataclass(frozen=True)
 class Ruling:
-    """A row of the table. `run` or `replan` with no `turn` is an offer to admit one."""
+    """The answer of `decide`. `views.envelope` turns it into the Decision that callers see."""
 
     action: Action
     reason: str
@@ -27,11 +31,12 @@ class Ruling:
 
     @property
     def admits(self) -> bool:
+        """Whether this is an offer to admit a new Turn, as opposed to the state of one that exists."""
         return self.turn is None and self.action in ("run", "replan")
 
 
 def decide(state: GoalState, agent_id: str | None = None, turn_id: str | None = None) -> Ruling:
-    """With no `turn_id` the Turn is a fresh one, and with no `agent_id` it is any agent's."""
+    """Say what a Turn should do now. With no `turn_id` it is a new Turn, and with no `agent_id` it is any agent's."""
     goal = state.goal
     turn = state.find_turn(agent_id, turn_id) if agent_id and turn_id else None
     if goal.stop_reason:
@@ -57,7 +62,11 @@ def decide(state: GoalState, agent_id: str | None = None, turn_id: str | None = 
 
 
 def is_at_rest(state: GoalState) -> bool:
-    """A Limit halts the next Turn as soon as the last allowed one is launched, and that one may yet end the Goal."""
+    """Say whether nothing more will happen until the owner acts.
+
+    A `halted` Decision is not enough. A Limit halts the next Turn as soon as the last allowed one is launched, and that
+    Turn, or the final check after it, may yet end the Goal.
+    """
     action = decide(state).action
     is_judged = not (state.goal.started and awaits_verdict(state)) or state.goal.current_verdict is not None
     return action == "paused" or (action in AT_REST and not state.unfinished() and is_judged)
@@ -68,6 +77,7 @@ def _about(state: GoalState, turn: Turn, action: Action, reason: str) -> Ruling:
 
 
 def _where_it_stands(state: GoalState, turn: Turn) -> Ruling:
+    """Return the Ruling for a Turn that is already admitted, from its phase."""
     if turn.ending:
         return _about(state, turn, "closed", turn.ending.reason)
     if turn.phase == "settled":
@@ -81,6 +91,7 @@ def _where_it_stands(state: GoalState, turn: Turn) -> Ruling:
 
 
 def _is_covered(state: GoalState) -> bool:
+    """Say whether nothing is open, and a replan or the final check has found the present Todos to be enough."""
     goal = state.goal
     if goal.open_todos or state.open_gates():
         return False
@@ -94,10 +105,12 @@ def _all_skipped(goal: Goal) -> bool:
 
 
 def is_terminal(state: GoalState) -> bool:
+    """Say whether the Goal has ended well. It has not if the agent got there only by skipping Todos."""
     return _is_covered(state) and not _all_skipped(state.goal)
 
 
 def getting_nowhere(state: GoalState) -> str | None:
+    """Return why the Goal should halt for lack of progress, with advice for the owner, or None."""
     goal = state.goal
     advice = f"Add a Todo (turnkeeper todo add {goal.goal_id} TITLE), or: turnkeeper resume {goal.goal_id}"
     if _is_covered(state):
@@ -114,12 +127,13 @@ def getting_nowhere(state: GoalState) -> str | None:
 
 
 def awaits_verdict(state: GoalState) -> bool:
-    """Whether `--done-when` alone is to decide, now, if the Goal has ended."""
+    """Say whether the Goal has `--no-replan` and no work left, so that `--done-when` alone decides if it has ended."""
     goal = state.goal
     return goal.spec.no_replan and not (goal.stop_reason or goal.open_todos or state.unfinished())
 
 
 def _replan_due(state: GoalState) -> str | None:
+    """Return why a replan should run now, or None."""
     goal = state.goal
     held = any(turn.obligation_id for turn in state.unfinished())
     if goal.spec.no_replan or held or (goal.replan.not_before or state.now) > state.now:
@@ -131,11 +145,13 @@ def _replan_due(state: GoalState) -> str | None:
 
 
 def how_to_answer(goal_id: str, gate_id: str, protected_change: ProtectedChange | bool | None) -> str:
+    """Return the sentence that tells the owner which command answers a Gate."""
     reply = "--approve, or with TEXT to turn it down" if protected_change else "TEXT"
     return f"Reply with: turnkeeper answer {goal_id} {gate_id} {reply}"
 
 
 def _waiting(state: GoalState) -> Ruling:
+    """Return a `wait` Ruling that names what the Goal waits for, and when to ask again."""
     goal = state.goal
     times = [state.next_todo_time(), goal.replan.not_before]
     times += [turn.lease_expires_at for turn in state.unfinished()]

@@ -1,4 +1,11 @@
-"""Refusals: named errors with a stable code, which are never retried."""
+"""The errors that Turnkeeper raises on purpose, in three kinds.
+
+- A `Refusal` answers a request that is wrong. It has a stable `code`, and is never retried.
+- A `Delay` is a passing fault. The step is tried again.
+- `Inconsistent` is a bug in Turnkeeper.
+
+Work that fails its checks is not an error. It is an outcome, which the ledger records.
+"""
 
 
 class Refusal(Exception):
@@ -8,6 +15,8 @@ class Refusal(Exception):
 
 
 class BadInput(Refusal):
+    """An argument, a setting or a file is not valid."""
+
     code = "bad_input"
 
 
@@ -41,34 +50,50 @@ class CannotRun(BadInput):
 
 
 class CannotLand(BadInput):
+    """The workspace's files cannot be made into a commit."""
+
     code = "cannot_land"
 
 
 class OutOfOrder(Refusal):
+    """A settlement step was asked for before the one that must come first."""
+
     code = "out_of_order"
 
 
 class WrongBinding(Refusal):
+    """A request names another Todo or obligation than the one that its Turn is bound to."""
+
     code = "wrong_binding"
 
 
 class Conflict(Refusal):
+    """The request contradicts what the ledger already records."""
+
     code = "conflict"
 
 
 class LateResult(Refusal):
+    """A result came after its Turn had closed, as when the lease expired."""
+
     code = "late_result"
 
 
 class Paused(Refusal):
+    """The Goal is stopped."""
+
     code = "paused"
 
 
 class CaptureAltered(Refusal):
+    """A saved Decision does not match its digest."""
+
     code = "capture_altered"
 
 
 class InsideTurn(Refusal):
+    """An agent or a check ran a command that only the owner may run."""
+
     code = "inside_turn"
 
 
@@ -87,8 +112,8 @@ class Superseded(Delay):
 
 
 class LedgerFault(Delay):
-    """The database failed. All of the change was written or none, and it may well work on a later try."""
+    """The database failed. The change was written whole or not at all, and a later try may well work."""
 
 
 class Inconsistent(Exception):
-    """Our bug: the ledger disagrees with itself."""
+    """A bug in Turnkeeper: the ledger disagrees with itself, or a rule recorded an event that cannot happen."""

@@ -1,4 +1,9 @@
-"""Everything that can happen to a Goal. An event is stored under the name of its class."""
+"""Everything that can happen to a Goal. `projection` says what each event does to the Goal's state.
+
+An event is stored under the name of its class, with its fields as JSON, and stored histories must always replay. So
+neither a class nor a field is ever renamed, and a new field needs a default. That is why some fields keep older names:
+`draft` is a snapshot, `slot` a workspace number, and `weakening` a protected change.
+"""
 
 from dataclasses import dataclass
 from datetime import datetime, timedelta
@@ -26,13 +31,15 @@ KINDS: dict[str, type["Event"]] = {}
 
 
 class Event(Model):
+    """The base of all events. Each subclass is registered in `KINDS`, by which stored events are read back."""
+
     def __init_subclass__(cls) -> None:
         KINDS[cls.__name__] = cls
 
 
 @dataclass(frozen=True)
 class Entry:
-    """An event in its place in a Goal's history."""
+    """An event with its number and time in a Goal's history."""
 
     seq: int
     at: datetime
@@ -44,6 +51,8 @@ class Entry:
 
 
 class GoalCreated(Event):
+    """The first event of every Goal."""
+
     goal_id: str
     nonce: str
     spec: GoalSpec
@@ -52,87 +61,112 @@ class GoalCreated(Event):
 
 
 class GoalConfigured(Event):
+    """The Goal's settings were replaced. `filed` is `turnkeeper.toml` as it was read then."""
+
     spec: GoalSpec
     filed: dict[str, str]
 
 
 class GoalMoved(Event):
+    """The Goal now works in another place, such as a remote that a cluster's workers share."""
+
     place: Place
 
 
 class RepositoryMoved(Event):
-    """The owner has renamed or moved the Goal's repository, with the plans that are in it."""
+    """The owner renamed or moved the Goal's repository, with the plans that are in it."""
 
     place: Place
 
 
 class GoalCleared(Event):
-    pass
+    """The owner asked for the Goal's workspaces and logs to be removed."""
 
 
 class GoalStarted(Event):
-    """Someone has asked for the Goal to be driven, so a standing worker may carry it on."""
+    """Someone asked for the Goal to be run, so from now on any worker may carry it on."""
 
 
 class GoalStopped(Event):
+    """The Goal was stopped. No Turn starts or settles until it is resumed."""
+
     reason: str
 
 
 class GoalResumed(Event):
-    pass
+    """The stop was lifted."""
 
 
 class StallLifted(Event):
-    pass
+    """The owner gave a Goal that had halted for getting nowhere another try."""
 
 
 class NoteLeft(Event):
+    """The owner left a note for the next Turn."""
+
     text: str
 
 
 class BaselineChecked(Event):
+    """`--check` ran before any work was done, so that the first prompt can say what already fails."""
+
     run: CheckRun
 
 
 class VerdictRecorded(Event):
+    """`--done-when` judged a Goal that has `--no-replan` and no open Todo."""
+
     verdict: FinalCheckResult
 
 
 class AgentParked(Event):
+    """This agent is not to be launched before `until`: its provider is at a limit or overloaded, or it is broken."""
+
     agent: str
     until: datetime
     overloaded: bool
 
 
 class PoolSized(Event):
-    """The latest of these, in whichever Goal, is the pool's Quota."""
+    """A pool's Quota was set. The latest of these events counts, whichever Goal recorded it."""
 
     pool: str
     quota: Quota
 
 
 class PlanImported(Event):
+    """A plan file was imported. The digest shows later whether the file has changed."""
+
     source: str
     digest: str
 
 
 class RestAnnounced(Event):
-    """The halt or end that the owner has been told of, or None once the Goal has left it. No Decision reads this."""
+    """The owner was notified of this halt or end, or, with None, the Goal has moved on from it.
+
+    It keeps a notification from being queued twice. No Decision reads it.
+    """
 
     action: str | None
 
 
 class NoticeQueued(Event):
+    """A notification is to be sent to the `--notify` target."""
+
     kind: Literal["gate", "halted", "ended"]
     text: str
 
 
 class NoticeTried(Event):
+    """Sending was tried for the notification that the event numbered `seq` had queued."""
+
     seq: int
     delivered: bool
 
 
 class TodoAdded(Event):
+    """A Todo was added, by the owner or by an agent."""
+
     todo_id: str
     todo: NewTodo
     author: Author
@@ -141,15 +175,21 @@ class TodoAdded(Event):
 
 
 class TodoChanged(Event):
+    """The fields of a Todo that its author sets were replaced."""
+
     todo_id: str
     todo: NewTodo
 
 
 class TodoReopened(Event):
+    """A Todo that was skipped for leaving its plan is back in the plan."""
+
     todo_id: str
 
 
 class TodoClosed(Event):
+    """A Todo became done or skipped. `checked` says whether a check passed on its work."""
+
     todo_id: str
     status: TodoStatus
     author: Author
@@ -158,16 +198,23 @@ class TodoClosed(Event):
 
 
 class TodoReset(Event):
+    """A stalled Todo got a fresh count of tries. Its last feedback and progress are kept."""
+
     todo_id: str
 
 
 class WaitEnded(Event):
-    """With no `todo_id`, it is the replan's wait and the provider's that end."""
+    """The owner cut short a wait that an agent had asked for.
+
+    With no `todo_id`, the replan's wait ends, and so does every wait for a provider.
+    """
 
     todo_id: str | None
 
 
 class GateOpened(Event):
+    """A question was put to the owner. With `weakening`, it asks for approval of a protected change."""
+
     gate_id: str
     todo_id: str | None
     question: str
@@ -176,6 +223,8 @@ class GateOpened(Event):
 
 
 class GateAnswered(Event):
+    """A Gate was answered, and blocks nothing any more."""
+
     gate_id: str
     answer: str
     approved: bool = False
@@ -184,11 +233,13 @@ class GateAnswered(Event):
 
 
 class TurnEvent(Event):
+    """The base of the events of one Turn. `phases` lists which of them each phase allows."""
+
     effect_id: str
 
 
 class TurnAdmitted(TurnEvent):
-    """It reserves one slot of the Quota."""
+    """A Turn began. It reserves one slot of the Quota, and holds its Todo or obligation and a workspace."""
 
     agent_id: str
     turn_id: str
@@ -201,38 +252,54 @@ class TurnAdmitted(TurnEvent):
 
 
 class LeaseRenewed(TurnEvent):
+    """A self-driven host showed that it is still working on the Turn."""
+
     lease_expires_at: datetime
 
 
 class WorkspaceReplaced(TurnEvent):
+    """The Turn moved to another workspace, because an abandoned attempt may still write in the old one."""
+
     slot: int
 
 
 class WorkspacePrepared(TurnEvent):
+    """The Turn's workspace was set to the commit `base`, on which its work builds."""
+
     base: str
 
 
 class AgentLaunched(TurnEvent):
+    """An agent was started. `launch` counts from 1 in each Turn, and only the latest may store a result."""
+
     agent: str
     launch: int
 
 
 class UsageRecorded(TurnEvent):
+    """An agent used this much since its previous report. It counts even after the Turn has ended."""
+
     usage: Usage
     time: timedelta
     session: AgentSession | None
 
 
 class ResultStored(TurnEvent):
+    """The agent's result was stored, with a snapshot of its files if it changed any."""
+
     result: TurnResult
     draft: Snapshot | None
 
 
 class SnapshotScreened(TurnEvent):
+    """Files were left out of the Turn's snapshot, or the snapshot cannot land."""
+
     screening: Screening
 
 
 class CheckoutChanged(TurnEvent):
+    """These files of the owner's changed while the Turn's commands ran with no sandbox."""
+
     paths: list[str]
 
 
@@ -243,43 +310,56 @@ class TurnDelayed(TurnEvent):
 
 
 class RebaseBegan(TurnEvent):
-    pass
+    """The Turn took the branch, so that no other Turn moves it while this one is rebased and checked again."""
 
 
 class LandingRecorded(TurnEvent):
-    """The branch may move from `landing.base` to `landing.commit` at any moment after this."""
+    """The Turn is about to move the branch from `landing.base` to `landing.commit`.
+
+    It is recorded before git is touched, so that a retry after a crash knows which commit to look for on the branch.
+    """
 
     landing: Snapshot
     checked_by: list[str]
 
 
 class StepEvent(TurnEvent):
-    """A Receipt. The ledger admits one for each `(effect_id, step)`."""
+    """The base of the events that are Receipts. The ledger's schema allows one for each `(effect_id, step)`."""
 
     step: ClassVar[Step]
 
 
 class Validated(StepEvent):
+    """The Receipt of `validate`: whether the result passed, and which commands judged it."""
+
     step = "validate"
     passed: bool
     checked_by: list[str]
 
 
 class WrittenBack(StepEvent):
+    """The Receipt of `writeback`. `commit` is None if the branch did not move."""
+
     step = "writeback"
     commit: str | None
 
 
 class QuotaSpent(StepEvent):
+    """The Receipt of `quota_spend`: the Turn's reservation became a debit."""
+
     step = "quota_spend"
 
 
 class QuotaVoided(TurnEvent):
-    pass
+    """The Turn's debit was refunded."""
 
 
 class TurnClosed(TurnEvent):
-    """It releases the Turn's slot of the Quota, uncharged."""
+    """The Turn ended uncharged, which releases its slot of the Quota.
+
+    The next Turn at the same Todo gets `feedback` in its prompt and `draft` in its workspace, and waits for
+    `not_before`.
+    """
 
     closure: Closure
     reason: str

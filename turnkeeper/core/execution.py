@@ -1,4 +1,8 @@
-"""From a launch to a stored result."""
+"""The `execute` phase of a Turn: launching its agent, recording what that uses, and storing its result.
+
+A worker calls `launch`, then `meter` while the agent runs, then `finish_launch`. A self-driven host calls only
+`submit`. A Turn is launched again after a crash, so launches are numbered, and only the latest may store a result.
+"""
 
 from dataclasses import dataclass
 from datetime import datetime, timedelta
@@ -20,7 +24,7 @@ from turnkeeper.core.values import MAX_MONEY
 METER_INTERVAL = timedelta(seconds=15)
 FIRST_OVERLOAD_WAIT = timedelta(seconds=15)
 MAX_OVERLOADS = 8
-# Dollars a token, where nothing better is known. It is meant to err on the high side.
+# Dollars for each token, if the Goal has no cost to go by. It is meant to err on the high side.
 UNKNOWN_RATE = Decimal(10) / 1_000_000
 BROKEN_ALTERNATIVE_WAIT = timedelta(hours=1)
 UNKNOWN_RESET = timedelta(minutes=30)
@@ -28,13 +32,13 @@ UNKNOWN_RESET = timedelta(minutes=30)
 
 @dataclass(frozen=True)
 class Failure:
-    """Why a launch gave no result. Only the first two kinds are the agent's own doing."""
+    """Why a launch gave no result. Only `failed` and `timed_out` count against the Todo."""
 
     kind: Literal["failed", "timed_out", "interrupted", "usage_limit", "overload", "needs_owner"]
     reason: str
     output: str = ""
     retry_at: datetime | None = None
-    # What a malformed result says that it used.
+    # The usage that a result reported, if the rest of that result was malformed.
     usage: Usage | None = None
 
 
@@ -48,14 +52,14 @@ class UsageReading:
 
 
 def withdrawn(state: GoalState, turn: Turn) -> str | None:
-    """Why the Turn's work is no longer wanted, if it is not."""
+    """Return why the Turn's work is no longer wanted, if its Todo has been closed meanwhile."""
     if turn.todo_id and state.todo(turn.todo_id).status != "open":
         return f"{turn.todo_id} was closed while Turn {turn.turn_id} held it."
     return None
 
 
 def unwanted(state: GoalState, ref: TurnRef, launch: int) -> str | None:
-    """Why nobody is waiting for that launch any more."""
+    """Return why this launch's result would be of no use any more, or None."""
     turn = turn_of(state, ref)
     if turn.launches != launch or turn.phase == "closed":
         return "Another attempt has taken over this Turn."
@@ -63,13 +67,17 @@ def unwanted(state: GoalState, ref: TurnRef, launch: int) -> str | None:
 
 
 def interruption(state: GoalState, ref: TurnRef, launch: int, unrecorded: UsageReading) -> str | None:
-    """Why a running agent must end now, if it must. Ask it without writing."""
+    """Return why a running agent must be ended now, or None.
+
+    It records `unrecorded` in order to compare the total with the Limits, so call it inside `Ledger.read`, which
+    discards changes.
+    """
     meter(state, ref, unrecorded)
     return unwanted(state, ref, launch) or limits.used_up(state.goal)
 
 
 def account_for_crash(state: GoalState, ref: TurnRef) -> None:
-    """Charge the time that an earlier launch, which never reported back, may have run unrecorded."""
+    """Record the time and cost that a launch may have used between its last reading and a crash."""
     turn = turn_of(state, ref)
     if turn.phase == "execute":
         meter(state, ref, UsageReading(Usage(), min(state.now - turn.metered_at, METER_INTERVAL), turn.session))
@@ -77,7 +85,10 @@ def account_for_crash(state: GoalState, ref: TurnRef) -> None:
 
 
 def _estimate_cost(state: GoalState, ref: TurnRef) -> None:
-    """Cost a killed launch at the Goal's rate so far, if its agent gives its cost only at the end."""
+    """Record an estimate for tokens that have no cost yet, at the Goal's average rate so far.
+
+    Some agents report their cost only when they finish, so a launch that is killed would otherwise count as free.
+    """
     turn, total = turn_of(state, ref), state.goal.usage
     session, costed = turn.session, total.tokens - turn.uncosted_tokens
     kind = state.agent_kinds.get(parse_agent(session.agent).kind) if session else None
@@ -85,14 +96,18 @@ def _estimate_cost(state: GoalState, ref: TurnRef) -> None:
         return
     rate = total.cost_usd / costed if total.cost_usd and costed > 0 else UNKNOWN_RATE
     estimate = Usage(cost_usd=round(min(rate * turn.uncosted_tokens, MAX_MONEY), 6))
-    # A resumed conversation's total may turn out to include that launch.
+    # Add it to the session's total too. If a resumed session reports that launch's cost, it then counts only once.
     meter(
         state, ref, UsageReading(estimate, timedelta(), session.model_copy(update={"total": session.total + estimate}))
     )
 
 
 def launch(state: GoalState, ref: TurnRef, earlier: Snapshot | None) -> tuple[Turn, AgentChoice | None]:
-    """Count a launch, which fences off every earlier one; or release the Turn if none is allowed."""
+    """Record a launch and return the agent to start. From now on, no earlier launch can store a result.
+
+    The agent is None if the Turn needs no launch, or if none is allowed. In that second case the Turn is released, and
+    `earlier`, the snapshot of a crashed launch's work, is kept for the next Turn.
+    """
     turn = turn_of(state, ref)
     agent = limits.agent_for(state, turn.todo_id)
     if turn.phase != "execute":
@@ -108,7 +123,7 @@ def launch(state: GoalState, ref: TurnRef, earlier: Snapshot | None) -> tuple[Tu
 
 
 def meter(state: GoalState, ref: TurnRef, reading: UsageReading) -> None:
-    """Usage is never fenced: a replaced attempt has spent it all the same."""
+    """Record what an agent has used. A launch that was replaced counts too, since it was paid for all the same."""
     effect_id, time, usage = turn_of(state, ref).effect_id, max(reading.time, timedelta()), reading.usage
     if price := state.goal.spec.price:
         cost = (usage.input_tokens * price.input + usage.output_tokens * price.output) / 1_000_000
@@ -126,6 +141,7 @@ def finish_launch(
     snapshot: Snapshot | None,
     found: Screening | None = None,
 ) -> Turn:
+    """Store a launch's result, or close the Turn with its failure. A launch that was replaced is refused."""
     turn = turn_of(state, ref)
     if turn.launches != launch or turn.phase != "execute":
         raise Superseded(f"Launch {launch} of Turn {ref.turn_id} was replaced, so its result is refused.")
@@ -144,6 +160,7 @@ def finish_launch(
 
 
 def _await_provider(state: GoalState, agent: str, failure: Failure) -> None:
+    """After a failure that is not the agent's fault, set that agent aside for a time or ask the owner for help."""
     overloads, usual = state.goal.overloads, state.goal.spec.chosen_agent
     if failure.kind == "usage_limit":
         reset = failure.retry_at if failure.retry_at and failure.retry_at > state.now else None
@@ -168,7 +185,7 @@ def give_up(state: GoalState, ref: TurnRef, launches: int, failure: Failure) -> 
 
 
 def takes_result(state: GoalState, ref: TurnRef, result: TurnResult) -> bool:
-    """Whether a host's result is new. One that the Turn cannot have is refused."""
+    """Say whether a self-driven host's result is new, and not a repeat. Refuse one that the Turn cannot take."""
     turn = turn_of(state, ref)
     if turn.result == result:
         return False
@@ -184,6 +201,7 @@ def takes_result(state: GoalState, ref: TurnRef, result: TurnResult) -> bool:
 def submit(
     state: GoalState, ref: TurnRef, result: TurnResult, snapshot: Snapshot | None, found: Screening | None = None
 ) -> None:
+    """Store a self-driven host's result. Submitting the same result again changes nothing."""
     if takes_result(state, ref, result):
         turn = turn_of(state, ref)
         meter(state, ref, UsageReading(result.usage or Usage(), state.now - turn.metered_at))

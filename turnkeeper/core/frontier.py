@@ -1,4 +1,4 @@
-"""Adding and closing Todos, for the owner and for a Turn's writeback."""
+"""Adding, changing and closing Todos, for the owner and for a Turn's writeback. The open Todos are the frontier."""
 
 from collections.abc import Mapping
 from graphlib import CycleError, TopologicalSorter
@@ -14,29 +14,33 @@ from turnkeeper.core.values import parse
 
 
 def make_room(state: GoalState, count: int) -> None:
+    """Refuse if the Goal cannot take this many more Todos."""
     if state.goal.todos + count > MAX_TODOS:
         raise BadInput(f"Goal {state.goal.goal_id} would pass {MAX_TODOS:,} Todos, which is the most it can have.")
 
 
 def add_todo(state: GoalState, todo: NewTodo, author: Author = "owner") -> Todo:
+    """Add a Todo under the next id. An agent's are added even past `MAX_TODOS`, since a writeback must not fail."""
     if author == "owner":
         make_room(state, 1)
     for other in todo.after:
-        state.todo(other)
+        state.todo(other)  # Refuses an unknown id.
     todo_id = f"todo-{state.goal.todos + 1}"
     state.record(ev.TodoAdded(todo_id=todo_id, todo=todo, author=author))
     return state.todo(todo_id)
 
 
 def change_todo(state: GoalState, todo: Todo, changes: Mapping[str, object]) -> None:
+    """Validate and record changes to a Todo's fields, unless they change nothing."""
     if any(getattr(todo, name) != value for name, value in changes.items()):
         changed = parse(NewTodo, {**dict(todo), **changes}, "Bad Todo")
         for other in changed.after:
-            state.todo(other)
+            state.todo(other)  # Refuses an unknown id.
         state.record(ev.TodoChanged(todo_id=todo.todo_id, todo=changed))
 
 
 def refuse_cycle(state: GoalState, changed: list[str]) -> None:
+    """Refuse if the dependencies of the changed Todos now form a cycle."""
     graph: dict[str, list[str]] = {}
     pending = list(changed)
     while pending:
@@ -51,6 +55,7 @@ def refuse_cycle(state: GoalState, changed: list[str]) -> None:
 
 
 def close_todo(state: GoalState, todo: Todo, status: TodoStatus, summary: str, author: Author) -> None:
+    """Close a Todo, together with its Gate if it has one open."""
     if todo.gate_id:
         state.record(ev.GateAnswered(gate_id=todo.gate_id, answer=f"The Todo is {status}.", moot=True))
     state.record(ev.TodoClosed(todo_id=todo.todo_id, status=status, author=author, summary=summary))
@@ -66,7 +71,7 @@ def skip_todo(state: GoalState, todo_id: str, reason: str, author: Author = "own
 
 
 def _skips(state: GoalState, result: TurnResult) -> list[str]:
-    """The open Todos that a replan skips. One that waits for the owner's answer is not the agent's to skip."""
+    """Return the Todos that a replan's result skips. An agent may not skip one that is blocked or waiting."""
     found = []
     for todo_id in dict.fromkeys(result.skip if result.outcome == "replanned" else []):
         try:
@@ -78,7 +83,7 @@ def _skips(state: GoalState, result: TurnResult) -> list[str]:
 
 
 def _additions(state: GoalState, result: TurnResult, leaving: list[str]) -> list[NewTodo]:
-    """The proposed Todos that would not be open anyway."""
+    """Return the proposed Todos, without those that have the title of a Todo that stays open."""
     proposed = {todo.title: NewTodo(**dict(todo)) for todo in result.todos}
     for todo in state.titled(proposed) if proposed else []:
         if todo.status == "open" and todo.todo_id not in leaving:
@@ -87,7 +92,7 @@ def _additions(state: GoalState, result: TurnResult, leaving: list[str]) -> list
 
 
 def propose(state: GoalState, proposal: TurnResult) -> list[Todo]:
-    """An agent's Todos, outside any Turn. Unlike the owner's, they lift no halt and raise no Limit."""
+    """Add Todos that an agent proposes outside any Turn. Unlike the owner's, they lift no halt and raise no Limit."""
     goal = state.goal
     if goal.spec.no_replan:
         raise Conflict(f"Goal {goal.goal_id} has --no-replan, so it does only the owner's Todos.")
@@ -99,10 +104,12 @@ def propose(state: GoalState, proposal: TurnResult) -> list[Todo]:
 
 
 def would_change(state: GoalState, result: TurnResult) -> bool:
+    """Say whether a replan's result would add or skip any Todo."""
     return bool(_skips(state, result) or _additions(state, result, leaving=[]))
 
 
 def apply_claim(state: GoalState, turn: Turn, result: TurnResult) -> None:
+    """Close, skip and add the Todos that a written-back result names. A replan also resets the stalled ones."""
     skips = _skips(state, result)
     if turn.todo_id is None:
         for todo in state.todos("stalled"):

@@ -1,4 +1,4 @@
-"""The facts that a rule may read, and the one way in which it may change them."""
+"""`GoalState`, through which a rule reads a Goal and records events. The ledger implements it on SQL."""
 
 from collections.abc import Collection, Sequence
 from datetime import datetime
@@ -13,10 +13,13 @@ from turnkeeper.core.spec import Quota
 
 
 class Debits(Protocol):
-    def debits_since(self, start: datetime) -> int: ...
+    """The charges that count against a Quota, by time."""
+
+    def debits_since(self, start: datetime) -> int:
+        """Count the debits after `start` that were not refunded."""
 
     def debit_time(self, start: datetime, index: int) -> datetime | None:
-        """The time of one debit after `start`, counting from the oldest."""
+        """Return the time of the debit at this index among those after `start`, counting from the oldest."""
 
 
 class PoolState(Debits, Protocol):
@@ -24,17 +27,18 @@ class PoolState(Debits, Protocol):
 
     quota: Quota
 
-    def reserved_by_others(self) -> int: ...
+    def reserved_by_others(self) -> int:
+        """Count the reservations that the pool's other Goals hold."""
 
     def served_earlier(self, than: datetime) -> int:
-        """How many other Goals that may want a slot had their last one before then, or never."""
+        """Count the other Goals that may want a slot and had their last one before this time, or never."""
 
 
 class GoalState(Debits, Protocol):
     """One Goal at one moment, inside one transaction.
 
-    `record` takes effect at once on the Goal, on whatever is looked up by id, and on `unfinished`
-    and `open_gates`. The other searches see the transaction's starting point.
+    A recorded event shows at once in `goal`, in whatever is looked up by id, and in `unfinished`, `open_gates` and
+    `waiting_on`. The other searches select rows as they were when the transaction began.
     """
 
     goal: Goal
@@ -45,10 +49,11 @@ class GoalState(Debits, Protocol):
     def last_seq(self) -> int:
         """The number of the Goal's latest event, counting those that this transaction has recorded."""
 
-    def record(self, event: Event) -> None: ...
+    def record(self, event: Event) -> None:
+        """Apply the event, and add it to the Goal's history if the transaction commits."""
 
     def put(self, row: Turn | Todo | Gate) -> None:
-        """Keep a new or changed row. Only the projection calls this."""
+        """Mark a new or changed row to be stored. Only the projection calls this."""
 
     def turn(self, effect_id: str) -> Turn: ...
 
@@ -59,35 +64,40 @@ class GoalState(Debits, Protocol):
     def find_turn(self, agent_id: str, turn_id: str) -> Turn | None: ...
 
     def turns(self, limit: int) -> list[Turn]:
-        """The latest Turns, newest first."""
+        """Return the latest Turns, newest first."""
 
     def numbered(self, numbers: Sequence[int]) -> list[Turn]:
-        """Those of them that exist, in that order."""
+        """Return the Turns with these numbers, in the order given. Unknown numbers are passed over."""
 
-    def turns_with_id(self, turn_id: str) -> list[Turn]: ...
+    def turns_with_id(self, turn_id: str) -> list[Turn]:
+        """Return the Turns with this id. Each agent has its own ids, so there can be several."""
 
-    def unfinished(self) -> list[Turn]: ...
+    def unfinished(self) -> list[Turn]:
+        """Return the Turns that are neither settled nor closed, oldest first."""
 
     def open_gates(self) -> list[Gate]: ...
 
     def todos(self, todo_state: TodoState | None = None, limit: int | None = None) -> list[Todo]:
-        """Open ones come in the order in which they would run, and closed ones newest first."""
+        """Return the Todos in one state, or all of them in order of position.
+
+        Within a state, open Todos come in the order in which they would run, and closed ones newest first.
+        """
 
     def titled(self, titles: Collection[str]) -> list[Todo]: ...
 
     def waiting_on(self, todo_id: str) -> list[Todo]:
-        """Those whose `waits_on` it is, as of this very moment."""
+        """Return the Todos whose `waits_on` is this one."""
 
     def pool(self, name: str) -> PoolState | None: ...
 
     def size_pool(self, name: str, quota: Quota) -> None:
-        """Only the projection calls this."""
+        """Set a pool's Quota. Only the projection calls this."""
 
     def next_todo(self, held: Collection[str]) -> Todo | None:
-        """The first ready Todo whose time has come."""
+        """Return the first ready Todo whose time has come, apart from those in `held`."""
 
     def next_todo_time(self) -> datetime | None:
-        """When the next ready Todo's time comes."""
+        """Return the next time at which a ready Todo becomes due."""
 
 
 def ref_of(goal: Goal, turn: Turn) -> TurnRef:
@@ -99,6 +109,7 @@ def turn_input_of(goal: Goal, turn: Turn) -> TurnInput:
 
 
 def turn_of(state: GoalState, ref: TurnRef) -> Turn:
+    """Return the Turn that `ref` names, or refuse with `UnknownTurn`."""
     turn = state.find_turn(ref.agent_id, ref.turn_id)
     if turn is None:
         raise UnknownTurn(
@@ -109,4 +120,5 @@ def turn_of(state: GoalState, ref: TurnRef) -> Turn:
 
 
 def attempts_of(state: GoalState, todo_id: str | None) -> Attempts:
+    """Return what earlier Turns left for this Todo or, with no `todo_id`, for the next replan."""
     return state.todo(todo_id).attempts if todo_id else state.goal.replan

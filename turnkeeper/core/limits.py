@@ -1,4 +1,7 @@
-"""The Quota, the Limits and the provider's own limit: whether there is room for more work."""
+"""Whether there is room for more work: the Quota, the pool, `--hours`, the provider's own limit, and the Limits.
+
+All but the Limits pass with time, and give a `Hold`. A Limit halts the Goal until the owner raises it.
+"""
 
 from dataclasses import dataclass
 from datetime import datetime, timedelta
@@ -15,11 +18,15 @@ POOL_HEAD_START = timedelta(seconds=30)
 
 @dataclass(frozen=True)
 class Hold:
+    """Why no Turn may start just now, and when to ask again."""
+
     reason: str
     until: datetime | None
 
 
 class QuotaBalance(Model):
+    """How much of the Quota's present window is spent, and how much unfinished Turns have reserved."""
+
     allowed: int
     spent: int
     reserved: int
@@ -37,15 +44,16 @@ def quota_balance(state: GoalState) -> QuotaBalance:
 
 
 def hold(state: GoalState) -> Hold | None:
-    """Why no Turn may start just now, whatever there is to do."""
+    """Return why no Turn may start just now, whatever work there is, or None."""
     return _quota_hold(state) or _pool_hold(state) or _provider_hold(state) or hours_hold(state)
 
 
 def _full_until(state: GoalState, debits: Debits, allowed: int, window: timedelta, reserved: int) -> datetime | None:
+    """Return when to look again for a free slot in a full Quota, or None if it has one now."""
     excess = debits.debits_since(state.now - window) + reserved - allowed
     if excess < 0:
         return None
-    # Where reservations alone fill it, the slot frees one window after they post.
+    # If reservations alone fill the Quota, a slot frees one window after they become debits, so no sooner than this.
     frees = (debits.debit_time(state.now - window, excess) or state.now) + window
     return min([frees, *(turn.lease_expires_at for turn in state.unfinished() if turn.lease_expires_at)])
 
@@ -57,8 +65,11 @@ def _quota_hold(state: GoalState) -> Hold | None:
 
 
 def _pool_hold(state: GoalState) -> Hold | None:
-    """A slot frees a moment later for each Goal that has waited longer. So none starves, and none that
-    has died can block the rest."""
+    """Hold the Goal if its pool is full.
+
+    For each Goal that has waited longer, this one sees a slot become free a little later. So no Goal starves, and one
+    that has died cannot block the others.
+    """
     goal, name = state.goal, state.goal.spec.pool_name
     if name is None or (pool := state.pool(name)) is None:
         return None
@@ -74,19 +85,24 @@ def _reserved_in(state: GoalState, pool: PoolState, name: str) -> int:
 
 
 def is_overdrawn(state: GoalState, name: str | None) -> bool:
+    """Say whether the pool's debits and reservations exceed its Quota, as when a lapsed reservation was taken."""
     if name is None or (pool := state.pool(name)) is None:
         return False
     return pool.debits_since(state.now - pool.quota.window) + _reserved_in(state, pool, name) > pool.quota.allowed
 
 
 def hours_hold(state: GoalState) -> Hold | None:
+    """Hold the Goal if the time is outside `--hours`."""
     hours = state.goal.spec.hours
     opens = next_opening(hours, state.now) if hours else None
     return Hold(f"Launches are kept to {hours}.", opens) if opens else None
 
 
 def agent_for(state: GoalState, todo_id: str | None) -> AgentChoice | None:
-    """The first agent that is not parked: the stronger one if it is called for, the usual one, or the fallback."""
+    """Choose the agent to launch, or None if all are waiting for their providers.
+
+    The order is `--escalate` if the Todo keeps failing, then the usual agent, then `--fallback`.
+    """
     goal, usual = state.goal, state.goal.spec.chosen_agent
     if usual is None:
         return None
@@ -109,7 +125,7 @@ def _provider_hold(state: GoalState) -> Hold | None:
 
 
 def used_up(goal: Goal) -> str | None:
-    """The Limit, if any, that a running agent has reached."""
+    """Return the message for a Limit on tokens, cost or time that is reached, which ends a running agent too."""
     spec, usage = goal.spec, goal.usage
     if spec.max_tokens and usage.tokens >= spec.max_tokens:
         return _limit(goal, f"{spec.max_tokens} tokens", "--max-tokens N")
@@ -121,7 +137,7 @@ def used_up(goal: Goal) -> str | None:
 
 
 def reached(goal: Goal) -> str | None:
-    """The Limit, if any, that forbids another launch."""
+    """Return the message for any Limit that forbids another launch, or None."""
     if goal.launches >= goal.max_launches:
         return _limit(goal, f"{goal.max_launches} launches", "--max-launches N")
     spec, usage = goal.spec, goal.usage

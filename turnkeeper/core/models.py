@@ -1,4 +1,8 @@
-"""The present state of a Goal. Only `projection` changes these, by applying events."""
+"""The present state of a Goal, with its Todos, Turns and Gates.
+
+The ledger stores these models as JSON. Only `projection` changes them, by applying events. "The owner" is the person
+who runs the Goal; the other terms are defined in docs/concepts.md.
+"""
 
 from datetime import datetime, timedelta
 from pathlib import Path
@@ -21,10 +25,12 @@ Author = Literal["owner", "agent"]
 TodoStatus = Literal["open", "done", "skipped"]
 TodoState = Literal["ready", "stalled", "blocked", "waiting", "done", "skipped"]
 
+# A Todo is stalled after this many failed Turns in a row, or this many Turns in all.
 MAX_FAILURES = 3
 MAX_TURNS = 10
 # The most notes that one Turn takes, and that the owner may queue.
 MAX_NOTES = 10
+# A managed Turn that records nothing for this long may lose its reservation to another Goal of its pool.
 POOL_SILENCE = timedelta(minutes=1)
 
 
@@ -33,7 +39,7 @@ def branch_name(goal_id: str) -> str:
 
 
 class Place(StoredModel):
-    """Where a Goal works. With no `checkout` it works in `folder` itself."""
+    """Where a Goal's files are, and where it runs. With no git `checkout`, agents work in `folder` itself."""
 
     folder: Path
     checkout: Path | None = None
@@ -52,11 +58,14 @@ class Place(StoredModel):
 
 
 class ProtectedChange(StoredModel):
-    """How the protected paths of `commit`, or of a Goal's own folder, differ from their baseline."""
+    """How the protected paths in `commit`, or in a Goal's own folder, differ from their baseline.
+
+    Protected paths hold the tests and check scripts. The baseline is the version of them that the owner has accepted.
+    """
 
     commit: str | None
     tracked: list[str]
-    # Those that git does not hold, each with the name under which a copy is kept.
+    # Changed files that git does not track, each with the name under which a copy is kept.
     untracked: dict[str, str]
     diff: str
 
@@ -66,12 +75,12 @@ class ProtectedChange(StoredModel):
 
 
 class CheckRun(StoredModel):
-    """One run of an owner's command, with the tail of its output."""
+    """One run of a check command, with the end of its output. `exit_code` is None if it ran out of time."""
 
     command: str
     exit_code: int | None
     output: str = ""
-    # Set on a run that failed only because these changes to protected paths were taken away.
+    # Set if the check passes with these changes to protected paths, and fails without them.
     protected_change: Annotated[ProtectedChange | None, stored_as("weakening")] = None
 
     @property
@@ -80,6 +89,7 @@ class CheckRun(StoredModel):
 
     @property
     def verdict(self) -> str:
+        """How the run ended, as a clause for a message."""
         ending = "ran out of time" if self.exit_code is None else f"exited with {self.exit_code}"
         if self.protected_change:
             return (
@@ -96,7 +106,7 @@ class Snapshot(StoredModel):
 
 
 class Screening(StoredModel):
-    """What was found in a workspace when its snapshot was taken. Long lists are cut short."""
+    """What was found in a workspace, but kept out of its snapshot. Long lists are cut short."""
 
     # Each path with the reason, as in `.env (it may hold secrets)`.
     left_out: list[str] = Field(default_factory=list)
@@ -107,7 +117,7 @@ class Screening(StoredModel):
 
 
 class AgentSession(StoredModel):
-    """A conversation that an agent can resume, with the running total that it has reported."""
+    """A conversation that an agent can resume, with the total usage that it has reported so far."""
 
     agent: str
     session_id: str
@@ -115,14 +125,14 @@ class AgentSession(StoredModel):
 
 
 class Approval(StoredModel):
-    """These protected paths are the baseline as they are in this commit."""
+    """The owner's acceptance of these protected paths, as they are in `commit`, as their new baseline."""
 
     commit: str
     paths: list[str]
 
 
 class HeldWork(StoredModel):
-    """A result that waits for the owner's approval. Approved, it is settled by a new Turn with no launch."""
+    """A result that waits for the owner's approval. Once approved, a new Turn settles it without launching an agent."""
 
     result: TurnResult
     base: str | None
@@ -130,32 +140,41 @@ class HeldWork(StoredModel):
 
 
 class Attempts(StoredModel):
-    """What earlier Turns at one Todo, or at the due replan, leave for the next."""
+    """What earlier Turns at one Todo, or at the replan that is due, pass on to the next Turn."""
 
     turns: int = 0
+    # Failed Turns since the last writeback.
     failures: int = 0
+    # How often an agent has asked to wait, and when the latest wait ends.
     waits: int = 0
     not_before: datetime | None = None
+    # Why the last attempt failed, and the summary of the last one that was written back.
     feedback: str = ""
     progress: str = ""
+    # Work that did not land, from which the next Turn starts.
     snapshot: Annotated[Snapshot | None, stored_as("draft")] = None
     session: AgentSession | None = None
     approved: HeldWork | None = None
-    # They hold for this Todo alone until its work lands.
+    # These hold for this Todo alone until its work lands. Then they pass to the Goal.
     approvals: list[Approval] = Field(default_factory=list)
 
     @property
     def exhausted(self) -> bool:
+        """Whether so many Turns have been tried that a replan, or the owner, must step in."""
         return self.failures >= MAX_FAILURES or self.turns >= MAX_TURNS
 
 
 class Todo(NewTodo):
+    """One unit of work in a Goal, with its progress. `NewTodo` has the fields that its author sets."""
+
     todo_id: str
     number: int
     author: Author
     status: TodoStatus = "open"
     summary: str = ""
+    # Whether a check passed on the Turn that finished it.
     checked: bool = False
+    # The open Gate that blocks it.
     gate_id: str | None = None
     # The Gates about this Todo that the owner has answered, oldest first. Every prompt for it has the answers.
     answered_gates: list[str] = Field(default_factory=list)
@@ -165,6 +184,7 @@ class Todo(NewTodo):
 
     @property
     def state(self) -> TodoState:
+        """The status, with `open` divided by what, if anything, keeps the Todo from running."""
         if self.status != "open":
             return self.status
         if self.gate_id or self.waits_on:
@@ -175,6 +195,7 @@ class Todo(NewTodo):
 
     @property
     def due_at(self) -> datetime | None:
+        """The earliest time at which it may run: the later of the owner's time and the one that an agent asked for."""
         return max(filter(None, [self.not_before, self.attempts.not_before]), default=None)
 
 
@@ -190,7 +211,7 @@ class Gate(StoredModel):
 
 
 class Totals(StoredModel):
-    """What has been used, in the measures that have Limits."""
+    """What has been used, in the four measures that have Limits."""
 
     launches: int = 0
     tokens: int = 0
@@ -212,17 +233,24 @@ class Totals(StoredModel):
 
 
 class Receipt(StoredModel):
+    """The stored outcome of one settlement step."""
+
     step: Step
     at: datetime
     passed: bool = True
 
 
 class Ending(StoredModel):
+    """Why a Turn closed uncharged. Only `failed` counts against its Todo."""
+
     closure: Closure
     reason: str
 
 
 class Turn(StoredModel):
+    """One bounded piece of agent work, bound for life to one Todo or to one replan (its "obligation")."""
+
+    # `GOAL:AGENT:BINDING:TURN`. Each settlement step is idempotent by this id.
     effect_id: str
     phase: Phase
     number: int
@@ -230,19 +258,24 @@ class Turn(StoredModel):
     turn_id: str
     todo_id: str | None
     obligation_id: str | None
+    # True if a worker launches its agent, and False if a self-driven host does the work.
     managed: bool
     pool: str | None
+    # The Goal's `frontier_version` when this Turn was admitted.
     frontier_version: int
     workspace_number: Annotated[int, stored_as("slot")]
+    # The owner's notes that it took from the Goal. They go back if it closes with no result.
     notes: list[str]
     lease_expires_at: datetime | None
     approvals: list[Approval] = Field(default_factory=list)
+    # The commit on which its work builds.
     base: str | None = None
     admitted_at: datetime | None = None
     launches: int = 0
-    # By this Turn, and by the whole Goal when this Turn last added to it.
+    # What this Turn has used, and what the whole Goal had used when this Turn last added to that.
     used: Totals = Field(default_factory=Totals)
     goal_used: Totals = Field(default_factory=Totals)
+    # The latest of its admission, its launches and its reports of usage.
     metered_at: datetime
     # Tokens of the running launch for which no cost has come yet.
     uncosted_tokens: int = 0
@@ -253,6 +286,7 @@ class Turn(StoredModel):
     # The owner's files that changed while this Turn's commands ran with no sandbox.
     changed_in_checkout: list[str] = Field(default_factory=list)
     rebasing: bool = False
+    # The commit that it is about to put on the branch, and then the one that it did put there.
     landing: Snapshot | None = None
     commit: str | None = None
     checked_by: list[str] = Field(default_factory=list)
@@ -269,6 +303,7 @@ class Turn(StoredModel):
 
     @property
     def completed(self) -> list[Step]:
+        """The settlement steps that have passed, in order."""
         return [receipt.step for receipt in self.receipts if receipt.passed]
 
     @property
@@ -285,26 +320,33 @@ class Turn(StoredModel):
 
     @property
     def owes_steps(self) -> bool:
+        """Whether the Turn has a result and is not yet settled or closed."""
         return self.phase in SETTLEMENT
 
     @property
     def pool_claim_ends(self) -> datetime | None:
-        """When other Goals stop counting its reservation, unless its host shows life. Never, once it has a result."""
+        """When other Goals in its pool stop counting this Turn's reservation.
+
+        A worker puts that time off by recording usage, and a self-driven host by renewing its lease. It is None once
+        the Turn has a result, because such a Turn keeps its reservation until it settles.
+        """
         if self.managed and self.phase == "execute":
             return self.metered_at + POOL_SILENCE
         return self.lease_expires_at
 
     @property
     def holds_branch(self) -> bool:
+        """Whether this Turn is landing its work, so that no other Turn may move the branch."""
         return (self.rebasing or self.landing is not None) and self.phase == "writeback"
 
     @property
     def charged_at(self) -> datetime | None:
+        """When the Turn's debit was posted. None if it has no debit, or the debit was refunded."""
         return None if self.voided else next((r.at for r in self.receipts if r.step == "quota_spend"), None)
 
 
 class FinalCheckResult(StoredModel):
-    """What `--done-when` said of an empty frontier, in a Goal that does not replan."""
+    """The result of `--done-when` when no Todo was open, in a Goal with `--no-replan`."""
 
     run: CheckRun
     head: str | None
@@ -312,16 +354,19 @@ class FinalCheckResult(StoredModel):
 
 
 class Goal(StoredModel):
+    """An objective, with its settings and all the counters that the rules need, so that no rule reads the history."""
+
     goal_id: str
-    # Tells this Goal's workflows from those of a namesake in another ledger.
+    # Part of its workflow ids, so that they differ from those of a Goal with the same id in another ledger.
     nonce: str
     spec: GoalSpec
     place: Place
     # `turnkeeper.toml` as last read, so that only an edit to it overrides a later option.
     file_fingerprint: Annotated[dict[str, str], stored_as("filed")]
+    # The last commit that the Goal landed, or else the one that it started from.
     head: str | None
     started: bool = False
-    # Its workspaces and logs are to go, on every host. Reopening it undoes this.
+    # Its workspaces and logs are to be removed, on every machine. Reopening the Goal undoes this.
     cleared: bool = False
     stop_reason: str | None = None
     # The owner's notes that no Turn has taken yet, oldest first.
@@ -331,6 +376,7 @@ class Goal(StoredModel):
     # What was left out of the latest Turn that was written back, for the next Turn to be told.
     left_out: list[str] = Field(default_factory=list)
 
+    # Counts. The first three also give the next Turn, Gate and Todo their numbers.
     turns: int = 0
     gates: int = 0
     todos: int = 0
@@ -342,16 +388,20 @@ class Goal(StoredModel):
     # The digest of each plan as last imported.
     plans: dict[str, str] = Field(default_factory=dict)
 
+    # Goes up whenever a Todo opens or closes, or the objective or the final check changes.
     frontier_version: int = 0
+    # The `frontier_version` at which a replan last declared `no_followup`.
     covered_version: int | None = None
     # How many Todos there were when `--done-when` last passed on them all.
     judged_todos: int = 0
     replans: int = 0
+    # Replans since a Todo was last done. Two of them halt the Goal.
     idle_replans: int = 0
     replan: Attempts = Field(default_factory=Attempts)
+    # How `--check` fared before any work was done.
     baseline: CheckRun | None = None
     verdict: FinalCheckResult | None = None
-    # The baseline of the protected paths, where it is no longer the start. See `ProtectedChange`.
+    # Approved changes to protected paths. With the start, they make the baseline. See `ProtectedChange`.
     approvals: list[Approval] = Field(default_factory=list)
     approved_untracked: dict[str, str] = Field(default_factory=dict)
 
@@ -359,16 +409,21 @@ class Goal(StoredModel):
     results: int = 0
     usage: Usage = Field(default_factory=Usage)
     agent_time: timedelta = timedelta()
+    # For each agent that waits for its provider, when it may be launched again.
     parked: dict[str, datetime] = Field(default_factory=dict)
+    # Launches in a row that found their provider overloaded.
     overloads: int = 0
 
+    # When it last admitted a Turn. A pool favours the Goal that has waited longest.
     served_at: datetime | None = None
+    # The halt or end for which a notification has been queued.
     announced: str | None = None
     notices_waiting: int = 0
     # Event numbers: notices up to the first were sent or dropped, and those up to the second were tried.
     notices_sent: int = 0
     notices_tried: int = 0
 
+    # How many workspaces it has made, and the numbers of those that no Turn is using.
     workspaces: Annotated[int, stored_as("slots")] = 0
     free_workspaces: Annotated[list[int], stored_as("free_slots")] = Field(default_factory=list)
 
@@ -386,19 +441,22 @@ class Goal(StoredModel):
 
     @property
     def max_launches(self) -> int:
+        """The Limit on launches. The default grows with the owner's Todos, and never with an agent's."""
         return self.spec.max_launches or max(100, 3 * self.owner_todos)
 
     @property
     def competes_for(self) -> str | None:
-        """Its pool, while it may want a slot."""
+        """The name of the Goal's pool, for as long as the Goal may still want a slot in it."""
         is_over = self.covered_version == self.frontier_version or self.current_verdict
         return None if self.stop_reason or is_over else self.spec.pool_name
 
     @property
     def next_workspace(self) -> int:
+        """The number of the workspace for the next Turn: the lowest free one, or else a new one."""
         return min(self.free_workspaces, default=self.workspaces + 1)
 
     @property
     def current_verdict(self) -> FinalCheckResult | None:
+        """The result of the final check, unless the Todos have changed since it ran."""
         verdict = self.verdict
         return verdict if verdict and verdict.frontier_version == self.frontier_version else None

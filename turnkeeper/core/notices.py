@@ -1,4 +1,7 @@
-"""What the owner is told of: a Gate, a halt and the end. Each is queued with the change that causes it."""
+"""Queueing notifications of a Gate, a halt or the Goal's end.
+
+Each is recorded in the same transaction as its cause, so a crash cannot lose it. A worker sends it afterwards.
+"""
 
 from turnkeeper.core import events as ev
 from turnkeeper.core.decision import awaits_verdict, decide, how_to_answer
@@ -7,7 +10,7 @@ from turnkeeper.core.text import one_line
 
 
 def queue_notices(state: GoalState, recorded: list[ev.Event]) -> None:
-    """Every change to the ledger ends with this."""
+    """Queue the notifications that the `recorded` events call for. The ledger calls this after every change."""
     goal = state.goal
     if not goal.spec.notify or not recorded:
         return
@@ -25,5 +28,6 @@ def queue_notices(state: GoalState, recorded: list[ev.Event]) -> None:
 
 
 def note_delivery(state: GoalState, seq: int, delivered: bool) -> None:
+    """Record a try at sending the notification with this event number, unless that is already known."""
     if seq > (state.goal.notices_sent if delivered else state.goal.notices_tried):
         state.record(ev.NoticeTried(seq=seq, delivered=delivered))

@@ -1,4 +1,9 @@
-"""What each event does to the present state. Replaying a Goal's events rebuilds its tables."""
+"""What each event does to a Goal's state. Replaying a Goal's events through `apply` rebuilds its tables.
+
+Rules decide which events to record; this module only applies them. It must accept every history that a released version
+could write. A changed Turn, Todo or Gate is passed to `state.put`, or the change is not stored. The Goal itself is
+always stored.
+"""
 
 from turnkeeper.core import events as ev
 from turnkeeper.core.goal_state import GoalState, attempts_of
@@ -7,6 +12,7 @@ from turnkeeper.core.phases import phase_after
 
 
 def apply(state: GoalState, event: ev.Event) -> None:
+    """Change the state as the event says."""
     match event:
         case ev.TurnAdmitted():
             _admit(state, event)
@@ -42,7 +48,7 @@ def _apply_to_goal(state: GoalState, event: ev.Event) -> None:
     match event:
         case ev.GoalConfigured(spec=spec):
             if (spec.objective, spec.final_check) != (goal.spec.objective, goal.spec.final_check):
-                goal.frontier_version += 1  # An earlier end answered another question.
+                goal.frontier_version += 1  # An earlier `no_followup` was about another objective or check.
                 goal.idle_replans = 0
             if (spec.check, spec.setup) != (goal.spec.check, goal.spec.setup):
                 goal.baseline = None
@@ -87,7 +93,7 @@ def _apply_to_goal(state: GoalState, event: ev.Event) -> None:
 
 
 def _follow_repository(state: GoalState, place: Place) -> None:
-    """Plans are known by their full paths, so those inside the repository get new ones."""
+    """Move the Goal to its repository's new path. Plans are known by full path, so those inside it move too."""
     goal, old, new = state.goal, f"{state.goal.place.checkout}/", f"{place.checkout}/"
     moved = {source: new + source.removeprefix(old) for source in goal.plans if source.startswith(old)}
     goal.place, goal.plans = place, {moved.get(source, source): digest for source, digest in goal.plans.items()}
@@ -116,7 +122,11 @@ def _add_todo(state: GoalState, event: ev.TodoAdded) -> None:
 
 
 def _look_for_blocker(state: GoalState, todo: Todo) -> None:
-    """From the last, because that is usually the last to close, so a Todo with many is looked at once."""
+    """Set `waits_on` to one dependency that is still open, if there is any, and store the Todo.
+
+    The search starts from the last dependency. That one usually closes last, so a Todo with many is seldom looked at
+    twice.
+    """
     blockers = (other for other in reversed(todo.after) if state.todo(other).status == "open")
     todo.waits_on = next(blockers, None) if todo.status == "open" else None
     state.put(todo)
@@ -176,6 +186,7 @@ def _apply_to_gate(state: GoalState, event: ev.GateOpened | ev.GateAnswered) -> 
 
 
 def _reviewed(goal: Goal, gate: Gate, attempts: Attempts, approved: bool) -> None:
+    """Apply the owner's approval or refusal of a protected change."""
     assert gate.protected_change
     if not approved:
         attempts.snapshot = None
@@ -273,11 +284,12 @@ def _apply_to_turn(state: GoalState, turn: Turn, event: ev.TurnEvent) -> None:
 
 
 def _written_back(state: GoalState, turn: Turn) -> None:
+    """Start the count of failures afresh after a writeback, and count a replan."""
     goal = state.goal
     assert turn.result
     if turn.todo_id:
         todo = state.todo(turn.todo_id)
-        # To swap a Todo of its own for another is to replan, whatever the agent calls it.
+        # An agent that swaps a Todo of its own for another is replanning, and could otherwise do so for ever.
         goal.idle_replans += todo.author == "agent" and turn.result.outcome == "skipped" and bool(turn.result.todos)
         todo.attempts = Attempts(
             turns=todo.attempts.turns + 1,
@@ -294,6 +306,7 @@ def _written_back(state: GoalState, turn: Turn) -> None:
 
 
 def _closed(state: GoalState, turn: Turn, event: ev.TurnClosed) -> None:
+    """Free what a closed Turn held, and pass its notes, feedback and snapshot on to the next Turn."""
     goal = state.goal
     turn.ending, turn.lease_expires_at = Ending(closure=event.closure, reason=event.reason), None
     turn.snapshot = event.draft or turn.snapshot

@@ -1,4 +1,4 @@
-"""What an agent says of its Turn. It is a claim: the checks judge it."""
+"""The result that an agent reports for its Turn, and its usage. A result is only a claim until the checks pass."""
 
 import json
 from decimal import Decimal
@@ -18,13 +18,13 @@ Claim = Literal["done", "progress", "skipped", "replanned", "no_followup", "bloc
 WORK_CLAIMS: tuple[Claim, ...] = ("done", "progress", "skipped", "blocked", "wait")
 REPLAN_CLAIMS: tuple[Claim, ...] = ("replanned", "no_followup", "blocked", "wait")
 
-# A wordy agent loses the end of its prose, and not its Turn. The length bound makes pydantic
+# Long text is cut short, so that it does not fail the Turn. The length bound makes pydantic
 # read the string, so that a lone surrogate is refused here and not when it is stored.
 Prose = Annotated[str, Field(max_length=MAX_RESULT_BYTES), AfterValidator(lambda text: head(text, 8000))]
 
 
 class Lenient(Model):
-    """Unknown fields are ignored, and null means absent."""
+    """A model for input from other programs: unknown fields are ignored, and null means absent."""
 
     @model_validator(mode="before")
     @classmethod
@@ -33,11 +33,14 @@ class Lenient(Model):
 
 
 def add_costs(*costs: Decimal | None) -> Decimal | None:
+    """Add the costs that are known. Return None if none is, because an unknown cost is not a cost of zero."""
     known = [cost for cost in costs if cost is not None]
     return min(sum(known, Decimal(0)), MAX_MONEY) if known else None
 
 
 class Usage(Lenient):
+    """Tokens used, and their cost in US dollars if it is known."""
+
     input_tokens: Count = 0
     output_tokens: Count = 0
     cost_usd: Money | None = None
@@ -54,11 +57,11 @@ class Usage(Lenient):
         )
 
     def __or__(self, other: "Usage") -> "Usage":
-        """The greater of two counts of the same thing."""
+        """Combine two reports of the same usage, by taking the greater figure for each field."""
         return self + (other - self)
 
     def __sub__(self, earlier: "Usage") -> "Usage":
-        """What was used since `earlier`. It is never negative."""
+        """Return what was used since `earlier`. No field goes below zero."""
         cost = None if self.cost_usd is None else max(Decimal(0), self.cost_usd - (earlier.cost_usd or 0))
         return Usage(
             input_tokens=max(0, self.input_tokens - earlier.input_tokens),
@@ -68,7 +71,7 @@ class Usage(Lenient):
 
 
 class ProposedTodo(Lenient):
-    """It has no check, because only the owner's commands run."""
+    """A Todo that an agent proposes. It has no check, because only the owner's commands are run."""
 
     title: Text
     detail: Prose = ""
@@ -81,6 +84,8 @@ class ProposedTodo(Lenient):
 
 
 class TurnResult(Lenient):
+    """What an agent reports at the end of its Turn."""
+
     outcome: Claim
     summary: Prose = ""
     todos: Annotated[list[ProposedTodo], Field(max_length=MAX_PROPOSED_TODOS)] = Field(default_factory=list)
@@ -91,10 +96,12 @@ class TurnResult(Lenient):
 
     @property
     def lands_files(self) -> bool:
+        """Whether this outcome asks for the Turn's changes to files to be kept."""
         return self.outcome in ("done", "progress")
 
 
 def parse_result(raw: bytes | str) -> TurnResult:
+    """Parse an agent's JSON result, or refuse it with `MalformedResult`."""
     if len(raw) > MAX_RESULT_BYTES:
         raise MalformedResult(f"The result is larger than {MAX_RESULT_BYTES >> 20} MiB.")
     try:

@@ -1,4 +1,12 @@
-"""The receipt contract: `validate`, `writeback` and `quota_spend`, each once and in that order."""
+"""Settling a Turn: `validate`, `writeback` and `quota_spend`, each once and in that order.
+
+Each step's rule asks `is_due` first, so repeating a step after a crash changes nothing. Checks and git run outside the
+transaction; the rules here are given what they found.
+
+The ledger and git cannot commit together, so a writeback that moves the branch has three parts. `record_landing` stores
+the commit that is about to land, the caller moves the branch by compare-and-swap, and `write_back` stores the Receipt.
+A retry that finds a recorded landing looks for that commit on the branch before it does anything else.
+"""
 
 from turnkeeper.core import events as ev
 from turnkeeper.core import frontier
@@ -13,18 +21,21 @@ from turnkeeper.core.text import one_line
 
 
 def is_due(state: GoalState, turn: Turn, step: Step) -> bool:
-    """False for a step that is over or held by a stop. A step out of order is refused."""
+    """Say whether to do this step now.
+
+    It is not due if it is over or the Goal is stopped; out of order, it is refused.
+    """
     if step not in turn.remaining:
         return False
     if turn.phase != step:
         first = "a result" if turn.phase == "execute" else turn.phase
         raise OutOfOrder(f"Turn {turn.turn_id} of Goal {state.goal.goal_id} needs {first} before {step}.")
-    # Once a landing is recorded the branch may have moved, and the ledger must be free to say so.
+    # Once a landing is recorded the branch may have moved, so even a stopped Goal must be able to record that.
     return not state.goal.stop_reason or (step == "writeback" and turn.landing is not None)
 
 
 def _flaw(state: GoalState, turn: Turn) -> str | None:
-    """What is wrong with the claim itself, before any check runs."""
+    """Return what is wrong with the agent's claim itself, whatever the checks would say, or None."""
     assert turn.result
     claim, allowed = turn.result.outcome, WORK_CLAIMS if turn.todo_id else REPLAN_CLAIMS
     if claim not in allowed:
@@ -42,7 +53,7 @@ def _flaw(state: GoalState, turn: Turn) -> str | None:
 
 
 def checks_for(state: GoalState, turn: Turn) -> list[str]:
-    """The commands that judge this Turn's claim."""
+    """Return the commands that must pass for this Turn's claim."""
     assert turn.result
     spec = state.goal.spec
     commands = []
@@ -54,6 +65,7 @@ def checks_for(state: GoalState, turn: Turn) -> list[str]:
 
 
 def _overtaken(state: GoalState, turn: Turn) -> str | None:
+    """Return why a change to the Goal since admission has made this Turn's result useless, or None."""
     assert turn.result
     if turn.result.outcome == "no_followup" and turn.frontier_version != state.goal.frontier_version:
         return "The Todos changed during the replan, so its no_followup no longer holds."
@@ -63,11 +75,12 @@ def _overtaken(state: GoalState, turn: Turn) -> str | None:
 
 
 def is_lost_anyway(state: GoalState, turn: Turn) -> bool:
-    """Whether the Turn closes whatever its checks would say."""
+    """Say whether the Turn will close whatever its checks say, so that running them would be a waste."""
     return bool(_overtaken(state, turn) or _flaw(state, turn))
 
 
 def validate(state: GoalState, ref: TurnRef, runs: list[CheckRun]) -> Turn:
+    """Store the Receipt of `validate` from the checks' `runs`, and close the Turn unless it passed."""
     turn = turn_of(state, ref)
     if not is_due(state, turn, "validate"):
         return turn
@@ -99,7 +112,11 @@ def validate(state: GoalState, ref: TurnRef, runs: list[CheckRun]) -> Turn:
 
 
 def _may_land(state: GoalState, turn: Turn, seen: Snapshot | None) -> bool:
-    """The gate in front of git. `seen` is the recorded landing that the caller found is not on the branch."""
+    """Say whether this attempt may go on with the writeback.
+
+    `seen` is the recorded landing, if any, that the caller looked for and did not find on the branch. If the ledger has
+    another by now, a second attempt is at work, and this one must start again.
+    """
     if not is_due(state, turn, "writeback") or state.goal.stop_reason:
         return False
     if turn.landing != seen:
@@ -108,12 +125,13 @@ def _may_land(state: GoalState, turn: Turn, seen: Snapshot | None) -> bool:
 
 
 def branch_is_busy(state: GoalState, ref: TurnRef) -> bool:
+    """Say whether another Turn is landing its work."""
     effect_id = turn_of(state, ref).effect_id
     return any(other.holds_branch and other.effect_id != effect_id for other in state.unfinished())
 
 
 def begin_rebase(state: GoalState, ref: TurnRef, seen: Snapshot | None) -> Turn:
-    """Take the branch, if no other Turn has it, so that it stays still while this one is checked again."""
+    """Take the branch, unless another Turn has it, so that it stays still while this Turn is checked again."""
     turn = turn_of(state, ref)
     if _may_land(state, turn, seen) and not turn.rebasing and not branch_is_busy(state, ref):
         state.record(ev.RebaseBegan(effect_id=turn.effect_id))
@@ -123,7 +141,7 @@ def begin_rebase(state: GoalState, ref: TurnRef, seen: Snapshot | None) -> Turn:
 def record_landing(
     state: GoalState, ref: TurnRef, seen: Snapshot | None, landing: Snapshot, checked_by: list[str]
 ) -> bool:
-    """Whether the caller may now move the branch."""
+    """Record the commit that is about to land, and say whether the caller may now move the branch."""
     turn = turn_of(state, ref)
     if not _may_land(state, turn, seen) or branch_is_busy(state, ref):
         return False
@@ -137,7 +155,7 @@ def record_landing(
 
 
 def abandon_landing(state: GoalState, ref: TurnRef, seen: Snapshot | None, reason: str, output: str = "") -> Turn:
-    """The branch moved under this Turn. That is bad luck, so it is no failure of the Todo."""
+    """Release a Turn whose work no longer fits the branch. That does not count as a failure of its Todo."""
     turn = turn_of(state, ref)
     if _may_land(state, turn, seen):
         close(state, turn, "released", reason, feedback=f"{one_line(reason, 600)}\n{output}".strip())
@@ -145,7 +163,10 @@ def abandon_landing(state: GoalState, ref: TurnRef, seen: Snapshot | None, reaso
 
 
 def write_back(state: GoalState, ref: TurnRef, landed: Snapshot | None) -> Turn:
-    """Store the Receipt and apply the claim. `landed` is the recorded landing, now on the branch."""
+    """Store the Receipt of `writeback`, and apply the claim to the Todos.
+
+    `landed` is the recorded landing, which the caller has now seen on the branch, or None if there was nothing to land.
+    """
     turn = turn_of(state, ref)
     if not is_due(state, turn, "writeback"):
         return turn
@@ -165,7 +186,7 @@ def write_back(state: GoalState, ref: TurnRef, landed: Snapshot | None) -> Turn:
 
 
 def spend(state: GoalState, ref: TurnRef) -> Turn:
-    """Post the reservation. It asks neither the Quota nor the Limits: written back means charged."""
+    """Turn the reservation into a debit. The Quota and Limits are not consulted: written back means charged."""
     turn = turn_of(state, ref)
     if is_due(state, turn, "quota_spend"):
         state.record(ev.QuotaSpent(effect_id=turn.effect_id))
@@ -173,7 +194,7 @@ def spend(state: GoalState, ref: TurnRef) -> Turn:
 
 
 def owes_spend(state: GoalState, ref: TurnRef, todo_id: str | None, obligation_id: str | None) -> bool:
-    """Whether a host's `spend-slot` has anything to do. One that does not fit the Turn is refused."""
+    """Say whether a host's `spend-slot` has anything to do. Refuse a request that does not fit the Turn."""
     turn = turn_of(state, ref)
     name = f"Turn {ref.turn_id} of Goal {ref.goal_id}"
     if (todo_id, obligation_id) != (turn.todo_id, turn.obligation_id):
@@ -186,10 +207,12 @@ def owes_spend(state: GoalState, ref: TurnRef, todo_id: str | None, obligation_i
 
 
 def binding_option(turn: Turn) -> str:
+    """Return the command-line option that names the Turn's Todo or replan obligation."""
     return f"--todo-id {turn.todo_id}" if turn.todo_id else f"--replan-obligation-id {turn.obligation_id}"
 
 
 def void(state: GoalState, effect_id: str) -> bool:
+    """Refund a settled Turn's debit. Return False if it was refunded before."""
     turn = state.turn(effect_id)
     if turn.phase != "settled":
         raise OutOfOrder(f"{effect_id} has no debit to refund.")

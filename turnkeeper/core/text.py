@@ -1,4 +1,4 @@
-"""Bounds for text that comes from users and agents."""
+"""Shortening and cleaning text that comes from users and agents."""
 
 import re
 
@@ -6,30 +6,33 @@ _CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud
 
 
 def head(text: str, limit: int) -> str:
+    """Keep the start of the text, within `limit` characters."""
     return text if len(text) <= limit else text[: limit - 1] + "…"
 
 
 def tail(text: str, limit: int) -> str:
+    """Keep the end of the text, within `limit` characters."""
     return text if len(text) <= limit else "…" + text[1 - limit :]
 
 
 def ends(text: str, limit: int) -> str:
-    """Keep how it starts and, above all, how it ends."""
+    """Cut the middle out of the text. Most of `limit` goes to the end, where a command's output has its error."""
     start = limit // 5
     return text if len(text) <= limit else text[:start] + tail(text, limit - start)
 
 
 def printable(text: str) -> str:
-    """Spell out whatever a terminal would obey instead of showing."""
+    """Escape the control characters that a terminal would obey instead of showing."""
     return _CONTROL.sub(lambda found: ascii(found[0])[1:-1], text.replace("\r\n", "\n"))
 
 
 def storable(text: str) -> str:
-    """Without what JSON can hold but a database cannot."""
+    """Remove NUL characters and replace lone surrogates, which JSON can hold but a database cannot."""
     return text.replace("\0", "").encode(errors="replace").decode()
 
 
 def one_line(text: str, limit: int = 200) -> str:
+    """Make the text one short line that is safe to print."""
     return head(printable(" ".join(text.split())), limit)
 
 

@@ -1,4 +1,4 @@
-"""The small values that people type: ids, durations and amounts."""
+"""The base models, and the validated types for what people type: ids, durations and amounts."""
 
 import difflib
 import re
@@ -22,7 +22,9 @@ from turnkeeper.core.text import head
 
 
 class Model(BaseModel):
-    # Most commands use a few models only, and building all of them is a third of their start-up.
+    """The base of Turnkeeper's pydantic models."""
+
+    # Most commands use a few models only, and building all of them would be a third of their start-up time.
     model_config = ConfigDict(defer_build=True, allow_inf_nan=False)
 
 
@@ -41,7 +43,7 @@ _ID = re.compile(r"(?!.*\.\.)[A-Za-z0-9][A-Za-z0-9._-]{0,99}(?<!\.)(?<!\.lock)")
 
 
 def checked_id(kind: str, value: str) -> str:
-    """Ids become folder names, git refs and words of a shell command, so they are plain."""
+    """Return the id if it is safe as a folder name, a git ref and a word of a shell command, or refuse it."""
     if not _ID.fullmatch(value):
         raise BadInput(
             f"{head(value, 120)!r} cannot be the {kind} id: use up to 100 letters, digits, '-', '_' and "
@@ -55,6 +57,7 @@ _PART = r"(\d{1,9}(?:\.\d+)?)\s*([dhms])\s*"
 
 
 def parse_duration(value: object) -> timedelta:
+    """Parse a duration such as `90s` or `1h30m`."""
     if isinstance(value, timedelta):
         seconds = value.total_seconds()
     elif re.fullmatch(f"(?:{_PART})+", text := str(value).strip().lower()):
@@ -67,9 +70,10 @@ def parse_duration(value: object) -> timedelta:
 
 
 def format_duration(duration: timedelta) -> str:
+    """Write a duration exactly, in the form that `parse_duration` reads."""
     minutes, seconds = divmod(round(duration.total_seconds(), 3), 60)
     hours, minutes = divmod(int(minutes), 60)
-    parts = [f"{hours}h" * bool(hours), f"{minutes}m" * bool(minutes), f"{seconds:g}s" * bool(seconds)]
+    parts = [f"{hours}h" if hours else "", f"{minutes}m" if minutes else "", f"{seconds:g}s" if seconds else ""]
     return "".join(parts) or "0s"
 
 
