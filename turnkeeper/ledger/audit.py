@@ -1,4 +1,7 @@
-"""Recompute the receipt contract from the raw events, with none of the code that wrote them."""
+"""Checking a Goal's raw events against the receipt contract, and its tables against those events.
+
+This module shares no code with the rules that wrote the events, so that a bug in a rule cannot hide itself here.
+"""
 
 import bisect
 import json
@@ -19,6 +22,8 @@ _Body = dict[str, Any]
 
 @dataclass
 class AuditReport:
+    """What an audit counted and found. `ok` means that there are no `problems`."""
+
     ok: bool = True
     goals: int = 0
     events: int = 0
@@ -33,6 +38,8 @@ class AuditReport:
 
 @dataclass
 class _Turn:
+    """What the events so far say of one Turn."""
+
     binding: str
     steps: list[str] = field(default_factory=list)
     claim: str = ""
@@ -43,7 +50,7 @@ class _Turn:
 
 
 class _Recount:
-    """One Goal's history, read in order. Each method yields what is wrong with an event."""
+    """One Goal's state, worked out again from its events in order. Each method yields the problems that it finds."""
 
     def __init__(self, goal_id: str) -> None:
         self.goal_id = goal_id
@@ -163,7 +170,7 @@ class _Recount:
             turn.charged_at = None
 
     def compare(self, connection: sa.Connection) -> Iterator[str]:
-        """Do the tables say what the events say?"""
+        """Yield each way in which the tables differ from what the events say."""
 
         def rows(*columns: sa.Column[Any]) -> Iterator[Any]:
             yield from connection.execute(sa.select(*columns).where(columns[0].table.c.goal_id == self.goal_id))
@@ -191,6 +198,7 @@ class _Recount:
 
 
 def audit_goal(connection: sa.Connection, goal_id: str, report: AuditReport) -> AuditReport:
+    """Audit one Goal, and add the findings to `report`."""
     recount, problems = _Recount(goal_id), []
     history = sa.select(events.c.seq, events.c.at, events.c.kind, events.c.body).order_by(events.c.seq)
     try:

@@ -1,4 +1,4 @@
-"""What every kind of ledger has in common: connections, transactions and the schema's version."""
+"""What every kind of ledger has in common: connections, transactions, and migrating the schema."""
 
 import threading
 from abc import ABC, abstractmethod
@@ -20,15 +20,19 @@ _FOREIGN = "The ledger's database holds another program's tables. Give it one of
 
 @dataclass
 class Transaction:
+    """An open transaction, with the means to take locks in it."""
+
     connection: sa.Connection
-    # Keeps other writers of that name out until the end.
+    # Takes the lock with this name, which keeps other writers out until the transaction ends.
     lock: Callable[[str], object] = lambda name: None
     # Each Goal that has gained events, with the number of its last event before them.
     extended: dict[str, int] = field(default_factory=dict)
 
 
 class Database(ABC):
-    # For messages, so it holds no password.
+    """One kind of ledger. A subclass says how to connect, and how to begin a transaction."""
+
+    # The ledger's address as messages show it, with no password.
     name: str
     threads = 1
 
@@ -40,14 +44,14 @@ class Database(ABC):
 
     @abstractmethod
     def begin(self, connection: sa.Connection, *, write: bool, first_lock: str = "") -> Transaction:
-        """Naming the lock that the work will take first saves a round trip."""
+        """Begin a transaction. `first_lock` names a lock to take with it, which saves a round trip."""
 
     def is_absent(self) -> bool:
-        """Whether there is nothing to read, so that reading should not make it."""
+        """Say whether the ledger does not exist yet, so that a read need not create it."""
         return False
 
     def run(self, work: Callable[[Transaction], T], *, write: bool, first_lock: str = "") -> T:
-        """One transaction, on this thread's connection."""
+        """Run `work` in one transaction on this thread's connection. A database error becomes a `LedgerFault`."""
         try:
             with self._transaction(self._begun(write, first_lock)) as transaction:
                 return work(transaction)
@@ -59,6 +63,7 @@ class Database(ABC):
             self._connections.popitem()[1].close()
 
     def _begun(self, write: bool, first_lock: str) -> Transaction:
+        """Begin a transaction on this thread's connection. If there is no live one, connect and migrate first."""
         thread = threading.get_ident()
         if (connection := self._connections.get(thread)) and not connection.invalidated:
             try:
@@ -96,6 +101,7 @@ class Database(ABC):
 
 
 def refuse_newer(found: str, what: str) -> None:
+    """Refuse a ledger or an export whose format is newer than this release reads."""
     if found.isdecimal() and len(found) == len(REVISION) and found > REVISION:
         raise Unavailable(f"{what} has format {one_line(found)}, and this Turnkeeper reads {REVISION}. Upgrade it.")
 
@@ -110,6 +116,7 @@ _migrating = threading.Lock()  # Alembic keeps its context in globals.
 
 
 def _migrate(connection: sa.Connection) -> None:
+    """Bring an older schema up to date, or create the present one in an empty database."""
     refuse_newer(found := _revision(connection), "The ledger")
     if found == REVISION:
         return
@@ -124,6 +131,7 @@ def _migrate(connection: sa.Connection) -> None:
 
 
 def upgrade(connection: sa.Connection) -> None:
+    """Run the Alembic migrations that the database lacks, inside the caller's transaction."""
     # Alembic takes longer to import than most commands take to run.
     from alembic import command
     from alembic.config import Config

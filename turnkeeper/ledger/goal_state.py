@@ -1,4 +1,4 @@
-"""`GoalState` on SQL: rows are read when a rule asks for them, and written together at the end."""
+"""`GoalState` on SQL. Rows are read when a rule asks for them, and written together by `flush`."""
 
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Sequence
@@ -27,11 +27,13 @@ _TABLES: dict[type[Row], tuple[sa.Table, str]] = {
     Todo: (todos, "todo_id"),
     Gate: (gates, "gate_id"),
 }
+# The columns that are set when a row is inserted, and never change.
 _FIXED: dict[type[Row], tuple[str, ...]] = {Turn: ("number", "agent_id", "turn_id", "pool"), Todo: (), Gate: ()}
 _ALL = 2**31 - 1
 
 
 def _columns(row: Row) -> dict[str, object]:
+    """Return the columns that are derived from a row's model, for searches and constraints."""
     match row:
         case Turn():
             return {
@@ -61,6 +63,8 @@ def moment(timestamp: float) -> datetime:
 
 
 class _Debits:
+    """Counts debits with the pair of statements in `_debits`: a Goal's own, or in `_Pool` a whole pool's."""
+
     _run: Callable[..., sa.Result[Any]]
     _debits = sql.DEBITS
 
@@ -86,6 +90,8 @@ class _Pool(_Debits):
 
 
 class SqlGoalState(_Debits):
+    """One Goal inside one transaction. Making it takes the Goal's lock. `GoalState` describes its methods."""
+
     agent_kinds: AgentKinds = agents.ADAPTERS
 
     goal: Goal
@@ -112,8 +118,10 @@ class SqlGoalState(_Debits):
                 self.exists, self.seq, self.goal = True, seq, Goal.model_validate_json(body)
         self._adopt(Turn, (body for seq, body, _ in found if seq is None))
         if self.exists and (pool := self.goal.spec.pool_name):
-            self._lock_pool(pool)  # A spend must not fall between another Goal's two counts.
-        self.now = clock()  # Only now, so that a lease cannot be renewed by a clock that was read before a wait.
+            # Another Goal counts the pool's debits and then its reservations. A spend must not fall between the two.
+            self._lock_pool(pool)
+        # Read the clock after the locks are held. A time from before a long wait could renew a lease that has expired.
+        self.now = clock()
 
     @property
     def last_seq(self) -> int:
@@ -127,6 +135,7 @@ class SqlGoalState(_Debits):
         self._times.append(self.now.timestamp())
 
     def replay(self, entry: Entry) -> None:
+        """Record an event from a stored history, unchanged and with its original time."""
         self.now, self._is_replay = entry.at, True
         self.record(entry.event)
 
@@ -208,7 +217,7 @@ class SqlGoalState(_Debits):
         return self._adopt(kind, self._run(query, **values).scalars().all())
 
     def _adopt(self, kind: type[R], bodies: Iterable[str]) -> list[R]:
-        """Each row is one object for the whole transaction, however it was found."""
+        """Parse stored rows. One that was read before gives the same object, with this transaction's changes."""
         rows = []
         for body in bodies:
             row = kind.model_validate_json(body)
@@ -232,6 +241,7 @@ class SqlGoalState(_Debits):
         return row
 
     def flush(self) -> None:
+        """Write the recorded events and the changed rows. Call it once, and do not use this object afterwards."""
         if not self.recorded:
             return
         execute, goal_id = self._transaction.connection.execute, self._goal_id
@@ -244,7 +254,7 @@ class SqlGoalState(_Debits):
         }
         for name, (quota, at) in self._pool_sizes.items():
             stored = self._run(sql.POOL, pool=name).first()
-            if not (self._is_replay and stored and stored.sized_at > at):  # Goals are replayed in no order.
+            if not (self._is_replay and stored and stored.sized_at > at):  # A replay keeps the latest size.
                 execute(pools.delete().where(pools.c.name == name))
                 execute(sql.insert(pools), {"name": name, "quota": str(quota), "sized_at": at})
         if self.exists:

@@ -1,7 +1,8 @@
-"""`file:///FOLDER`: `events.jsonl` is the truth, and `index.db` is made from it.
+"""`file:///FOLDER`, the plain-text ledger. `events.jsonl` is the record, and `index.db` is a SQLite cache of it.
 
-Every transaction holds the folder's lock. It first brings the index up to the file, and it appends to the file
-before the index commits, so a crash leaves at worst an index that is behind, or a last transaction that is torn.
+Every transaction holds the folder's lock. It first replays into the index whatever the file has gained. It then runs as
+on SQLite, and appends its events to the file before the index commits. So a crash leaves at worst an index that is
+behind, or a last transaction that is only partly written ("torn"). The next transaction repairs both.
 """
 
 import fcntl
@@ -32,7 +33,7 @@ T = TypeVar("T")
 
 @dataclass
 class _Cursor:
-    """The part of the file that the index holds, and how the file looked then."""
+    """How much of the file the index holds, with a checksum and a modification time by which an edit is noticed."""
 
     size: int = 0
     lines: int = 0
@@ -55,7 +56,9 @@ class _Cursor:
 
 
 class Journal(Sqlite):
-    # The index may lose its last commits in a power cut, and the lock rules out WAL's race.
+    """The SQLite ledger, used as the index of a file of events."""
+
+    # The index can afford to lose its last commits in a power cut. WAL is safe here, under the folder's lock.
     pragmas = ("journal_mode=WAL", "synchronous=NORMAL")
 
     def __init__(self, folder: Path) -> None:
@@ -68,6 +71,7 @@ class Journal(Sqlite):
         return not self._file.exists() and super().is_absent()
 
     def connect(self) -> sa.Connection:
+        """Open the index. One that is corrupt is deleted, to be rebuilt from the file."""
         if not self.path.exists():
             self._remove_index()
         try:
@@ -114,6 +118,7 @@ class Journal(Sqlite):
 
     @contextmanager
     def _locked(self) -> Iterator[BinaryIO]:
+        """Lock the folder and open the file of events, which is created if the ledger is new."""
         self._file.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
         folder = os.open(self._file.parent, os.O_RDONLY)
         try:
@@ -139,6 +144,11 @@ class Journal(Sqlite):
         raise LedgerFault(f"The ledger {self.name} is locked by another process. Is one suspended?")
 
     def _catch_up(self, connection: sa.Connection, file: BinaryIO, cursor: _Cursor) -> None:
+        """Make the index agree with a file that has changed.
+
+        If the file has only grown, its new events are replayed. If it was edited or replaced, the index is rebuilt. If
+        it breaks off in a part that the index holds, the lost events are written again from the index.
+        """
         (start := _Cursor()).read_to(file, cursor.size)
         is_intact = (start.size, start.checksum) == (cursor.size, cursor.checksum)
         start = start if is_intact else _Cursor()
@@ -169,7 +179,10 @@ class Journal(Sqlite):
         start.save(connection, file)
 
     def _cut(self, file: BinaryIO, end: int) -> None:
-        """What follows the last whole transaction was never acknowledged. It is put aside all the same."""
+        """Move what follows the last whole transaction to a `torn-*.txt` file.
+
+        It was never acknowledged to a caller.
+        """
         if file.seek(0, os.SEEK_END) > end:
             file.seek(end)
             aside = self._file.with_name(f"torn-{os.fstat(file.fileno()).st_mtime_ns}.txt")
@@ -183,6 +196,7 @@ class Journal(Sqlite):
         os.fsync(file.fileno())  # A writer that was killed may not have got this far.
 
     def _append(self, transaction: Transaction, file: BinaryIO, cursor: _Cursor) -> None:
+        """Append the transaction's events to the file and sync it. On any error, cut the file back to where it was."""
         start, descriptor = cursor.size, file.fileno()
         news = (lines.open_lines(transaction.connection, goal, seq + 1) for goal, seq in transaction.extended.items())
         try:

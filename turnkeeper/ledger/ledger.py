@@ -1,4 +1,7 @@
-"""The one door: lock the Goal, let a rule decide, then append its events and update the tables together."""
+"""`Ledger`, through which everything reads and changes a Goal.
+
+A change is one transaction: lock the Goal, let a rule decide, then append its events and update the tables together.
+"""
 
 import asyncio
 from collections.abc import Callable, Sequence
@@ -36,7 +39,7 @@ _ENTRIES = (
 
 
 def open_database(url: str) -> Database:
-    """Each kind is imported only if it is wanted."""
+    """Open the kind of ledger that the URL names. Only that kind's driver is imported, to keep start-up fast."""
     scheme, _, rest = url.strip().partition("://")
     if scheme in POSTGRES_SCHEMES:
         from turnkeeper.ledger.postgres import Postgres
@@ -55,36 +58,39 @@ def open_database(url: str) -> Database:
 
 
 class Ledger:
+    """An asynchronous interface to one ledger. Each transaction runs on one of its own threads."""
+
     def __init__(self, url: str, clock: Callable[[], datetime] = lambda: datetime.now(UTC)) -> None:
         self.database, self.clock = open_database(url), clock
-        # Waiting for a lock never stalls heartbeats.
+        # On threads, so that waiting for a database lock never stalls the event loop and its heartbeats.
         self._threads = ThreadPoolExecutor(self.database.threads, thread_name_prefix="ledger")
 
     async def change(
         self, goal_id: str, rule: Callable[Concatenate[GoalState, P], T], *args: P.args, **kwargs: P.kwargs
     ) -> T:
-        """Apply a rule. If it raises, nothing is written."""
+        """Call a rule on the locked Goal, and store what it records. If the rule raises, nothing is written."""
         return await self._apply(goal_id, lambda state: rule(state, *args, **kwargs), write=True)
 
     async def read(
         self, goal_id: str, rule: Callable[Concatenate[GoalState, P], T], *args: P.args, **kwargs: P.kwargs
     ) -> T:
-        """Ask a rule, and write nothing whatever it records."""
+        """Call a rule on the Goal, and discard whatever it records."""
         return await self._apply(goal_id, lambda state: rule(state, *args, **kwargs), write=False)
 
     async def create(self, created: GoalCreated, rule: Callable[[GoalState], T]) -> T:
-        """Apply a rule to a Goal that is created first, unless someone else just has."""
+        """Create the Goal unless it exists, and call a rule on it, in one transaction."""
         return await self._apply(created.goal_id, rule, write=True, created=created)
 
     async def goal(self, goal_id: str) -> Goal:
         return await self.read(goal_id, lambda state: state.goal)
 
     async def positions(self) -> dict[str, int]:
-        """Every Goal, with the number of its latest event."""
+        """Return the id of every Goal, with the number of its latest event."""
         query = sa.select(goals.c.goal_id, goals.c.seq).order_by(goals.c.goal_id)
         return await self.query(lambda connection: {row[0]: row[1] for row in connection.execute(query)}, {})
 
     async def position(self, goal_id: str) -> int:
+        """Return the number of the Goal's latest event."""
         query = sa.select(goals.c.seq).where(goals.c.goal_id == goal_id)
         if not (seq := await self.query(lambda connection: connection.scalar(query), None)):
             raise UnknownGoal(goal_id)
@@ -95,25 +101,26 @@ class Ledger:
         return [Goal.model_validate_json(body) for body in bodies]
 
     async def pulse(self) -> int:
-        """A number that changes whenever any Goal does."""
+        """Return a number that changes whenever any Goal does. It is cheap enough to poll."""
         found: Sequence[Any] = await self.query(lambda connection: connection.execute(_PULSE).one(), (0, ""))
         refuse_newer(found[1], "The ledger")
         return int(found[0] or 0)
 
     async def entries(self, goal_id: str, after: int = 0, kind: type[Event] | None = None) -> list[Entry]:
-        """The next events of a Goal, up to a thousand."""
+        """Return up to a thousand of the Goal's events after the number `after`, of one kind or of all."""
         values = {"goal": goal_id, "after": after}
         query = _ENTRIES.where(events.c.kind == kind.__name__) if kind else _ENTRIES
         rows: list[Any] = await self.query(lambda connection: list(connection.execute(query, values)), [])
         return [Entry(seq, moment(at), KINDS[name].model_validate_json(body)) for seq, at, name, body in rows]
 
     async def query(self, reader: Callable[[sa.Connection], T], if_absent: T) -> T:
+        """Run SQL that only reads. If the ledger does not exist yet, return `if_absent` and do not create it."""
         if self.database.is_absent():
             return if_absent
         return await self.transact(lambda transaction: reader(transaction.connection), write=False)
 
     async def write_side_table(self, name: str, writer: Callable[[sa.Connection], object]) -> None:
-        """Write, under a lock of that name, to a table that the events do not make."""
+        """Write to a table that is not derived from events, under a lock with this name."""
 
         def locked(transaction: Transaction) -> None:
             transaction.lock(name)
@@ -122,6 +129,7 @@ class Ledger:
         await self.transact(locked, write=True, first_lock=name)
 
     async def transact(self, work: Callable[[Transaction], T], *, write: bool, first_lock: str = "") -> T:
+        """Run `work` in one transaction, off the event loop."""
         return await asyncio.wrap_future(
             self._threads.submit(self.database.run, work, write=write, first_lock=first_lock)
         )

@@ -34,6 +34,8 @@ _RANGE = (
 
 
 class Line(Lenient):
+    """One parsed line: the header, which has `turnkeeper_format`, or an event."""
+
     turnkeeper_format: str | None = None
     goal_id: str = ""
     seq: int = 0
@@ -45,6 +47,8 @@ class Line(Lenient):
 
 @dataclass(frozen=True)
 class Record:
+    """An event that was read from a file, with the Goal that it belongs to."""
+
     # The file and the line, for messages.
     where: str
     goal_id: str
@@ -52,17 +56,19 @@ class Record:
 
 
 def open_lines(connection: sa.Connection, goal_id: str, first: int, last: int = 2**62) -> Iterator[str]:
-    """A Goal's events, each still without its end."""
+    """Yield a range of a Goal's events as JSON objects that lack their closing brace, which `ended` adds."""
     for seq, at, kind, body in connection.execute(_RANGE, {"goal": goal_id, "first": first, "last": last}):
         line = f'{{"goal_id":"{goal_id}","seq":{seq},"at":"{moment(at).isoformat()}","kind":"{kind}","event":{body}'
         yield _UNSAFE.sub(lambda found: f"\\u{ord(found[0]):04x}", line)
 
 
 def ended(line: str, *, more: bool) -> bytes:
+    """Finish a line from `open_lines`. `more` says that its transaction goes on in the next line."""
     return (line + (',"more":true}\n' if more else "}\n")).encode()
 
 
 def together(lines: Iterable[str]) -> Iterator[bytes]:
+    """Finish lines from `open_lines` as one transaction."""
     held = None
     for line in lines:
         if held:
@@ -73,7 +79,7 @@ def together(lines: Iterable[str]) -> Iterator[bytes]:
 
 
 def _parsed(file: BinaryIO, name: str, first: int) -> Iterator[tuple[str, Line | None]]:
-    """None stands for a last line that breaks off."""
+    """Yield each line with its place in the file, for messages. A last line that breaks off is yielded as None."""
     for number, raw in enumerate(iter(lambda: file.readline(MAX_LINE_BYTES), b""), first):
         where = f"Line {number} of {name}"
         if len(raw) == MAX_LINE_BYTES:
@@ -90,7 +96,7 @@ def _parsed(file: BinaryIO, name: str, first: int) -> Iterator[tuple[str, Line |
 
 
 def end_of_whole(file: BinaryIO, name: str, first: int) -> int:
-    """Read on from line `first`, and say where the last whole transaction ends."""
+    """Read on from the line numbered `first`, and return the offset at which the last whole transaction ends."""
     end = file.tell()
     for _, line in _parsed(file, name, first):
         if line and not line.more:
@@ -99,7 +105,7 @@ def end_of_whole(file: BinaryIO, name: str, first: int) -> int:
 
 
 def records(file: BinaryIO, name: str, first: int = 1, end: int | None = None) -> Iterator[Record]:
-    """The events up to the offset `end`, or of the whole file, which must then end a transaction."""
+    """Yield the events up to the offset `end`. With no `end`, read the whole file, and refuse one that is cut short."""
     line, has_header = None, first > 1
     for where, line in _parsed(file, name, first):
         if end is not None and file.tell() > end and (line is None or line.more):

@@ -1,4 +1,4 @@
-"""`postgresql://…`, the ledger that many hosts share."""
+"""`postgresql://…`, the ledger that several machines can share."""
 
 import hashlib
 import re
@@ -25,7 +25,9 @@ _BEGIN_READ = "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY"
 
 
 class Postgres(Database):
-    # So that a Goal whose lock is taken does not hold up the others.
+    """A ledger in a PostgreSQL database. Writers lock one Goal or pool at a time, and readers take no lock."""
+
+    # Several, so that waiting for one Goal's lock does not hold up the others.
     threads = 4
 
     def __init__(self, url: str) -> None:
@@ -62,5 +64,5 @@ class Postgres(Database):
 
 
 def _locking(name: str) -> str:
-    """An advisory lock can be taken on a Goal or a pool that has no row yet."""
+    """Return the SQL that locks this name. It is an advisory lock, since the Goal or pool may have no row yet."""
     return f"SELECT pg_advisory_xact_lock({int.from_bytes(hashlib.sha256(name.encode()).digest()[:7])})"

@@ -1,4 +1,4 @@
-"""Taking in events that happened elsewhere: those of an export, or of a `file://` ledger's own file."""
+"""Replaying events that were recorded elsewhere: in an export, or in a file ledger's `events.jsonl`."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -22,6 +22,8 @@ _STORED = sa.select(events.c.kind, events.c.body).where(
 
 @dataclass(frozen=True)
 class Imported:
+    """How many Goals a replay met, and how many events it added."""
+
     goals: int
     events: int
     # Events that the ledger had before.
@@ -29,7 +31,7 @@ class Imported:
 
 
 def replay(transaction: Transaction, records: Iterable[Record]) -> Imported:
-    """Append each event that is next in its Goal. One that the ledger has already must be the same there."""
+    """Append each event to its Goal. One that the ledger has already is passed over, or refused if it differs."""
     pending: dict[str, SqlGoalState] = {}
     goals, added, known = set(), 0, 0
 
@@ -60,6 +62,7 @@ def replay(transaction: Transaction, records: Iterable[Record]) -> Imported:
 
 
 def _append(state: SqlGoalState, record: Record) -> None:
+    """Apply one event, or refuse it with its line number if it cannot follow the Goal's history so far."""
     seq, event = state.last_seq + 1, record.entry.event
     if record.entry.seq != seq:
         raise BadInput(f"{record.where} is event {record.entry.seq} of Goal {record.goal_id}, but {seq} is next.")

@@ -14,7 +14,7 @@ BUSY_SECONDS = 60
 
 
 def _refuse_if_hidden(path: Path) -> None:
-    """Say why an agent's own `turnkeeper` command cannot work. SQLite would only say that it cannot open the file."""
+    """Refuse clearly if a Turn's sandbox hides the ledger. SQLite would only say that it cannot open the file."""
     try:
         # Through SQLite, because closing any other descriptor of the file would drop this process's locks on it.
         sqlite3.connect(f"{path.as_uri()}?mode=ro", uri=True).close()
@@ -24,6 +24,8 @@ def _refuse_if_hidden(path: Path) -> None:
 
 
 class Sqlite(Database):
+    """A ledger in one SQLite file. A writer locks the whole database, so locks by name are not needed."""
+
     # Older SQLite is reported to corrupt a WAL database, rarely, when several processes write.
     pragmas = (f"journal_mode={'WAL' if sqlite3.sqlite_version_info >= (3, 51, 3) else 'PERSIST'}", "synchronous=FULL")
 
@@ -50,6 +52,9 @@ class Sqlite(Database):
         return connection
 
     def begin(self, connection: sa.Connection, *, write: bool, first_lock: str = "") -> Transaction:
-        """A write takes the lock first, so that what a rule has read is still true when it commits."""
+        """Begin a transaction.
+
+        A writer takes the lock first, so that what a rule reads is still true when it commits.
+        """
         connection.exec_driver_sql("BEGIN IMMEDIATE" if write else "BEGIN")
         return Transaction(connection)

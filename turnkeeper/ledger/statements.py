@@ -1,4 +1,4 @@
-"""The ledger's SQL. Each statement is built once, because making one costs more than running it."""
+"""The ledger's SQL statements. Each is built once, because building one costs more than running it."""
 
 from functools import cache
 from typing import Any
@@ -19,7 +19,7 @@ def _count(table: sa.Table, *where: sa.ColumnElement[bool]) -> sa.Select[Any]:
 
 
 def _debits(whose: sa.ColumnElement[bool]) -> tuple[sa.Select[Any], sa.Select[Any]]:
-    """How many there are since a time, and the time of one of them."""
+    """Build two statements: one counts the debits since a time, and the other finds the time of the nth of them."""
     since = (whose, turns.c.charged_at > _p("start"))
     times = sa.select(turns.c.charged_at).where(*since).order_by(turns.c.charged_at)
     return _count(turns, *since), times.limit(1).offset(_p("index"))

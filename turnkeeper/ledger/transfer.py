@@ -1,4 +1,4 @@
-"""`export` and `import`: a backup, and the way from one ledger to another."""
+"""`export` and `import`, which back a ledger up or move its Goals to another."""
 
 import os
 from collections.abc import Iterator
@@ -19,7 +19,11 @@ _BATCH = 1000
 
 @contextmanager
 def new_file(path: Path) -> Iterator[BinaryIO]:
-    """It never replaces one, which could be the only good backup. It holds commands and tokens, so it is private."""
+    """Create a file for an export, and delete it again if writing fails.
+
+    It never replaces a file, which could be the only good backup. Only its owner can read it, because an export holds
+    commands and tokens.
+    """
     try:
         descriptor = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600)
     except OSError as error:
@@ -39,7 +43,10 @@ def _batch(connection: sa.Connection, goal_id: str, first: int, last: int) -> li
 
 
 async def export(ledger: Ledger, positions: dict[str, int], file: BinaryIO) -> None:
-    """Events never change, so those up to one moment's positions are a snapshot, and no lock is held meanwhile."""
+    """Write each Goal's events, up to its number in `positions`.
+
+    Events never change, so the result is consistent although no lock is held between batches.
+    """
     held = lines.HEADER
     for goal_id, last in positions.items():
         for first in range(1, last + 1, _BATCH):
@@ -51,5 +58,5 @@ async def export(ledger: Ledger, positions: dict[str, int], file: BinaryIO) -> N
 
 
 async def take_in(ledger: Ledger, file: BinaryIO, name: str) -> Imported:
-    """All of the file, or none of it."""
+    """Import an export in one transaction, so that all of it is added or none."""
     return await ledger.transact(lambda transaction: replay(transaction, lines.records(file, name)), write=True)

@@ -1,4 +1,4 @@
-"""Amounts as a person reads them, alike on every surface."""
+"""Formatting of money, counts and durations, shared by the command line and the web page."""
 
 from decimal import Decimal
 
@@ -10,6 +10,7 @@ def money(amount: Decimal | None) -> str:
 
 
 def count(number: float) -> str:
+    """Abbreviate a large number, as in `12k` or `1.5M`."""
     for size, suffix in ((10**9, "G"), (10**6, "M"), (10**3, "k")):
         if number >= size * 10:
             return f"{number / size:,.0f}{suffix}"
@@ -19,7 +20,7 @@ def count(number: float) -> str:
 
 
 def span(seconds: float) -> str:
-    """To two units at most."""
+    """Round a duration to at most two units, as in `1h 5m`."""
     minutes, rest = divmod(max(0, round(seconds)), 60)
     hours, minutes = divmod(minutes, 60)
     parts = [(hours, "h"), (minutes, "m")] if hours else [(minutes, "m"), (rest, "s")]

@@ -1,4 +1,4 @@
-"""The Decision as callers see it, and the TurnEnvelope, its short form. Both come from one Ruling."""
+"""The Decision as callers see it, and the TurnEnvelope, its short form. `describe` builds it from a `Ruling`."""
 
 import json
 from collections.abc import Callable
@@ -26,12 +26,16 @@ Locate = Callable[[Goal, int], Path]
 
 
 class Settlement(Model):
+    """Which of a Turn's settlement steps are done, and which remain."""
+
     effect_id: str
     completed: list[Step]
     remaining: list[Step]
 
 
 class TodoBrief(Model):
+    """The part of a Todo that an agent needs in order to do it."""
+
     todo_id: str
     title: str
     detail: str
@@ -65,6 +69,8 @@ class Outcome(Model):
 
 
 class TurnEnvelope(Model):
+    """The short form of a Decision, within 8 KiB as JSON. `shortened` is set if any text was cut to fit."""
+
     action: Action
     should_run: bool
     reason: str
@@ -87,18 +93,20 @@ class TurnEnvelope(Model):
 
 
 class Decision(TurnEnvelope):
+    """The full answer to "should this Turn run?", with the prompt if it should, and the outcome if it has ended."""
+
     branch: str | None
     quota: QuotaBalance
     outcome: Outcome | None = None
     prompt: str | None = None
 
     def checks(self) -> list[str]:
-        """The commands that would judge this Turn's finished work: the Goal's and the Todo's, or the final check."""
+        """Return the commands that would judge this Turn's work: the Goal's and the Todo's, or the final check."""
         wanted = [self.check, self.todo.check] if self.todo else [self.done_when]
         return list(dict.fromkeys(filter(None, wanted)))
 
     def envelope(self) -> TurnEnvelope:
-        """Only prose is ever shortened, so the identity, the steps and the command are the Decision's."""
+        """Return the short form. Only free text is cut, never the ids, the steps or `next_commands`."""
         short = TurnEnvelope(**{name: getattr(self, name) for name in TurnEnvelope.model_fields})
         limit = MAX_ENVELOPE_BYTES // 2
         while len(json.dumps(short.model_dump(mode="json"))) > MAX_ENVELOPE_BYTES - _SPARE_BYTES and limit > 4:
@@ -124,6 +132,7 @@ def _shortened(envelope: TurnEnvelope, limit: int) -> TurnEnvelope:
 
 
 def describe(state: GoalState, ruling: Ruling, locate: Locate) -> Decision:
+    """Build the Decision for a Ruling. `locate` gives the path of a Goal's workspace from its number."""
     goal, turn = state.goal, ruling.turn
     decision = Decision(
         action=ruling.action,
@@ -157,6 +166,7 @@ def describe(state: GoalState, ruling: Ruling, locate: Locate) -> Decision:
 
 
 def _next_commands(state: GoalState, action: Action, turn: Turn) -> list[str]:
+    """Return the command with which a self-driven host takes the Turn further, if there is one."""
     identity = ref_of(state.goal, turn).options
     if action == "settle" and turn.phase == "quota_spend":
         return [f"turnkeeper quota spend-slot {identity} {binding_option(turn)}"]

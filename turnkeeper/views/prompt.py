@@ -1,4 +1,4 @@
-"""A Turn in prose. Its size does not depend on how long the Goal has run."""
+"""The prompt that an agent is given for a Turn. Its size does not grow with the length of the Goal's history."""
 
 from pathlib import PurePath
 
@@ -36,7 +36,10 @@ Or report blocked, with a `question` that only the owner can answer; or wait, wi
 
 
 def feedback_for(state: GoalState, turn: Turn) -> str:
-    """The failure that this Turn most needs to know of."""
+    """Return the failure that this Turn most needs to know of.
+
+    That is its own last attempt's; else, for a replan, a stalled Todo's; else that of the check before any work.
+    """
     goal = state.goal
     if feedback := attempts_of(state, turn.todo_id).feedback:
         return feedback
@@ -67,13 +70,14 @@ def _answers(state: GoalState, turn: Turn, gate_ids: list[str]) -> list[str]:
 
 
 def prompt_for(state: GoalState, turn: Turn, notes: list[str]) -> str:
+    """Write the prompt for a Turn, in Markdown. Sections with nothing to say are left out."""
     spec, attempts = state.goal.spec, attempts_of(state, turn.todo_id)
     sections = {"Objective": spec.objective}
     if turn.todo_id:
         todo = state.todo(turn.todo_id)
         sections[f"Your Todo ({todo.todo_id})"] = f"{todo.title}\n\n{todo.detail}".strip()
         if todo.origin:
-            where = f"It is under: {todo.origin.section}\n" * bool(todo.origin.section)
+            where = f"It is under: {todo.origin.section}\n" if todo.origin.section else ""
             sections["The plan"] = (
                 f"{where}Leave the plan {PurePath(todo.origin.source).name} as it is; it is kept for you."
             )
@@ -114,9 +118,10 @@ def _how_to_check(state: GoalState, turn: Turn) -> str:
 
 
 def _listing(state: GoalState, todo_state: TodoState) -> str:
+    """List the first Todos in one state, for a replan."""
     todos = state.todos(todo_state, _LISTED + 1)
     lines = [_line(todo) + _latest_answer(state, todo) for todo in todos[:_LISTED]]
-    return "\n".join(lines + ["- and more"] * (len(todos) > _LISTED))
+    return "\n".join([*lines, "- and more"] if len(todos) > _LISTED else lines)
 
 
 def _latest_answer(state: GoalState, todo: Todo) -> str:

@@ -1,4 +1,4 @@
-"""The morning report: what became of each Todo, and what it cost."""
+"""The output of `turnkeeper report`: what became of each Todo, and what it cost."""
 
 from collections import defaultdict
 from typing import Literal
@@ -13,6 +13,8 @@ TodoVerdict = Literal["done", "unchecked", "skipped", "waiting", "failing", "ope
 
 
 class Spending(Model):
+    """What a group of Turns used. `attempts` is the number of Turns."""
+
     attempts: int
     launches: int
     tokens: int
@@ -25,6 +27,8 @@ class Spending(Model):
 
 
 class TodoReport(Spending):
+    """What became of one Todo, and what its Turns used."""
+
     todo_id: str
     title: str
     # `unchecked` is done with no check passed yet, and `failing` is open after a failed Turn.
@@ -36,7 +40,9 @@ class TodoReport(Spending):
 
 
 class Report(Model):
-    # Without its Todos.
+    """A Goal's outcome and spending, Todo by Todo."""
+
+    # The Goal's status, with its own list of Todos left empty.
     status: Status
     todos: list[TodoReport]
     skipped: list[str]
@@ -75,6 +81,7 @@ def _todo_report(todo: TodoView, turns: list[Turn]) -> TodoReport:
 
 
 def report(state: GoalState, locate: Locate) -> Report:
+    """Build the report. It reads every Todo and every Turn of the Goal."""
     now, turns = status(state, locate), state.numbered(range(1, state.goal.turns + 1))
     by_todo: dict[str | None, list[Turn]] = defaultdict(list)
     for turn in turns:

@@ -1,4 +1,4 @@
-"""A Goal at a glance."""
+"""The output of `turnkeeper status`: what a Goal is doing, what it has used, and what it needs from its owner."""
 
 import shlex
 from dataclasses import dataclass
@@ -22,6 +22,8 @@ _LOOKED_AT = 50
 
 
 class TodoView(Model):
+    """A Todo as the owner sees it."""
+
     todo_id: str
     title: str
     detail: str
@@ -47,7 +49,8 @@ class TodoView(Model):
         waiting = None
         if todo.status == "open":
             due = todo.due_at and todo.due_at > state.now and f"{todo.due_at.astimezone():%Y-%m-%d %H:%M %Z}"
-            causes = [todo.gate_id, todo.waits_on, todo.wait_for and f"`{todo.wait_for}`", "wake" * todo.asleep, due]
+            command = f"`{todo.wait_for}`" if todo.wait_for else ""
+            causes = [todo.gate_id, todo.waits_on, command, "wake" if todo.asleep else "", due]
             waiting = next((cause for cause in causes if isinstance(cause, str) and cause), None)
         return cls(
             **vars(todo),
@@ -59,6 +62,8 @@ class TodoView(Model):
 
 
 class GateView(Model):
+    """A Gate as the owner sees it."""
+
     gate_id: str
     todo_id: str | None
     question: str
@@ -88,6 +93,8 @@ class TurnView(Model):
 
 
 class Limits(Model):
+    """The Goal's Limits. None means that the measure has no Limit."""
+
     launches: int
     tokens: int | None
     cost_usd: Money | None
@@ -96,7 +103,7 @@ class Limits(Model):
 
 @dataclass(frozen=True)
 class Gauge:
-    """One measure against its Limit, in numbers and in words."""
+    """One measure against its Limit: `used` and `limit` as numbers, and `amount` and `cap` as text."""
 
     name: str
     field: str
@@ -111,13 +118,15 @@ class Gauge:
 
     @property
     def text(self) -> str:
-        return f"{self.name.lower()} {self.amount}" + f" of {self.cap}" * bool(self.cap)
+        return f"{self.name.lower()} {self.amount}" + (f" of {self.cap}" if self.cap else "")
 
 
 State = Literal["needs you", "running", "waiting", "ready", "stopped", "ended"]
 
 
 class Status(Model):
+    """A Goal at one moment. `action` and `reason` are what a new Turn would be told."""
+
     goal_id: str
     objective: str
     action: Action
@@ -131,7 +140,7 @@ class Status(Model):
     start: str | None
     head: str | None
     started: bool
-    # Nothing but `wake` can move it on.
+    # Whether only `turnkeeper wake` can move the Goal on.
     awaits_wake: bool
     # Whether `resume` would lift its stop or halt.
     can_resume: bool
@@ -168,6 +177,7 @@ class Status(Model):
     @computed_field  # type: ignore[prop-decorator]
     @property
     def state(self) -> State:
+        """The Goal's condition in a word or two."""
         if self.needs:
             return "needs you"
         if self.action in ("paused", "terminal_no_followup"):
@@ -178,6 +188,7 @@ class Status(Model):
 
     @property
     def headline(self) -> str:
+        """The one line that matters most: what the Goal needs, or else what it is doing."""
         working = [f"Turn {turn.number} is at {turn.step}: {one_line(turn.title)}" for turn in self.unfinished[:1]]
         if self.state == "ready" and self.is_managed:
             return f"Start it with: turnkeeper run --goal {self.goal_id}"
@@ -203,7 +214,7 @@ class Status(Model):
 
     @property
     def advice(self) -> list[tuple[str, str]]:
-        """The commands with which to review and take what has landed."""
+        """The git commands with which to review and merge what has landed, each with a label."""
         if not (self.branch and self.start and self.head != self.start):
             return []
         fetch = f"git fetch {shlex.quote(self.remote)} {self.branch} && " if self.remote else ""
@@ -212,12 +223,13 @@ class Status(Model):
 
 
 def _only_asleep(state: GoalState) -> bool:
+    """Say whether no Turn is unfinished, and all the waiting Todos wait for `turnkeeper wake`."""
     waiting = [] if state.unfinished() else state.todos("waiting", _LOOKED_AT)
     return 0 < len(waiting) < _LOOKED_AT and all(todo.asleep for todo in waiting)
 
 
 def status(state: GoalState, locate: Locate, todo_limit: int | None = None) -> Status:
-    """With a `todo_limit`, only that many Todos of each state are read."""
+    """Build the Goal's status. With a `todo_limit`, only that many Todos of each state are read."""
     goal = state.goal
     decision = describe(state, decide(state), locate)
     if todo_limit is None:
@@ -256,5 +268,6 @@ def status(state: GoalState, locate: Locate, todo_limit: int | None = None) -> S
 
 
 def todo_page(state: GoalState, first: int, limit: int) -> list[TodoView]:
+    """Return up to `limit` Todos by number, starting at `first`."""
     numbers = range(max(first, 1), min(first + limit, state.goal.todos + 1))
     return [TodoView.of(state, state.todo(f"todo-{number}")) for number in numbers]

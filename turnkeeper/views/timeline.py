@@ -1,4 +1,4 @@
-"""A Goal's Turns, as a person looks back on them."""
+"""A Goal's Turns as the owner sees them, and finding one by the name that the owner types."""
 
 import re
 from datetime import datetime
@@ -13,6 +13,8 @@ _PLOTTED = 60
 
 
 class TurnRecord(Model):
+    """One Turn, unfinished or ended, with its Receipts and what it used."""
+
     number: int
     effect_id: str
     agent_id: str
@@ -20,7 +22,7 @@ class TurnRecord(Model):
     workflow_id: str
     todo_id: str | None
     title: str
-    # The step that it is at, or else its outcome.
+    # The step that it is at. None once it has ended, and then `outcome` is set.
     step: str | None
     delay: str | None
     outcome: Outcome | None
@@ -46,12 +48,13 @@ class TurnRecord(Model):
 
 
 def timeline(state: GoalState, limit: int, before: int | None) -> list[TurnRecord]:
+    """Return up to `limit` Turns, newest first. With `before`, start below that Turn number."""
     newest = state.goal.turns if before is None else min(before - 1, state.goal.turns)
     return [TurnRecord.of(state, turn) for turn in state.numbered(range(newest, max(0, newest - limit), -1))]
 
 
 def turns_named(state: GoalState, name: str) -> list[Turn]:
-    """By number, `effect_id` or Turn id. Several agents can have the same Turn id."""
+    """Find Turns by number, `effect_id` or Turn id. Several agents can have used the same Turn id."""
     if ":" in name:
         return [state.turn(name)]
     found = state.numbered([int(name)]) if name.isdecimal() and len(name) < 10 else []
@@ -61,12 +64,13 @@ def turns_named(state: GoalState, name: str) -> list[Turn]:
 
 
 def turn_or_gate(state: GoalState, name: str) -> Turn | Gate:
+    """Find the Gate with this id, or else the first Turn with this name."""
     is_gate = re.fullmatch(r"gate-\d+", name) and not state.turns_with_id(name)
     return state.gate(name) if is_gate else turns_named(state, name)[0]
 
 
 def usage_history(state: GoalState) -> dict[int, Totals]:
-    """The Goal's totals after each of an even sample of its Turns, by the Turn's number."""
+    """Return the Goal's running totals for a chart, at an even sample of its Turns, keyed by Turn number."""
     last = state.goal.turns
     numbers = sorted({-(-last * index // _PLOTTED) for index in range(1, _PLOTTED + 1)})
     history, highest = {0: Totals()}, Totals()
