@@ -41,12 +41,12 @@ def decide(state: GoalState, agent_id: str | None = None, turn_id: str | None = 
     turn = state.find_turn(agent_id, turn_id) if agent_id and turn_id else None
     if goal.stop_reason:
         reason = f"{goal.stop_reason} Carry on with: turnkeeper resume {goal.goal_id}"
-        return _about(state, turn, "paused", reason) if turn else Ruling("paused", reason)
+        return _ruling_about(state, turn, "paused", reason) if turn else Ruling("paused", reason)
     if turn:
-        return _where_it_stands(state, turn)
+        return _ruling_for_phase(state, turn)
     for earlier in state.unfinished():
         if earlier.owes_steps and agent_id in (None, earlier.agent_id):
-            return _where_it_stands(state, earlier)
+            return _ruling_for_phase(state, earlier)
     if is_terminal(state) and not state.unfinished():
         return Ruling("terminal_no_followup", f"No Todo is open, and `{goal.spec.final_check}` passed.")
     if halt := limits.reached(goal) or getting_nowhere(state):
@@ -54,11 +54,11 @@ def decide(state: GoalState, agent_id: str | None = None, turn_id: str | None = 
     if hold := limits.hold(state):
         return Ruling("wait", hold.reason, retry_at=hold.until)
     if all(gate.todo_id for gate in state.open_gates()):
-        if why := _replan_due(state):
+        if why := _why_replan_is_due(state):
             return Ruling("replan", why, obligation_id=f"replan-{goal.replans + 1}")
         if todo := state.next_todo(held=[turn.todo_id for turn in state.unfinished() if turn.todo_id]):
             return Ruling("run", f"{todo.todo_id} is ready.", todo=todo)
-    return _waiting(state)
+    return _wait_ruling(state)
 
 
 def is_at_rest(state: GoalState) -> bool:
@@ -72,25 +72,25 @@ def is_at_rest(state: GoalState) -> bool:
     return action == "paused" or (action in AT_REST and not state.unfinished() and is_judged)
 
 
-def _about(state: GoalState, turn: Turn, action: Action, reason: str) -> Ruling:
+def _ruling_about(state: GoalState, turn: Turn, action: Action, reason: str) -> Ruling:
     return Ruling(action, reason, turn, state.todo(turn.todo_id) if turn.todo_id else None, turn.obligation_id)
 
 
-def _where_it_stands(state: GoalState, turn: Turn) -> Ruling:
+def _ruling_for_phase(state: GoalState, turn: Turn) -> Ruling:
     """Return the Ruling for a Turn that is already admitted, from its phase."""
     if turn.ending:
-        return _about(state, turn, "closed", turn.ending.reason)
+        return _ruling_about(state, turn, "closed", turn.ending.reason)
     if turn.phase == "settled":
-        return _about(state, turn, "settled", f"Turn {turn.turn_id} is settled.")
+        return _ruling_about(state, turn, "settled", f"Turn {turn.turn_id} is settled.")
     delay = f" {turn.delay}" if turn.delay else ""
     if turn.owes_steps:
-        return _about(state, turn, "settle", f"Turn {turn.turn_id} owes {', '.join(turn.remaining)}.{delay}")
+        return _ruling_about(state, turn, "settle", f"Turn {turn.turn_id} owes {', '.join(turn.remaining)}.{delay}")
     binding = turn.todo_id or turn.obligation_id
     action: Action = "run" if turn.todo_id else "replan"
-    return _about(state, turn, action, f"Turn {turn.turn_id} holds {binding}.{delay}")
+    return _ruling_about(state, turn, action, f"Turn {turn.turn_id} holds {binding}.{delay}")
 
 
-def _is_covered(state: GoalState) -> bool:
+def _is_frontier_covered(state: GoalState) -> bool:
     """Say whether nothing is open, and a replan or the final check has found the present Todos to be enough."""
     goal = state.goal
     if goal.open_todos or state.open_gates():
@@ -100,21 +100,21 @@ def _is_covered(state: GoalState) -> bool:
     return goal.covered_version == goal.frontier_version
 
 
-def _all_skipped(goal: Goal) -> bool:
+def _agent_only_skipped(goal: Goal) -> bool:
     return goal.agent_skips > 0 and goal.agent_dones == 0
 
 
 def is_terminal(state: GoalState) -> bool:
     """Say whether the Goal has ended well. It has not if the agent got there only by skipping Todos."""
-    return _is_covered(state) and not _all_skipped(state.goal)
+    return _is_frontier_covered(state) and not _agent_only_skipped(state.goal)
 
 
 def getting_nowhere(state: GoalState) -> str | None:
     """Return why the Goal should halt for lack of progress, with advice for the owner, or None."""
     goal = state.goal
     advice = f"Add a Todo (turnkeeper todo add {goal.goal_id} TITLE), or: turnkeeper resume {goal.goal_id}"
-    if _is_covered(state):
-        return f"The agent skipped every Todo. {advice}" if _all_skipped(goal) else None
+    if _is_frontier_covered(state):
+        return f"The agent skipped every Todo. {advice}" if _agent_only_skipped(goal) else None
     if goal.spec.no_replan:
         verdict = None if state.open_gates() else goal.current_verdict
         return f"No Todo is open, but {verdict.run.verdict}. {advice}" if verdict else None
@@ -132,7 +132,7 @@ def awaits_verdict(state: GoalState) -> bool:
     return goal.spec.no_replan and not (goal.stop_reason or goal.open_todos or state.unfinished())
 
 
-def _replan_due(state: GoalState) -> str | None:
+def _why_replan_is_due(state: GoalState) -> str | None:
     """Return why a replan should run now, or None."""
     goal = state.goal
     held = any(turn.obligation_id for turn in state.unfinished())
@@ -150,7 +150,7 @@ def how_to_answer(goal_id: str, gate_id: str, protected_change: ProtectedChange 
     return f"Reply with: turnkeeper answer {goal_id} {gate_id} {reply}"
 
 
-def _waiting(state: GoalState) -> Ruling:
+def _wait_ruling(state: GoalState) -> Ruling:
     """Return a `wait` Ruling that names what the Goal waits for, and when to ask again."""
     goal = state.goal
     times = [state.next_todo_time(), goal.replan.not_before]
@@ -160,7 +160,7 @@ def _waiting(state: GoalState) -> Ruling:
         gate = gates[0]
         reason = f"{one_line(gate.question, 400)} {how_to_answer(goal.goal_id, gate.gate_id, gate.protected_change)}"
     elif turns := state.unfinished():
-        reason = _where_it_stands(state, turns[0]).reason
+        reason = _ruling_for_phase(state, turns[0]).reason
     elif awaits_verdict(state):
         reason = f"No Todo is open, and `{goal.spec.final_check}` has yet to judge the Goal."
     elif waiting := state.todos("waiting", 1):

@@ -155,11 +155,11 @@ def finish_launch(
         fail(state, turn, report.reason, report.output, snapshot)
     else:
         close(state, turn, "released", report.reason, snapshot=snapshot)
-        _await_provider(state, agent, report)
+        _park_agent_or_ask_owner(state, agent, report)
     return turn
 
 
-def _await_provider(state: GoalState, agent: str, failure: Failure) -> None:
+def _park_agent_or_ask_owner(state: GoalState, agent: str, failure: Failure) -> None:
     """After a failure that is not the agent's fault, set that agent aside for a time or ask the owner for help."""
     overloads, usual = state.goal.overloads, state.goal.spec.chosen_agent
     if failure.kind == "usage_limit":
@@ -180,7 +180,7 @@ def give_up(state: GoalState, ref: TurnRef, launches: int, failure: Failure) -> 
     turn = turn_of(state, ref)
     if turn.phase == "execute" and turn.launches == launches:
         close(state, turn, "released", failure.reason)
-        _await_provider(state, "", failure)
+        _park_agent_or_ask_owner(state, "", failure)
     return turn
 
 

@@ -70,7 +70,7 @@ def skip_todo(state: GoalState, todo_id: str, reason: str, author: Author = "own
     return todo
 
 
-def _skips(state: GoalState, result: TurnResult) -> list[str]:
+def _todos_to_skip(state: GoalState, result: TurnResult) -> list[str]:
     """Return the Todos that a replan's result skips. An agent may not skip one that is blocked or waiting."""
     found = []
     for todo_id in dict.fromkeys(result.skip if result.outcome == "replanned" else []):
@@ -82,7 +82,7 @@ def _skips(state: GoalState, result: TurnResult) -> list[str]:
     return found
 
 
-def _additions(state: GoalState, result: TurnResult, leaving: list[str]) -> list[NewTodo]:
+def _todos_to_add(state: GoalState, result: TurnResult, leaving: list[str]) -> list[NewTodo]:
     """Return the proposed Todos, without those that have the title of a Todo that stays open."""
     proposed = {todo.title: NewTodo(**dict(todo)) for todo in result.todos}
     for todo in state.titled(proposed) if proposed else []:
@@ -98,19 +98,19 @@ def propose(state: GoalState, proposal: TurnResult) -> list[Todo]:
         raise Conflict(f"Goal {goal.goal_id} has --no-replan, so it does only the owner's Todos.")
     if goal.covered_version == goal.frontier_version:
         raise Conflict(f"Goal {goal.goal_id} has ended, and only its owner can reopen it.")
-    additions = _additions(state, proposal, leaving=[])
+    additions = _todos_to_add(state, proposal, leaving=[])
     make_room(state, len(additions))
     return [add_todo(state, addition, "agent") for addition in additions]
 
 
 def would_change(state: GoalState, result: TurnResult) -> bool:
     """Say whether a replan's result would add or skip any Todo."""
-    return bool(_skips(state, result) or _additions(state, result, leaving=[]))
+    return bool(_todos_to_skip(state, result) or _todos_to_add(state, result, leaving=[]))
 
 
 def apply_claim(state: GoalState, turn: Turn, result: TurnResult) -> None:
     """Close, skip and add the Todos that a written-back result names. A replan also resets the stalled ones."""
-    skips = _skips(state, result)
+    skips = _todos_to_skip(state, result)
     if turn.todo_id is None:
         for todo in state.todos("stalled"):
             state.record(ev.TodoReset(todo_id=todo.todo_id))
@@ -121,7 +121,7 @@ def apply_claim(state: GoalState, turn: Turn, result: TurnResult) -> None:
             todo_id=turn.todo_id, status="done", author="agent", summary=result.summary, checked=bool(turn.checked_by)
         )
         state.record(done)
-    additions = _additions(state, result, leaving=skips)
+    additions = _todos_to_add(state, result, leaving=skips)
     for todo_id in skips:
         skip_todo(state, todo_id, result.summary, "agent")
     for addition in additions:

@@ -128,18 +128,18 @@ def used_up(goal: Goal) -> str | None:
     """Return the message for a Limit on tokens, cost or time that is reached, which ends a running agent too."""
     spec, usage = goal.spec, goal.usage
     if spec.max_tokens and usage.tokens >= spec.max_tokens:
-        return _limit(goal, f"{spec.max_tokens} tokens", "--max-tokens N")
+        return _limit_message(goal, f"{spec.max_tokens} tokens", "--max-tokens N")
     if spec.max_cost and (usage.cost_usd or 0) >= spec.max_cost:
-        return _limit(goal, f"${spec.max_cost} in cost", "--max-cost USD")
+        return _limit_message(goal, f"${spec.max_cost} in cost", "--max-cost USD")
     if goal.agent_time >= spec.max_time:
-        return _limit(goal, f"{format_duration(spec.max_time)} of agent time", "--max-time DURATION")
+        return _limit_message(goal, f"{format_duration(spec.max_time)} of agent time", "--max-time DURATION")
     return None
 
 
 def reached(goal: Goal) -> str | None:
     """Return the message for any Limit that forbids another launch, or None."""
     if goal.launches >= goal.max_launches:
-        return _limit(goal, f"{goal.max_launches} launches", "--max-launches N")
+        return _limit_message(goal, f"{goal.max_launches} launches", "--max-launches N")
     spec, usage = goal.spec, goal.usage
     if spec.max_cost and goal.results and usage.cost_usd is None and not (spec.price and usage.tokens):
         remedy = (
@@ -151,6 +151,6 @@ def reached(goal: Goal) -> str | None:
     return used_up(goal)
 
 
-def _limit(goal: Goal, amount: str, option: str) -> str:
+def _limit_message(goal: Goal, amount: str, option: str) -> str:
     command = "run" if goal.spec.chosen_agent else "goal create"
     return f"The Limit of {amount} is reached. Raise it with: turnkeeper {command} --goal {goal.goal_id} {option}"

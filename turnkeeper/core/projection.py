@@ -15,7 +15,7 @@ def apply(state: GoalState, event: ev.Event) -> None:
     """Change the state as the event says."""
     match event:
         case ev.TurnAdmitted():
-            _admit(state, event)
+            _add_turn(state, event)
         case ev.TurnEvent():
             turn = state.turn(event.effect_id)
             turn.phase = phase_after(turn, event)
@@ -118,10 +118,10 @@ def _add_todo(state: GoalState, event: ev.TodoAdded) -> None:
         goal.done_todos += 1
     else:
         goal.open_todos += 1
-    _look_for_blocker(state, todo)
+    _update_waits_on(state, todo)
 
 
-def _look_for_blocker(state: GoalState, todo: Todo) -> None:
+def _update_waits_on(state: GoalState, todo: Todo) -> None:
     """Set `waits_on` to one dependency that is still open, if there is any, and store the Todo.
 
     The search starts from the last dependency. That one usually closes last, so a Todo with many is seldom looked at
@@ -159,8 +159,8 @@ def _apply_to_todo(state: GoalState, event: ev.TodoChanged | ev.TodoClosed | ev.
                 goal.answered_gates += todo.answered_gates
                 todo.answered_gates = []
             for dependant in state.waiting_on(todo.todo_id):
-                _look_for_blocker(state, dependant)
-    _look_for_blocker(state, todo)
+                _update_waits_on(state, dependant)
+    _update_waits_on(state, todo)
 
 
 def _apply_to_gate(state: GoalState, event: ev.GateOpened | ev.GateAnswered) -> Gate:
@@ -173,7 +173,7 @@ def _apply_to_gate(state: GoalState, event: ev.GateOpened | ev.GateAnswered) -> 
         state.goal.overloads = 0
         attempts = attempts_of(state, gate.todo_id)
         if gate.protected_change:
-            _reviewed(state.goal, gate, attempts, event.approved)
+            _apply_approval_or_refusal(state.goal, gate, attempts, event.approved)
         else:
             attempts.turns = attempts.failures = 0
         if not event.moot:
@@ -185,7 +185,7 @@ def _apply_to_gate(state: GoalState, event: ev.GateOpened | ev.GateAnswered) -> 
     return gate
 
 
-def _reviewed(goal: Goal, gate: Gate, attempts: Attempts, approved: bool) -> None:
+def _apply_approval_or_refusal(goal: Goal, gate: Gate, attempts: Attempts, approved: bool) -> None:
     """Apply the owner's approval or refusal of a protected change."""
     assert gate.protected_change
     if not approved:
@@ -200,7 +200,7 @@ def _reviewed(goal: Goal, gate: Gate, attempts: Attempts, approved: bool) -> Non
     goal.approved_untracked |= gate.protected_change.untracked
 
 
-def _admit(state: GoalState, event: ev.TurnAdmitted) -> None:
+def _add_turn(state: GoalState, event: ev.TurnAdmitted) -> None:
     goal = state.goal
     goal.turns += 1
     goal.served_at, goal.cleared = state.now, False
@@ -273,17 +273,17 @@ def _apply_to_turn(state: GoalState, turn: Turn, event: ev.TurnEvent) -> None:
             turn.commit, goal.head = event.commit, event.commit or goal.head
             goal.approvals += [Approval(commit=event.commit, paths=own.paths) for own in turn.approvals if event.commit]
             goal.left_out = turn.screening.left_out
-            _written_back(state, turn)
+            _apply_writeback(state, turn)
         case ev.QuotaSpent():
             turn.receipts.append(Receipt(step=event.step, at=state.now))
             goal.free_workspaces.append(turn.workspace_number)
         case ev.QuotaVoided():
             turn.voided = True
         case ev.TurnClosed():
-            _closed(state, turn, event)
+            _apply_closure(state, turn, event)
 
 
-def _written_back(state: GoalState, turn: Turn) -> None:
+def _apply_writeback(state: GoalState, turn: Turn) -> None:
     """Start the count of failures afresh after a writeback, and count a replan."""
     goal = state.goal
     assert turn.result
@@ -305,7 +305,7 @@ def _written_back(state: GoalState, turn: Turn) -> None:
         goal.covered_version, goal.judged_todos = goal.frontier_version, goal.todos
 
 
-def _closed(state: GoalState, turn: Turn, event: ev.TurnClosed) -> None:
+def _apply_closure(state: GoalState, turn: Turn, event: ev.TurnClosed) -> None:
     """Free what a closed Turn held, and pass its notes, feedback and snapshot on to the next Turn."""
     goal = state.goal
     turn.ending, turn.lease_expires_at = Ending(closure=event.closure, reason=event.reason), None

@@ -34,7 +34,7 @@ def is_due(state: GoalState, turn: Turn, step: Step) -> bool:
     return not state.goal.stop_reason or (step == "writeback" and turn.landing is not None)
 
 
-def _flaw(state: GoalState, turn: Turn) -> str | None:
+def _flaw_in_claim(state: GoalState, turn: Turn) -> str | None:
     """Return what is wrong with the agent's claim itself, whatever the checks would say, or None."""
     assert turn.result
     claim, allowed = turn.result.outcome, WORK_CLAIMS if turn.todo_id else REPLAN_CLAIMS
@@ -64,7 +64,7 @@ def checks_for(state: GoalState, turn: Turn) -> list[str]:
     return list(dict.fromkeys(command for command in commands if command))
 
 
-def _overtaken(state: GoalState, turn: Turn) -> str | None:
+def _why_outdated(state: GoalState, turn: Turn) -> str | None:
     """Return why a change to the Goal since admission has made this Turn's result useless, or None."""
     assert turn.result
     if turn.result.outcome == "no_followup" and turn.frontier_version != state.goal.frontier_version:
@@ -76,7 +76,7 @@ def _overtaken(state: GoalState, turn: Turn) -> str | None:
 
 def is_lost_anyway(state: GoalState, turn: Turn) -> bool:
     """Say whether the Turn will close whatever its checks say, so that running them would be a waste."""
-    return bool(_overtaken(state, turn) or _flaw(state, turn))
+    return bool(_why_outdated(state, turn) or _flaw_in_claim(state, turn))
 
 
 def validate(state: GoalState, ref: TurnRef, runs: list[CheckRun]) -> Turn:
@@ -86,15 +86,15 @@ def validate(state: GoalState, ref: TurnRef, runs: list[CheckRun]) -> Turn:
         return turn
     result = turn.result
     assert result
-    overtaken, wrong = _overtaken(state, turn), _flaw(state, turn)
+    outdated, wrong = _why_outdated(state, turn), _flaw_in_claim(state, turn)
     failed = next((run for run in runs if not run.passed), None)
-    passed = not (overtaken or wrong or failed or result.outcome in ("blocked", "wait"))
+    passed = not (outdated or wrong or failed or result.outcome in ("blocked", "wait"))
     checked_by = [run.command for run in runs]
     if passed and checked_by != checks_for(state, turn):
         raise Superseded("The Goal's checks changed while they ran.")
     state.record(ev.Validated(effect_id=turn.effect_id, passed=passed, checked_by=checked_by))
-    if overtaken:
-        close(state, turn, "released", overtaken)
+    if outdated:
+        close(state, turn, "released", outdated)
     elif wrong:
         fail(state, turn, wrong)
     elif failed and failed.protected_change:
@@ -174,7 +174,7 @@ def write_back(state: GoalState, ref: TurnRef, landed: Snapshot | None) -> Turn:
     assert result
     if landed != turn.landing:
         raise Inconsistent(f"{turn.effect_id} landed {landed}, but the ledger records {turn.landing}.")
-    if landed is None and (reason := _overtaken(state, turn)):
+    if landed is None and (reason := _why_outdated(state, turn)):
         close(state, turn, "released", reason)
         return turn
     commit = landed.commit if landed and landed.commit != landed.base else None

@@ -77,7 +77,7 @@ def format_duration(duration: timedelta) -> str:
     return "".join(parts) or "0s"
 
 
-def _filled(text: str) -> str:
+def _stripped_nonempty(text: str) -> str:
     if not text.strip():
         raise ValueError("it is empty")
     if "\0" in text:
@@ -85,7 +85,7 @@ def _filled(text: str) -> str:
     return text.strip()
 
 
-def _plausible(moment: datetime) -> datetime:
+def _checked_year(moment: datetime) -> datetime:
     if not 1970 <= moment.year < 9000:
         raise ValueError(f"the year {moment.year} is out of range")
     return moment
@@ -95,8 +95,8 @@ MAX_TEXT = 100_000
 MAX_COUNT, MAX_MONEY = 10**15, Decimal(10**9)
 
 Duration = Annotated[timedelta, BeforeValidator(parse_duration), PlainSerializer(format_duration)]
-Moment = Annotated[AwareDatetime, AfterValidator(_plausible)]
-Text = Annotated[str, Field(max_length=MAX_TEXT), AfterValidator(_filled)]
+Moment = Annotated[AwareDatetime, AfterValidator(_checked_year)]
+Text = Annotated[str, Field(max_length=MAX_TEXT), AfterValidator(_stripped_nonempty)]
 Money = Annotated[Decimal, Field(ge=0, le=MAX_MONEY), PlainSerializer(float, when_used="json")]
 Count = Annotated[int, Field(ge=0, le=MAX_COUNT)]
 Priority = Annotated[int, Field(ge=-(10**6), le=10**6)]

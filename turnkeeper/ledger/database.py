@@ -53,7 +53,7 @@ class Database(ABC):
     def run(self, work: Callable[[Transaction], T], *, write: bool, first_lock: str = "") -> T:
         """Run `work` in one transaction on this thread's connection. A database error becomes a `LedgerFault`."""
         try:
-            with self._transaction(self._begun(write, first_lock)) as transaction:
+            with self._commit_or_roll_back(self._connect_and_begin(write, first_lock)) as transaction:
                 return work(transaction)
         except sa.exc.DBAPIError as error:
             raise LedgerFault(f"The ledger {self.name} failed: {one_line(str(error.orig), 300)}") from error
@@ -62,7 +62,7 @@ class Database(ABC):
         while self._connections:
             self._connections.popitem()[1].close()
 
-    def _begun(self, write: bool, first_lock: str) -> Transaction:
+    def _connect_and_begin(self, write: bool, first_lock: str) -> Transaction:
         """Begin a transaction on this thread's connection. If there is no live one, connect and migrate first."""
         thread = threading.get_ident()
         if (connection := self._connections.get(thread)) and not connection.invalidated:
@@ -82,7 +82,7 @@ class Database(ABC):
         return self.begin(connection, write=write, first_lock=first_lock)
 
     @contextmanager
-    def _transaction(self, transaction: Transaction) -> Iterator[Transaction]:
+    def _commit_or_roll_back(self, transaction: Transaction) -> Iterator[Transaction]:
         try:
             yield transaction
             transaction.connection.commit()
@@ -92,10 +92,10 @@ class Database(ABC):
             raise
 
     def _bring_up_to_date(self, connection: sa.Connection) -> None:
-        with self._transaction(self.begin(connection, write=False)):
+        with self._commit_or_roll_back(self.begin(connection, write=False)):
             found = _revision(connection)
         if found != REVISION:
-            with self._transaction(self.begin(connection, write=True)) as transaction:
+            with self._commit_or_roll_back(self.begin(connection, write=True)) as transaction:
                 transaction.lock("schema")
                 _migrate(connection)
 

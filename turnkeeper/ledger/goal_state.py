@@ -28,7 +28,7 @@ _TABLES: dict[type[Row], tuple[sa.Table, str]] = {
     Gate: (gates, "gate_id"),
 }
 # The columns that are set when a row is inserted, and never change.
-_FIXED: dict[type[Row], tuple[str, ...]] = {Turn: ("number", "agent_id", "turn_id", "pool"), Todo: (), Gate: ()}
+_FIXED_COLUMNS: dict[type[Row], tuple[str, ...]] = {Turn: ("number", "agent_id", "turn_id", "pool"), Todo: (), Gate: ()}
 _ALL = 2**31 - 1
 
 
@@ -38,15 +38,15 @@ def _columns(row: Row) -> dict[str, object]:
         case Turn():
             return {
                 "holds": None if row.has_ended else row.todo_id or row.obligation_id,
-                "charged_at": _stamp(row.charged_at),
-                "lease_until": _stamp(row.pool_claim_ends),
+                "charged_at": _timestamp(row.charged_at),
+                "lease_until": _timestamp(row.pool_claim_ends),
             }
         case Todo():
             return {
                 "state": row.state,
                 "rank": row.priority if row.status == "open" else 0,
                 "position": row.position,
-                "not_before": _stamp(row.due_at) or 0,
+                "not_before": _timestamp(row.due_at) or 0,
                 "waits_on": row.waits_on,
                 "title": row.title,
             }
@@ -54,7 +54,7 @@ def _columns(row: Row) -> dict[str, object]:
             return {"is_open": row.answer is None}
 
 
-def _stamp(time: datetime | None) -> float | None:
+def _timestamp(time: datetime | None) -> float | None:
     return time.timestamp() if time else None
 
 
@@ -116,7 +116,7 @@ class SqlGoalState(_Debits):
             if seq is not None:
                 refuse_newer(revision, "The ledger")
                 self.exists, self.seq, self.goal = True, seq, Goal.model_validate_json(body)
-        self._adopt(Turn, (body for seq, body, _ in found if seq is None))
+        self._parse_rows(Turn, (body for seq, body, _ in found if seq is None))
         if self.exists and (pool := self.goal.spec.pool_name):
             # Another Goal counts the pool's debits and then its reservations. A spend must not fall between the two.
             self._lock_pool(pool)
@@ -155,7 +155,7 @@ class SqlGoalState(_Debits):
         return self._get(Gate, gate_id, UnknownGate)
 
     def find_turn(self, agent_id: str, turn_id: str) -> Turn | None:
-        known = [turn for turn in self._known(Turn) if (turn.agent_id, turn.turn_id) == (agent_id, turn_id)]
+        known = [turn for turn in self._loaded(Turn) if (turn.agent_id, turn.turn_id) == (agent_id, turn_id)]
         return next(iter(known or self._load(Turn, sql.TURN, agent=agent_id, turn=turn_id)), None)
 
     def turns(self, limit: int) -> list[Turn]:
@@ -169,14 +169,14 @@ class SqlGoalState(_Debits):
         return self._load(Turn, sql.WITH_ID, turn=turn_id)
 
     def unfinished(self) -> list[Turn]:
-        found = [turn for turn in self._known(Turn) if not turn.has_ended]
+        found = [turn for turn in self._loaded(Turn) if not turn.has_ended]
         return sorted(found, key=lambda turn: turn.number)
 
     def open_gates(self) -> list[Gate]:
         if self.goal.gates and not self._has_read_gates:
             self._has_read_gates = True
             self._load(Gate, sql.OPEN_GATES)
-        found = [gate for gate in self._known(Gate) if gate.answer is None]
+        found = [gate for gate in self._loaded(Gate) if gate.answer is None]
         return sorted(found, key=lambda gate: (len(gate.gate_id), gate.gate_id))
 
     def todos(self, state: TodoState | None = None, limit: int | None = None) -> list[Todo]:
@@ -214,9 +214,9 @@ class SqlGoalState(_Debits):
             self._transaction.lock(f"pool {name}")
 
     def _load(self, kind: type[R], query: sa.Select[Any], **values: object) -> list[R]:
-        return self._adopt(kind, self._run(query, **values).scalars().all())
+        return self._parse_rows(kind, self._run(query, **values).scalars().all())
 
-    def _adopt(self, kind: type[R], bodies: Iterable[str]) -> list[R]:
+    def _parse_rows(self, kind: type[R], bodies: Iterable[str]) -> list[R]:
         """Parse stored rows. One that was read before gives the same object, with this transaction's changes."""
         rows = []
         for body in bodies:
@@ -231,7 +231,7 @@ class SqlGoalState(_Debits):
         batches = (wanted[start : start + batch] for start in range(0, len(wanted), batch))
         return [row for some in batches for row in self._load(kind, query, among=some)]
 
-    def _known(self, kind: type[R]) -> list[R]:
+    def _loaded(self, kind: type[R]) -> list[R]:
         return [row for row in self._rows.values() if type(row) is kind]
 
     def _get(self, kind: type[R], row_id: str, unknown: type[Exception]) -> R:
@@ -249,7 +249,7 @@ class SqlGoalState(_Debits):
         goal = {
             "seq": self.last_seq,
             "competes_for": self.goal.competes_for,
-            "served_at": _stamp(self.goal.served_at) or 0,
+            "served_at": _timestamp(self.goal.served_at) or 0,
             "body": self.goal.model_dump_json(),
         }
         for name, (quota, at) in self._pool_sizes.items():
@@ -270,7 +270,7 @@ class SqlGoalState(_Debits):
             if (kind, row_id) in self._stored:
                 updates[sql.update(table, key)].append({"goal": goal_id, "id": row_id, **values})
             else:
-                identity = {name: getattr(row, name) for name in _FIXED[kind]}
+                identity = {name: getattr(row, name) for name in _FIXED_COLUMNS[kind]}
                 inserts[sql.insert(table)].append({"goal_id": goal_id, key: row_id, **identity, **values})
         # Updates go first, so that an ended Turn frees its Todo before a new Turn takes it.
         for statement, rows in (*updates.items(), *inserts.items()):

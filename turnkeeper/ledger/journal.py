@@ -93,12 +93,12 @@ class Journal(Sqlite):
         appended: list[T] = []
 
         def work_and_append(transaction: Transaction) -> T:
-            cursor, stat = _cursor(transaction.connection), os.fstat(file.fileno())
+            cursor, stat = _read_cursor(transaction.connection), os.fstat(file.fileno())
             if (stat.st_size, stat.st_mtime_ns) != (cursor.size, cursor.modified):
                 self._catch_up(transaction.connection, file, cursor)
                 transaction.connection.commit()
                 self.begin(transaction.connection, write=write)
-                cursor = _cursor(transaction.connection)
+                cursor = _read_cursor(transaction.connection)
             answer = work(transaction)
             if transaction.extended:
                 self._append(transaction, file, cursor)
@@ -171,14 +171,14 @@ class Journal(Sqlite):
             replay(transaction, noting(lines.records(file, self.name, start.lines + 1, end)))
         except Refusal as damage:
             raise Unavailable(str(damage)) from None
-        self._cut(file, end)
+        self._set_torn_end_aside(file, end)
         start.read_to(file, os.fstat(file.fileno()).st_size)
         if is_damaged:
             known = {goal: last.get(goal, 0) for goal in connection.scalars(sa.select(goals.c.goal_id)).all()}
             self._append(Transaction(connection, extended=known), file, start)
         start.save(connection, file)
 
-    def _cut(self, file: BinaryIO, end: int) -> None:
+    def _set_torn_end_aside(self, file: BinaryIO, end: int) -> None:
         """Move what follows the last whole transaction to a `torn-*.txt` file.
 
         It was never acknowledged to a caller.
@@ -212,5 +212,5 @@ class Journal(Sqlite):
             raise
 
 
-def _cursor(connection: sa.Connection) -> _Cursor:
+def _read_cursor(connection: sa.Connection) -> _Cursor:
     return _Cursor(*connection.exec_driver_sql("SELECT size, lines, checksum, time FROM cursor").first() or ())

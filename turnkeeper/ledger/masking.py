@@ -11,13 +11,13 @@ M = TypeVar("M", bound=BaseModel)
 
 # The fields that hold what an agent or a command has said. Ids, paths and the owner's commands have other names,
 # and must be stored exactly.
-_SAID = frozenset({"output", "diff", "summary", "question", "reason", "feedback", "flaw"})
-_SAID_IN_A_PROPOSAL = frozenset({"title", "detail"})
+_FREE_TEXT = frozenset({"output", "diff", "summary", "question", "reason", "feedback", "flaw"})
+_FREE_TEXT_OF_A_PROPOSAL = frozenset({"title", "detail"})
 
 
 def masked(model: M) -> M:
     """Return the model itself if it holds no secret, and otherwise a masked copy."""
-    said = _SAID_IN_A_PROPOSAL if isinstance(model, ProposedTodo) else _SAID
+    free_text = _FREE_TEXT_OF_A_PROPOSAL if isinstance(model, ProposedTodo) else _FREE_TEXT
     changes: dict[str, object] = {}
     for name, value in vars(model).items():
         new: object = value
@@ -25,7 +25,7 @@ def masked(model: M) -> M:
             new = masked(value)
         elif isinstance(value, list):
             new = [masked(item) if isinstance(item, BaseModel) else item for item in value]
-        elif name in said and value:
+        elif name in free_text and value:
             new = mask(value)
         if new is not value and new != value:
             changes[name] = new

@@ -59,10 +59,12 @@ class Postgres(Database):
         if not write:
             connection.exec_driver_sql(_BEGIN_READ)
             return Transaction(connection)
-        connection.exec_driver_sql(f"{_BEGIN_WRITE}; {_locking(first_lock)}" if first_lock else _BEGIN_WRITE)
-        return Transaction(connection, lambda name: name == first_lock or connection.exec_driver_sql(_locking(name)))
+        connection.exec_driver_sql(f"{_BEGIN_WRITE}; {_lock_statement(first_lock)}" if first_lock else _BEGIN_WRITE)
+        return Transaction(
+            connection, lambda name: name == first_lock or connection.exec_driver_sql(_lock_statement(name))
+        )
 
 
-def _locking(name: str) -> str:
+def _lock_statement(name: str) -> str:
     """Return the SQL that locks this name. It is an advisory lock, since the Goal or pool may have no row yet."""
     return f"SELECT pg_advisory_xact_lock({int.from_bytes(hashlib.sha256(name.encode()).digest()[:7])})"

@@ -31,7 +31,7 @@ Report one outcome:
   first), or list in `skip` the ids of open Todos to drop.
 - no_followup: the objective is met, no Todo is open and the final check passes."""
 
-_EITHER = """\
+_BLOCKED_OR_WAIT = """\
 Or report blocked, with a `question` that only the owner can answer; or wait, with a time in `retry_at`."""
 
 
@@ -53,10 +53,14 @@ def feedback_for(state: GoalState, turn: Turn) -> str:
 def owners_words(state: GoalState, turn: Turn) -> list[str]:
     """Return what the owner has said that this Turn must read: answers about the Goal and its Todo, then notes."""
     about_todo = state.todo(turn.todo_id).answered_gates if turn.todo_id else []
-    return [*_answers(state, turn, state.goal.answered_gates), *_answers(state, turn, about_todo), *turn.notes]
+    return [
+        *_quote_answers(state, turn, state.goal.answered_gates),
+        *_quote_answers(state, turn, about_todo),
+        *turn.notes,
+    ]
 
 
-def _answers(state: GoalState, turn: Turn, gate_ids: list[str]) -> list[str]:
+def _quote_answers(state: GoalState, turn: Turn, gate_ids: list[str]) -> list[str]:
     """Quote the latest answers that fit, oldest first, and count those left out. The very latest is always whole."""
     quoted: list[str] = []
     for gate in map(state.gate, reversed(gate_ids[-_MAX_ANSWERS:])):
@@ -84,11 +88,11 @@ def prompt_for(state: GoalState, turn: Turn, notes: list[str]) -> str:
         sections["Progress so far"] = head(attempts.progress, 2000)
         sections["Checks that must pass"] = "\n".join(filter(None, [spec.check, todo.check]))
     else:
-        sections["Todos that are not getting done"] = _listing(state, "stalled")
-        sections["Open Todos"] = _listing(state, "ready")
-        sections["Todos that wait for others, or for the owner"] = _listing(state, "blocked")
-        sections["Latest done"] = _listing(state, "done")
-        sections["Skipped"] = _listing(state, "skipped")
+        sections["Todos that are not getting done"] = _todo_list(state, "stalled")
+        sections["Open Todos"] = _todo_list(state, "ready")
+        sections["Todos that wait for others, or for the owner"] = _todo_list(state, "blocked")
+        sections["Latest done"] = _todo_list(state, "done")
+        sections["Skipped"] = _todo_list(state, "skipped")
         sections["Final check"] = spec.final_check or ""
     sections["How to run the checks"] = _how_to_check(state, turn)
     sections["What went wrong last"] = feedback_for(state, turn)
@@ -99,7 +103,7 @@ def prompt_for(state: GoalState, turn: Turn, notes: list[str]) -> str:
             "folder, unless they conflict with what has landed since."
         )
     sections["From the owner"] = "\n\n".join(notes)
-    sections["Instructions"] = f"{_WORK if turn.todo_id else _REPLAN}\n{_EITHER}"
+    sections["Instructions"] = f"{_WORK if turn.todo_id else _REPLAN}\n{_BLOCKED_OR_WAIT}"
     body = "\n\n".join(f"## {title}\n\n{text}" for title, text in sections.items() if text)
     return f"You are doing one Turn of a longer Goal.\n\n{body}\n"
 
@@ -117,10 +121,10 @@ def _how_to_check(state: GoalState, turn: Turn) -> str:
     )
 
 
-def _listing(state: GoalState, todo_state: TodoState) -> str:
+def _todo_list(state: GoalState, todo_state: TodoState) -> str:
     """List the first Todos in one state, for a replan."""
     todos = state.todos(todo_state, _LISTED + 1)
-    lines = [_line(todo) + _latest_answer(state, todo) for todo in todos[:_LISTED]]
+    lines = [_todo_line(todo) + _latest_answer(state, todo) for todo in todos[:_LISTED]]
     return "\n".join([*lines, "- and more"] if len(todos) > _LISTED else lines)
 
 
@@ -132,7 +136,7 @@ def _latest_answer(state: GoalState, todo: Todo) -> str:
     return f"\n  Asked: {one_line(gate.question, 300)} The owner answered: {one_line(gate.answer or '', 1000)}"
 
 
-def _line(todo: Todo) -> str:
+def _todo_line(todo: Todo) -> str:
     line = f"- {todo.todo_id}: {one_line(todo.title)}"
     if todo.state == "stalled":
         last = ends(todo.attempts.feedback or todo.attempts.progress, 1000)

@@ -18,7 +18,7 @@ from turnkeeper.views.amounts import count, money, span
 from turnkeeper.views.envelope import Locate, Settlement, describe
 from turnkeeper.views.timeline import TurnRecord
 
-_LOOKED_AT = 50
+_MAX_WAITING_READ = 50
 
 
 class TodoView(Model):
@@ -224,8 +224,8 @@ class Status(Model):
 
 def _only_asleep(state: GoalState) -> bool:
     """Say whether no Turn is unfinished, and all the waiting Todos wait for `turnkeeper wake`."""
-    waiting = [] if state.unfinished() else state.todos("waiting", _LOOKED_AT)
-    return 0 < len(waiting) < _LOOKED_AT and all(todo.asleep for todo in waiting)
+    waiting = [] if state.unfinished() else state.todos("waiting", _MAX_WAITING_READ)
+    return 0 < len(waiting) < _MAX_WAITING_READ and all(todo.asleep for todo in waiting)
 
 
 def status(state: GoalState, locate: Locate, todo_limit: int | None = None) -> Status:
