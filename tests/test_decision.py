@@ -172,17 +172,28 @@ async def test_an_agents_wait_backs_off_from_a_minute_and_costs_nothing(rules):
     assert (await rules.decision()).retry_at == rules.now + timedelta(days=1)
 
 
-async def test_a_question_blocks_only_its_todo_and_the_answer_reaches_its_next_prompt(rules):
+async def test_a_question_blocks_only_its_todo(rules):
     await rules.configure("one", "two")
     await rules.turn("blocked", question="Which database?")
     assert (await rules.turn()).todo.title == "two"
     waiting = await rules.decision()
     assert waiting.action == "wait" and "Which database?" in waiting.reason
+
+
+async def test_an_answer_that_is_given_twice_reaches_the_next_turn_once(rules):
+    await rules.configure("one")
+    await rules.turn("blocked", question="Which database?")
     for _ in range(2):
         await rules.do(steering.answer, "gate-1", "SQLite")
+    assert (await rules.decision("a", (await rules.admit()).turn_id)).prompt.count("SQLite") == 1
+
+
+async def test_an_answer_cannot_be_changed(rules):
+    await rules.configure("one")
+    await rules.turn("blocked", question="Which database?")
+    await rules.do(steering.answer, "gate-1", "SQLite")
     with pytest.raises(Conflict):
         await rules.do(steering.answer, "gate-1", "MySQL")
-    assert "SQLite" in (await rules.decision("a", (await rules.admit()).turn_id)).prompt
 
 
 async def test_with_no_replan_a_failing_todo_opens_a_gate(rules):
