@@ -32,7 +32,7 @@ GUARDS = {
         contract("test_2_steps")),
     "2 another result is a conflict": ("core/execution.py", "    if turn.result:\n        raise", "    if False:\n        raise", MODEL),
     "3 a known Turn is not admitted again": (
-        "core/decision.py", "    if turn:\n        return _where", "    if False:\n        return _where", MODEL),
+        "core/decision.py", "    if turn:\n        return _ruling_for_phase", "    if False:\n        return _ruling_for_phase", MODEL),
     "3 a capture must be intact": ("client/captures.py", "if _digest(content) != ", "if False and ", contract("test_3_an_altered")),
     "4 an agent settles before it goes on": ("core/decision.py", "if earlier.owes_steps and", "if False and", MODEL),
     "4 no terminal while a spend is owed": (
