@@ -119,3 +119,18 @@ async def test_ending_a_delay_that_never_began_records_nothing(rules, ref):
     before = await rules.ledger.position("g")
     await rules.do(settlement.note_delay, ref, "")
     assert await rules.ledger.position("g") == before
+
+
+async def test_the_migration_dates_a_delay_from_its_first_event(rules):
+    with closing(sqlite3.connect(rules.ledger.database.path)) as connection, connection:
+        connection.executescript((STORED / "0003/ledger.sql").read_text())
+        connection.execute("UPDATE turns SET body = json_set(body, '$.delay', 'Again.')")
+        for at, reason in [(100, "The disk is full."), (200, "Again.")]:
+            connection.execute("UPDATE goals SET seq = seq + 1")
+            connection.execute(
+                "INSERT INTO events SELECT 'g', seq, ?, 'TurnDelayed', NULL, NULL,"
+                " json_object('effect_id', effect_id, 'reason', ?) FROM goals, turns",
+                [at, reason],
+            )
+    [turn] = await rules.ledger.read("g", lambda state: state.unfinished())
+    assert turn.delayed_at.timestamp() == 100
