@@ -1,8 +1,8 @@
-"""`turnkeeper-check`: the command with which a running agent gets the verdict that its work would get.
+"""`turnkeeper-check`: the command with which a running agent finds out whether its work would pass the checks.
 
 A check that the agent runs itself sees ignored files, its own installs and its own git. So in a git Goal the command
 asks the worker, which takes a snapshot and runs the checks in the check tree. It asks by opening a named pipe for
-reading, which every sandbox allows.
+reading, which every sandbox allows. The worker answers with the exit code on one line, and then the text to print.
 """
 
 import asyncio
@@ -36,7 +36,7 @@ def _write_command(folder: Path, body: str) -> None:
 async def offering_checks(
     context: ActivityContext, space: Workspace, turn: Turn, decision: Decision
 ) -> AsyncIterator[Path]:
-    """Yields the folder that holds the command, for the agent's PATH."""
+    """Answer `turnkeeper-check` while the agent runs. Yield the folder that holds the command, for the agent's PATH."""
     commands, folder = decision.checks(), space.logs / "bin"
     if space.tree is None:  # In place, the agent's folder is the one that is checked.
         lines = [f"/bin/sh -c -- {shlex.quote(command)} || exit" for command in commands if not is_function(command)]
@@ -52,11 +52,11 @@ async def offering_checks(
         if (asker := _accept(pipe)) is not None:
             try:
                 passed, text = await _check_workspace(context, space, turn, commands)
-                with suppress(OSError):  # It has stopped waiting.
+                with suppress(OSError):  # The command has stopped waiting.
                     os.write(asker, f"{0 if passed else 1}\n{mask(text)}\n".encode(errors="replace"))
             finally:
                 os.close(asker)
-        return False  # No verdict ends the agent.
+        return False  # Whatever the checks say, the agent goes on.
 
     try:
         async with watching(space, answer_if_asked):
@@ -70,13 +70,17 @@ async def offering_checks(
 
 
 def _replace_pipe(pipe: Path) -> None:
+    """Put a new named pipe at the path in one step. A reader of the old one keeps it."""
     (new := pipe.with_suffix(".new")).unlink(missing_ok=True)
     os.mkfifo(new, 0o600)
     new.replace(pipe)
 
 
 def _accept(pipe: Path) -> int | None:
-    """The end to write to, if someone is reading. The next asker gets a new pipe, and so never this one's answer."""
+    """Return a descriptor to write the answer to if the command is waiting at the pipe, and otherwise None.
+
+    The pipe is then replaced, so that the next caller never reads this one's answer.
+    """
     try:
         asker = os.open(pipe, os.O_WRONLY | os.O_NONBLOCK)
     except OSError:
@@ -88,6 +92,7 @@ def _accept(pipe: Path) -> int | None:
 async def _check_workspace(
     context: ActivityContext, space: Workspace, turn: Turn, commands: list[str]
 ) -> tuple[bool, str]:
+    """Snapshot the workspace and run the checks on that. Return whether they passed, and the text for the agent."""
     try:
         taken = await snapshot_workspace(context, space, turn, None)
         if taken.screening.flaw:

@@ -14,7 +14,7 @@ from turnkeeper.core.payloads import TurnRef
 
 
 def _stamps(checkout: Path, excluding: Path) -> dict[str, tuple[int, int]]:
-    """The size and change time of each file, ignored ones included. Only `.git` and Turnkeeper's home are left out."""
+    """Return the size and change time of each file, ignored or not, outside `.git` and the folder `excluding`."""
     found, folders = {}, [str(checkout)]
     for folder in folders:
         with suppress(OSError), os.scandir(folder) as entries:
@@ -29,7 +29,7 @@ def _stamps(checkout: Path, excluding: Path) -> dict[str, tuple[int, int]]:
 
 @asynccontextmanager
 async def noticing_writes(context: ActivityContext, ref: TurnRef, goal: Goal) -> AsyncIterator[None]:
-    """Record which files changed meanwhile. The owner's own edits cannot be told from the Turn's."""
+    """Record on the Turn which files of the checkout change during the block. The owner's own edits count too."""
     checkout = goal.place.checkout
     if not (goal.spec.no_sandbox and checkout):
         yield

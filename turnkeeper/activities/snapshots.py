@@ -17,11 +17,15 @@ from turnkeeper.workspace.workspace import Workspace
 
 
 def holds_work_of(space: Workspace, turn: Turn) -> bool:
+    """Whether the workspace was prepared for this Turn. An in-place Goal's folder always holds its work."""
     return space.tree is None or space.turn == turn.effect_id
 
 
 async def prepare(context: ActivityContext, ref: TurnRef, space: Workspace, turn: Turn, todo: Todo | None) -> Turn:
-    """Start from the branch, with the Todo's rejected work on top. Asked again, it disturbs nothing."""
+    """Fill the workspace from the branch, with the Todo's rejected work on top. Return the Turn with its base.
+
+    A workspace that is already prepared for this Turn is left alone, so a retry keeps the agent's edits.
+    """
     if space.turn == turn.effect_id:
         return turn
     if space.tree and turn.base is None:
@@ -38,6 +42,7 @@ async def prepare(context: ActivityContext, ref: TurnRef, space: Workspace, turn
 
 
 def _tick(goal: Goal, todo: Todo, result: TurnResult | None) -> Tick | None:
+    """Return the edit that marks the Todo as done in its plan, if it is done and its plan is in the repository."""
     origin = todo.origin
     if not (origin and result and result.outcome == "done" and (path := plan_paths(goal).get(origin.source))):
         return None
@@ -47,6 +52,7 @@ def _tick(goal: Goal, todo: Todo, result: TurnResult | None) -> Tick | None:
 
 
 async def wording_for(context: ActivityContext, goal_id: str, turn: Turn, result: TurnResult | None) -> Wording:
+    """Return the message of a Turn's commit, and what the commit does to the Goal's plans."""
     goal, todo = await context.ledger.read(goal_id, lambda state: (state.goal, state.todo(turn.todo_id or "")))
     summary = printable(head(mask(result.summary), 2000)).strip() if result else ""
     paragraphs = [one_line(todo.title, 120), summary, f"{EFFECT_TRAILER}: {turn.effect_id}"]
@@ -57,7 +63,7 @@ async def wording_for(context: ActivityContext, goal_id: str, turn: Turn, result
 async def snapshot_workspace(
     context: ActivityContext, space: Workspace, turn: Turn, result: TurnResult | None
 ) -> ScreenedSnapshot:
-    """The workspace as the one commit that could land. It is in this host's store alone, until it is shared."""
+    """Commit the workspace's files to the store. Other machines cannot fetch the commit until it is shared."""
     if not (space.tree and space.tree.exists and turn.base and turn.todo_id):
         return ScreenedSnapshot()
     wording = await wording_for(context, space.goal.goal_id, turn, result)

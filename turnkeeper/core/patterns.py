@@ -15,17 +15,17 @@ _ANY_DEPTH = "^(?:.+/)?"
 
 
 def words(text: str) -> tuple[str, ...]:
-    """A list of patterns, written with spaces between them."""
+    """Split a list of patterns that is written with spaces between them."""
     return tuple(text.split())
 
 
 def anchored(pattern: str) -> str:
-    """Git would never match a leading `./`. People mean the top of the project by it."""
+    """Turn a leading `./` into `/`. People mean the top of the project by it, but git would never match it."""
     return pattern[1:] if pattern.startswith("./") else pattern
 
 
 def _parse(pattern: str) -> "list[RegexPattern]":
-    """Nothing for a comment or a malformed pattern, which git also passes over."""
+    """Parse one pattern. The list is empty for a comment or a malformed pattern, which git also passes over."""
     from pathspec.patterns.gitignore.basic import GitIgnoreBasicPattern  # Commands that only read never need it.
 
     with suppress(ValueError, re.error):
@@ -36,7 +36,7 @@ def _parse(pattern: str) -> "list[RegexPattern]":
 
 @lru_cache(maxsize=64)
 def _compiled(patterns: tuple[str, ...]) -> "tuple[re.Pattern[str], list[RegexPattern]]":
-    """One joined expression, which rules out most paths at once, and the patterns themselves, last first."""
+    """Return one joined expression, which rules out most paths at once, and the patterns themselves, last first."""
     parsed = [each for pattern in reversed(patterns) for each in _parse(pattern)]
     texts = [each.regex.pattern for each in parsed if each.regex]
     names = "|".join(text.removeprefix(_ANY_DEPTH) for text in texts if text.startswith(_ANY_DEPTH)) or "(?!)"
@@ -45,9 +45,12 @@ def _compiled(patterns: tuple[str, ...]) -> "tuple[re.Pattern[str], list[RegexPa
 
 
 def matches(patterns: tuple[str, ...], path: str, folder: str = "") -> bool:
-    """`path` is relative to the top of the project. The patterns are tried from there, and from `folder`."""
+    """Whether the patterns match `path`, which is relative to the top of the project.
+
+    They are tried from the top, and also from the subfolder `folder`. The last pattern that matches decides.
+    """
     any_of, parsed = _compiled(patterns)
-    path = path.replace("\n", " ")  # To pathspec, it would end the name.
+    path = path.replace("\n", " ")  # To pathspec, a newline would end the name.
     return any(
         any_of.search(name) and next((each.include for each in parsed if each.match_file(name)), False)
         for name in {path, path.removeprefix(f"{folder}/")}
@@ -55,6 +58,7 @@ def matches(patterns: tuple[str, ...], path: str, folder: str = "") -> bool:
 
 
 def refuse_malformed(option: str, patterns: list[str]) -> None:
+    """Raise `BadInput`, naming the option, if one of its patterns could never match."""
     for pattern in patterns:
         if not _parse(pattern):
             raise BadInput(f"{option} {pattern!r} can match nothing. Write it as a line of .gitignore.")

@@ -1,4 +1,13 @@
-"""Protected checks: how a workspace's protected paths differ from their baseline, and checking with that put back."""
+"""Detecting work that passes a check only because it has changed the tests or how they run.
+
+Tests, their configuration and the scripts that a check runs are protected paths (`protection_rules.py`). Their baseline
+is the version that the owner has accepted: the one at the Goal's start, plus each change approved since.
+
+An agent may change them, since honest work often adds a test. But a check that passes is then run again with the
+baseline put back. If that run fails, the pass depended on the changes, and the owner is asked to approve them.
+
+The baseline of files in git is a git tree. That of other files is a set of copies (`untracked_baseline.py`).
+"""
 
 import asyncio
 import os
@@ -21,13 +30,15 @@ _MAX_DIFF_CHARACTERS = 20_000
 _MAX_PATHS_SHOWN = 200
 _MAX_USES = 300
 _MAX_REMEMBERED = 2000
-# What git holds never changes, so each is asked for once: a file's text, and the tree that approvals make.
+# Caches of file contents and of baseline trees. Their keys are git object ids, so an entry is never stale.
 _texts: dict[str, str | None] = {}
 _trees: dict[tuple[str, ...], str] = {}
 
 
 @dataclass(frozen=True)
 class ChangedPaths:
+    """The protected paths that differ from their baseline: those in git, and those outside it."""
+
     tracked: list[str]
     untracked: list[str]
 
@@ -36,6 +47,8 @@ class ChangedPaths:
 
 
 class Guard:
+    """Compares one folder's protected paths with their baseline. Make one with `Guard.over`."""
+
     def __init__(self, space: Folder) -> None:
         self._space, self._untracked, spec = space, UntrackedBaseline(space), space.goal.spec
         self._rules = Protection(frozenset(), tuple(spec.protect), tuple(spec.unprotect), space.subfolder)
@@ -43,14 +56,18 @@ class Guard:
 
     @classmethod
     async def over(cls, space: Folder, commands: list[str], base: str | None) -> "Guard":
-        """Guard work that began on `base`. Whatever outside git is new to the guard becomes its baseline."""
+        """Return the guard for work that began on `base` and is checked by `commands`.
+
+        A protected file outside git that has no baseline yet is copied as it is now. So call this once before the agent
+        starts, too.
+        """
         guard, spec = cls(space), space.goal.spec
         if len(_texts) + len(_trees) > _MAX_REMEMBERED:
             _texts.clear()
             _trees.clear()
         if base:
             guard._baseline = await guard._baseline_tree(base)
-            # Through the script of its set-up, a Turn could write another check.
+            # Set-up's scripts are protected too, since they could rewrite a check before it runs.
             guard._setup_scripts = await guard._scripts([spec.setup] if spec.setup else [])
         scripts = await guard._scripts([command for command in (spec.check, spec.done_when, *commands) if command])
         guard._rules = replace(guard._rules, scripts=frozenset(scripts | guard._setup_scripts))
@@ -58,7 +75,7 @@ class Guard:
         return guard
 
     async def _baseline_tree(self, base: str) -> str:
-        """Where the work left the owner's branch, with each path that the owner has approved as it was then."""
+        """Return the git tree of the baseline: the commit at which the work forked, with approved paths applied."""
         space, branch = self._space, self._space.branch
         start = await branch.fork_point(base)
         if not (space.goal.approvals or space.approvals):
@@ -78,7 +95,10 @@ class Guard:
         return _trees[key]
 
     async def _scripts(self, commands: list[str]) -> set[str]:
-        """They are traced through the baseline, so an agent cannot drop one from the list by editing another."""
+        """Return the scripts that the commands run, directly or through other scripts.
+
+        Scripts are read from the baseline, so an agent cannot drop one from the list by editing another.
+        """
         root, found = self._space.root, set()
         variables = {"HOME": str(Path.home()), "PWD": ".", "pwd": "."}
         uses = list(dict.fromkeys(u for c in commands for u in scripts_run_by(c, self._rules.folder, variables)))
@@ -95,6 +115,7 @@ class Guard:
         return found
 
     async def _text(self, name: str) -> str | None:
+        """Return a script's text from the baseline, or from the disk if the baseline does not have it."""
         tree, key = self._space.tree, f"{self._baseline}:{name}"
         if tree and name[0] != "/" and key not in _texts:
             text = await tree.git.maybe("cat-file", "blob", key)
@@ -103,6 +124,7 @@ class Guard:
         return _texts.get(key) or next((p.read_text("utf-8", "replace") for p in copies if is_script(p)), None)
 
     async def changed_paths(self, commit: str | None) -> ChangedPaths:
+        """Return the protected paths to put back for the second run of a check. It is empty if no such run is due."""
         rules, tree = self._rules, self._space.tree
         untracked, tracked = self._untracked.changed(rules), await self._changed_in_git(commit)
         if not (tracked or untracked):
@@ -111,7 +133,7 @@ class Guard:
         at_start += await tree.git.paths("ls-tree", "-r", "-z", "--name-only", self._baseline) if tree else []
         if any(map(rules.holds_a_test, at_start)):
             return ChangedPaths(tracked, untracked)
-        # Without its new tests, this Goal would have none to run. If it began empty, it needs its new manifests too.
+        # The baseline has no tests, so the new ones stay. In a project that began empty, new configuration stays too.
         began_empty = not any(map(rules.sets_up_checks, at_start)) and not any(n[0] == "/" for n in rules.scripts)
 
         def stays(name: str) -> bool:
@@ -124,14 +146,14 @@ class Guard:
             return []
         entries = await self._space.tree.git.paths("diff-tree", "-r", "-z", "--name-status", self._baseline, commit)
         changes = zip(entries[::2], entries[1::2], strict=True)
-        # A new Rust file weakens nothing, and taking it away breaks the `mod` that names it.
+        # A new Rust file cannot disable a test, and removing it would break the `mod` line that names it.
         return [name for kind, name in changes if self._rules.covers(name) and (kind, name[-3:]) != ("A", ".rs")]
 
     async def check_with_baseline(self, found: ChangedPaths, command: str, commit: str | None) -> CheckRun:
-        """Run a check with the baseline in place of these files."""
+        """Run a check with the changed paths as the baseline has them."""
         space, strict = self._space, command
         for name in found.untracked:
-            if name[0] == "/":  # It is the owner's file, so its copy is run instead.
+            if name[0] == "/":  # A script outside the project is never overwritten, so its baseline copy is run.
                 strict = _expand_home(strict).replace(name, str(self._untracked.copy_of(name)))
         if not (isinstance(space, CheckTree) and commit):
             run = await self._check_in_replica(found, strict)
@@ -146,6 +168,7 @@ class Guard:
         return run.model_copy(update={"command": command})
 
     async def _check_in_replica(self, found: ChangedPaths, command: str) -> CheckRun:
+        """Run a check in a temporary copy of the folder, because the folder of an in-place Goal is the owner's own."""
         space, replica = self._space, self._space.state / "replica"
         try:
             await asyncio.to_thread(replicate, space.root, replica, space.settings.home, found.untracked)
@@ -155,10 +178,10 @@ class Guard:
             shutil.rmtree(replica, ignore_errors=True)
 
     async def describe(self, found: ChangedPaths, commit: str | None) -> ProtectedChange:
-        """What to show the owner. It is kept, so that an approval is of exactly this."""
+        """Return the changes for the owner to review, and keep a copy so that an approval applies to exactly those."""
         tree, diff, label = self._space.tree, "", os.urandom(6).hex()
         if tree and commit and found.tracked:
-            await self._space.branch.remote.share(commit, base=None)  # Approved, it is the baseline for good.
+            await self._space.branch.remote.share(commit, base=None)  # If approved, it must stay available.
             shown = literally(found.tracked[:_MAX_PATHS_SHOWN])
             diff = await tree.git("diff-tree", "-p", self._baseline, commit, "--", *shown) + "\n"
         self._untracked.keep_for_review(found.untracked, label)

@@ -1,4 +1,4 @@
-"""Which paths an agent could change in order to pass a check without meeting it."""
+"""The rules for which paths are protected: those that an agent could change to pass a check without meeting it."""
 
 from dataclasses import dataclass
 from functools import lru_cache
@@ -29,8 +29,12 @@ _NO_TESTS = ("__init__.py", "conftest.py", ".*", "*.md")
 
 @dataclass(frozen=True)
 class Protection:
-    """Paths are relative to the top of the repository, or to the folder of an in-place Goal."""
+    """Classifies paths for one Goal, by the default lists, its scripts, `--protect` and `--unprotect`.
 
+    Paths are relative to the top of the repository, or to the folder of an in-place Goal.
+    """
+
+    # The files that the Goal's checks and set-up run.
     scripts: frozenset[str]
     protect: tuple[str, ...]
     unprotect: tuple[str, ...]
@@ -41,32 +45,35 @@ class Protection:
         return matches(patterns, path, self.folder)
 
     def is_configuration(self, path: str) -> bool:
-        """Whether it decides how the checks run, as opposed to being one of the tests."""
+        """Whether the path decides how the checks run, as opposed to being one of the tests."""
         named = path in self.scripts or self._has(self.protect, path) or self._has(CONFIGURATION, path)
         return named and not self._has(self.unprotect, path)
 
     def is_usual_configuration(self, path: str) -> bool:
-        """Whether it is protected by default, and not by the owner's choice."""
+        """Whether the path is configuration by the default list, and not by `--protect`."""
         return self._has(CONFIGURATION, path) and not self._has(self.protect, path)
 
     def sets_up_checks(self, path: str) -> bool:
+        """Whether the path is configuration that even an empty project would not have."""
         return self.is_configuration(path) and not matches(_IN_ANY_PROJECT, path)
 
     def is_test(self, path: str) -> bool:
         return self._has(TESTS, path) and not self._has(self.unprotect, path) and not self.is_configuration(path)
 
     def is_among_tests(self, path: str) -> bool:
-        """A test, or a fixture that lives with them."""
+        """Whether the path is a test, or a fixture such as `tests/conftest.py` that lives with the tests."""
         return self._has(TESTS, path) and path not in self.scripts and not self._has(self.protect, path)
 
     def holds_a_test(self, path: str) -> bool:
+        """Whether the path can contain a test, unlike `tests/__init__.py` or `tests/README.md`."""
         return self.is_test(path) and not matches(_NO_TESTS, path)
 
     def covers(self, path: str) -> bool:
+        """Whether the path is protected."""
         return self.is_configuration(path) or self.is_test(path)
 
     def among(self, paths: list[str]) -> list[str]:
-        """Those that it covers. A folder's listing changes little, so most answers are remembered."""
+        """Return those of the paths that are protected. Answers are cached, since a folder's listing changes little."""
         known = _answers(self)
         if len(known) > 2 * len(paths) + 1000:
             known.clear()

@@ -1,6 +1,12 @@
-"""Protected files that git does not hold: a check's script outside the project, and all of an in-place Goal's.
+"""The baseline of protected files that git does not hold: scripts outside the project, and an in-place Goal's files.
 
-Their baseline is a copy, kept with the Goal's state."""
+The baseline is a set of copies in the Goal's baseline folder:
+
+    files/        Copies of the project's files, under their own names.
+    outside/      Copies of scripts that live outside the project.
+    shown/LABEL/  Changed files as the owner was shown them. An approval copies them into the baseline.
+    rules.json    The rules at the last copying, so that only newly protected files are copied the next time.
+"""
 
 import difflib
 import filecmp
@@ -24,13 +30,13 @@ def _files_differ(one: Path, other: Path) -> bool:
     if one.is_symlink() or other.is_symlink():
         return not (one.is_symlink() and other.is_symlink() and one.readlink() == other.readlink())
     if one.is_file() and other.is_file():
-        filecmp.clear_cache()  # It goes by size and time, which an agent can keep the same.
+        filecmp.clear_cache()  # The cache goes by size and time, which an edit can leave the same.
         return not filecmp.cmp(one, other, shallow=False)
     return one.is_file() != other.is_file()
 
 
 class UntrackedBaseline:
-    """Names are relative to the workspace's top, or absolute for a script that lives outside it."""
+    """The baseline copies of one Goal. Names are relative to the folder's root, or absolute for a script outside it."""
 
     def __init__(self, space: Folder) -> None:
         self._space = space
@@ -38,18 +44,21 @@ class UntrackedBaseline:
         self.baseline = self._shared / "files"
 
     def copy_of(self, name: str) -> Path:
+        """Return the path of a file's baseline copy, which may not exist."""
         if name[0] == "/":
             return self._shared / "outside" / hashlib.sha256(os.fsencode(name)).hexdigest()[:16] / Path(name).name
         return self.baseline / name
 
     def file(self, name: str) -> Path:
+        """Return the path of the file itself."""
         return Path(name).resolve() if name[0] == "/" else self._space.root / name
 
     def in_baseline(self) -> Iterator[str]:
+        """Yield the names of the project's files that have a copy. A git Goal has none."""
         return iter(()) if self._space.tree else walk(self.baseline, skip=())
 
     def _present(self, rules: Protection) -> list[str]:
-        """A program that is not text is a build product, and no script."""
+        """Return the protected files that an in-place Goal's folder has now. Compiled programs do not count."""
         space = self._space
         if space.tree:
             return []
@@ -58,7 +67,7 @@ class UntrackedBaseline:
         return [*filter(rules.covers, scripts), *(name for name in rules.among(names) if name not in rules.scripts)]
 
     def take_baseline(self, rules: Protection) -> None:
-        """Copy each file that has not been protected until now."""
+        """Copy each file that has not been protected until now, and each change that the owner has approved."""
         for name in rules.scripts:
             if name[0] == "/" and is_script(self.file(name)) and not self.copy_of(name).exists():
                 copy(self.file(name), self.copy_of(name))
@@ -84,19 +93,21 @@ class UntrackedBaseline:
                 copy(approved, self.copy_of(name))
 
     def changed(self, rules: Protection) -> list[str]:
+        """Return the protected files that have been added, edited or deleted since their baseline was taken."""
         present = self._present(rules)
         outside = [name for name in rules.scripts if name[0] == "/" and self.copy_of(name).exists()]
         names = sorted(name for name in {*present, *self.in_baseline(), *outside} if rules.covers(name))
         return [name for name in names if _files_differ(self.copy_of(name), self.file(name))]
 
     def put_back(self, names: list[str], root: Path) -> None:
-        """In a folder of Turnkeeper's own. The owner's files are never written to."""
+        """Write the baseline of those files into `root`, which must be a replica and never the owner's folder."""
         for name in names:
             if name[0] != "/":
                 clear_way(root, name, keep_inner_links=True)
                 copy(self.copy_of(name), root / name)
 
     def keep_for_review(self, names: list[str], label: str) -> None:
+        """Copy the files as they are now. An approval of `label` makes these copies the baseline."""
         shutil.rmtree(self._shared / "shown" / label, ignore_errors=True)
         if names:
             self._reviewed_copy(label, "").mkdir(parents=True)
@@ -107,6 +118,8 @@ class UntrackedBaseline:
         return self._shared / "shown" / label / name.lstrip("/")
 
     def diff(self, name: str) -> str:
+        """Return a unified diff from a file's baseline to its present content."""
+
         def lines(path: Path) -> list[str]:
             if not path.is_file():
                 return []
@@ -118,6 +131,7 @@ class UntrackedBaseline:
 
 
 def is_script(path: Path) -> bool:
+    """Whether the path is a small, readable text file."""
     try:
         return path.is_file() and path.stat().st_size <= _SMALL_BYTES and b"\0" not in path.read_bytes()
     except OSError:
@@ -125,7 +139,10 @@ def is_script(path: Path) -> bool:
 
 
 def replicate(source: Path, target: Path, excluding: Path, writable: Collection[str]) -> None:
-    """A stand-in for a folder. Large files and other people's code are linked, unless a `writable` path is in them."""
+    """Make `target` a cheap copy of the folder `source`, in which the `writable` paths can be replaced safely.
+
+    Large files, `FOREIGN_FOLDERS` and `excluding` become links to the originals, unless they hold a writable path.
+    """
     needed = {source / parent for name in writable for parent in Path(name).parents}
 
     def fill(folder: Path, into: Path) -> None:

@@ -23,7 +23,10 @@ def beneath(folder: str, paths: Iterable[str]) -> list[str]:
 
 @dataclass(frozen=True)
 class Access:
-    """By default a file can be read and not written. Each path stands for all that is beneath it."""
+    """The paths that one command may read and write. Each path stands for all that is beneath it.
+
+    By default a file can be read and not written.
+    """
 
     # These can be read and written, with no exception inside them.
     writable: frozenset[str]
@@ -40,7 +43,7 @@ class Access:
 
 @dataclass(frozen=True)
 class Command:
-    """What the supervisor starts."""
+    """A program with its arguments and environment, as the supervisor starts it."""
 
     argv: list[str]
     env: dict[str, str]
@@ -53,10 +56,10 @@ class Mechanism(Protocol):
 
     @property
     def name(self) -> str:
-        """What `doctor` calls it."""
+        """The name that `turnkeeper doctor` prints."""
 
     def confine(self, command: Command, access: Access) -> AbstractContextManager[Command]:
-        """Give the command to start in this one's place. It stays valid until the context ends."""
+        """Yield the confined command to start in this one's place. It stays valid until the context ends."""
 
 
 class NoSandbox(Exception):

@@ -36,6 +36,7 @@ def hint(output: str, exit_code: int, access: Access, cwd: Path) -> str:
 
 
 def _denied_names(output: str) -> Iterator[str]:
+    """Yield the paths that the output's "permission denied" messages name."""
     lines = output.replace("\0", "").splitlines()
     for number, line in enumerate(lines):
         if _DENIAL.search(line):
@@ -47,6 +48,7 @@ def _denied_names(output: str) -> Iterator[str]:
 
 
 def _option(path: Path, access: Access) -> str | None:
+    """Return the option that would give access to the path, or None if it is not the sandbox that denies it."""
     if os.access(path, os.R_OK) and not access.can_read(str(path)):
         return f"--allow-read {shlex.quote(str(path))}"
     existing = next(each for each in (path, *path.parents) if os.path.lexists(each))

@@ -1,4 +1,8 @@
-"""The environment of agents, checks and set-up: the owner's, less credentials, pointed at the worktree."""
+"""The environment of agents, checks and set-up.
+
+It is the owner's own, with two changes. Turnkeeper's credentials are removed. And search paths and the virtualenv are
+redirected from the owner's checkout to the command's tree, so that a check runs the Turn's code.
+"""
 
 import os
 import re
@@ -19,14 +23,17 @@ _SEARCH_PATHS = ("PATH", "PYTHONPATH", "NODE_PATH")
 _SITE = Path(__file__).with_name("python_site")
 _PRIVATE = ("TEMPORAL_", "TURNKEEPER_LEDGER", "TURNKEEPER_CRASH_AT", "TURNKEEPER_TASK_QUEUE")
 _PYTHON = re.compile(r"(python|pypy)[\d.]*t?")
-# With another kind of ledger, these are the project's own.
+# PostgreSQL's variables. They are removed only if the ledger is in PostgreSQL: otherwise they are the project's own.
 _LIBPQ = re.compile("PG[A-Z]+")
 
 
 def environment(
     settings: Settings, checkout: Path | None, worktree: Path, overlay: Path, cwd: Path | None = None
 ) -> dict[str, str]:
-    """`worktree` stands in for the owner's `checkout`, and `overlay` for their virtualenv."""
+    """Return the variables for a command that runs in `worktree`, which stands in for the owner's `checkout`.
+
+    `overlay` is the tree's private virtualenv, if it exists. With no `checkout`, search paths are not redirected.
+    """
     env = {
         name: value
         for name, value in os.environ.items()
@@ -69,6 +76,7 @@ def _isolate_installs(env: dict[str, str], worktree: Path) -> None:
 
 
 def without_virtualenv(env: dict[str, str]) -> dict[str, str]:
+    """Return the environment without the variables that name an active Python environment."""
     return {name: value for name, value in env.items() if name not in ("VIRTUAL_ENV", "CONDA_PREFIX")}
 
 
@@ -77,6 +85,7 @@ def _prepend(env: dict[str, str], name: str, entry: Path) -> None:
 
 
 def owners_virtualenv() -> Path | None:
+    """Return the virtualenv that is active in this process's environment, or whose Python is first on PATH."""
     return _virtualenv_of(os.environ.get("VIRTUAL_ENV"), os.environ.get("PATH"))
 
 
@@ -88,10 +97,10 @@ def _virtualenv_of(active: str | None, path: str | None) -> Path | None:
 
 
 def overlay_virtualenv(overlay: Path, owners: Path) -> None:
-    """Make a virtualenv that sees all of the owner's.
+    """Make a virtualenv at `overlay` that sees all the packages of the one at `owners`.
 
-    `pip install` then changes only this one. It also redirects editable installs to the
-    worktree by itself, which PYTHONPATH cannot do for a check that sets its own, or runs `python -I`.
+    `pip install` then changes only the overlay. The overlay also redirects editable installs to the worktree by itself,
+    which PYTHONPATH cannot do for a check that sets its own, or runs `python -I`.
     """
     theirs = list(owners.glob("lib/*/site-packages"))
     if not (theirs and (owners / "bin/python").exists()):

@@ -14,26 +14,31 @@ from turnkeeper.core.errors import CannotRun
 from turnkeeper.runner.processes import Shell
 
 _PREFIX = "python:"
-# Functions that cannot be imported by name are known only to the process that gave them.
+# Functions that cannot be imported by name are known only to the process that registered them.
 _registered: dict[tuple[str, str], Callable[..., Any]] = {}
 # The names for which a user's module may have been loaded.
 imported: set[str] = set()
 
 
 def is_function(command: str) -> bool:
+    """Whether an agent or check command is the stored name of a Python function."""
     return command.startswith(_PREFIX)
 
 
 def name_of(function: Callable[..., Any], role: str) -> str:
+    """Return the name to store. `role` tells apart lambdas, closures and methods, whose own names may be the same."""
     name = getattr(function, "__qualname__", f"<{type(function).__name__}>")
-    return f"{_PREFIX}{function.__module__}:{name}" + f"#{role}" * ("<" in name or inspect.ismethod(function))
+    suffix = f"#{role}" if "<" in name or inspect.ismethod(function) else ""
+    return f"{_PREFIX}{function.__module__}:{name}{suffix}"
 
 
 def register(goal_id: str, name: str, function: Callable[..., Any]) -> None:
+    """Make a function known to this process under its stored name, for one Goal."""
     _registered[goal_id, name] = function
 
 
 def find(goal_id: str, name: str) -> Callable[..., Any]:
+    """Return the function with a stored name: a registered one, or else by import. It may raise `CannotRun`."""
     imported.add(name)
     try:
         function: Callable[..., Any] = _registered.get((goal_id, name)) or pkgutil.resolve_name(
@@ -48,6 +53,8 @@ def find(goal_id: str, name: str) -> Callable[..., Any]:
 
 @dataclass(frozen=True)
 class Call:
+    """How a call of a function ended, with its value or its traceback."""
+
     ending: Literal["returned", "raised", "deadline", "interrupted"]
     value: object = None
     error: str = ""
@@ -56,7 +63,7 @@ class Call:
 
 
 async def call(function: Callable[..., Any], argument: object, shell: Shell) -> Call:
-    """Call it under the shell's deadline and interrupt."""
+    """Call a plain or async function, and stop waiting at the shell's timeout or interrupt."""
     in_thread: Future[Any] = Future()
 
     def work() -> None:

@@ -42,6 +42,8 @@ def kernel_version() -> int:
 
 
 class Landlock:
+    """The `Mechanism` for Linux. It uses whichever rights the running kernel's Landlock has."""
+
     def __init__(self) -> None:
         version = kernel_version()
         if version < 2:

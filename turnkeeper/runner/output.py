@@ -1,4 +1,4 @@
-"""A command's output: masked, bounded on disk, and only its tail in memory."""
+"""A command's log: its secrets are masked, its size on disk is bounded, and only its end is kept in memory."""
 
 import os
 from dataclasses import dataclass
@@ -18,6 +18,7 @@ _FEEDBACK_CHARACTERS = 4000
 
 
 def log_files(folder: Path) -> list[Path]:
+    """Return the logs that a Turn's folder has, in the order in which their commands run."""
     return [file for name in LOG_NAMES if (file := folder / f"{name}.log").exists()]
 
 
@@ -30,12 +31,16 @@ class Tail:
 
     @property
     def text(self) -> str:
+        """The data as text. If it is not the whole log, it starts with a notice and then a whole line."""
         if len(self.data) == self.size:
             return self.data.decode(errors="replace")
         return LEFT_OUT + self.data[self.data.find(b"\n", 0, -1) + 1 :].decode(errors="replace")  # From a whole line.
 
     def since(self, offset: int, *, whole_lines: bool) -> tuple[str, int]:
-        """What is new, and the offset to go on from. A log that has shrunk has been cut, or begun again."""
+        """Return the text after `offset`, and the offset to ask for next. A log that has shrunk is read again.
+
+        With `whole_lines`, an unfinished last line is left for the next call.
+        """
         wanted = self.size if offset > self.size else self.size - offset
         new = self.data[max(0, len(self.data) - wanted) :]
         unended = len(new) - new.rfind(b"\n") - 1 if whole_lines else 0
@@ -43,12 +48,15 @@ class Tail:
 
 
 def read_tail(path: Path, last_bytes: int) -> Tail:
+    """Read the last bytes of a log file."""
     with path.open("rb") as file:
         file.seek(max(0, os.fstat(file.fileno()).st_size - last_bytes))
         return Tail(file.read(min(last_bytes, 2 * MAX_LOG_BYTES)), file.tell())
 
 
 class Log:
+    """Appends a command's output to a file. When that would pass `MAX_LOG_BYTES`, the middle of the file is cut out."""
+
     def __init__(self, path: Path) -> None:
         path.parent.mkdir(parents=True, exist_ok=True)
         self._file = os.open(path, os.O_RDWR | os.O_CREAT | os.O_APPEND, 0o600)
@@ -68,6 +76,7 @@ class Log:
             os.close(self._file)
 
     def heading(self, text: str) -> None:
+        """Write the line that introduces a command, and start a new `tail`."""
         self.write(f"$ {text}\n".encode())
         self._tail = b""
 
@@ -101,7 +110,7 @@ class Log:
 
     @property
     def tail(self) -> str:
-        """The end of the output of a command that has ended."""
+        """The end of the output, as feedback. Read it only once the command has ended, since it flushes the mask."""
         self._append(self._mask.flush())
         return tail(printable(self._tail.decode(errors="replace")).strip(), _FEEDBACK_CHARACTERS)
 

@@ -1,4 +1,10 @@
-"""Running a command under a supervisor, with a deadline."""
+"""Running a command so that neither it nor anything it starts outlives its deadline or this process.
+
+A worker can be killed with SIGKILL, so it cannot clean up after its own commands. It therefore never starts one itself.
+`Shell.run` sends the command and its streams over a socket to a helper process (`supervisor.py`), which replies with
+the exit code. When the socket closes, on purpose or because the worker has died, the supervisor ends the command and
+all its descendants.
+"""
 
 import asyncio
 import json
@@ -28,6 +34,8 @@ _SUPERVISOR = Path(__file__).with_name("supervisor.py")
 
 
 class _Supervisor:
+    """The worker's end of one supervisor process."""
+
     def __init__(self) -> None:
         self.socket, theirs = socket.socketpair()
         try:
@@ -51,10 +59,10 @@ class _Supervisor:
     async def run(
         self, job: dict[str, object], streams: list[int], reasons_to_end: list[Awaitable[object]]
     ) -> int | str | None:
-        """Return once the command and all that it started are gone, even when cancelled.
+        """Run a job until it exits or one of `reasons_to_end` completes. Return its exit code, or what ended it.
 
-        None means that a signal killed the supervisor. One that fails by itself raises `CannotRun`, because
-        another would fail in the same way.
+        This returns only once the command and all that it started are gone, even when cancelled. None means that a
+        signal killed the supervisor. One that fails by itself raises `CannotRun`, because another would fail too.
         """
         loop = asyncio.get_running_loop()
 
@@ -85,6 +93,7 @@ class _Supervisor:
         return None
 
     async def _shut_down(self, reply: asyncio.Future[bytes]) -> None:
+        """Close the socket, which makes the supervisor end its command, and wait for the supervisor to exit."""
         with suppress(OSError):
             self.socket.shutdown(socket.SHUT_WR)
         await asyncio.shield(reply)
@@ -102,12 +111,13 @@ _idle: list[_Supervisor] = []
 
 
 def warm_up() -> None:
-    """Start a supervisor now, on another core, for a command that will soon be run."""
+    """Start a supervisor in the background, so that a command that will soon be run need not wait for one."""
     with suppress(CannotRun):  # The command itself will report it.
         _idle.append(_supervisor())
 
 
 def _supervisor() -> _Supervisor:
+    """Return an idle supervisor, or a new one."""
     while _idle:
         if (supervisor := _idle.pop()).process.poll() is None:
             return supervisor
@@ -116,6 +126,7 @@ def _supervisor() -> _Supervisor:
 
 @contextmanager
 def _pipe_to(sink: Sink) -> Iterator[int]:
+    """Yield the writing end of a pipe whose data goes to `sink`."""
     loop = asyncio.get_running_loop()
     reader, writer = os.pipe()
     os.set_blocking(reader, False)
@@ -130,7 +141,7 @@ def _pipe_to(sink: Sink) -> Iterator[int]:
     loop.add_reader(reader, pump)
     try:
         yield writer
-        for _ in range(64):  # Bounded, for a platform on which a writer can escape.
+        for _ in range(64):  # Read what is left. It is bounded because, outside Linux, a writer can live on.
             if not pump():
                 break
     finally:
@@ -158,7 +169,10 @@ def is_running(lock: Path) -> bool:
 
 @dataclass(frozen=True)
 class Shell:
-    """Where and how commands run. One runs at a time: starting another ends it."""
+    """The folder, environment, timeout and sandbox with which commands run.
+
+    Only one command runs under a `lock` at a time, across all processes: starting another ends the first.
+    """
 
     cwd: Path
     env: dict[str, str]

@@ -124,6 +124,7 @@ def sandbox_for(settings: Settings, goal: Goal, *, write: Sequence[Path], read: 
 
 
 def _absolute(paths: Iterable[str], place: Place) -> list[str]:
+    """Return the owner's paths with `~` expanded, and relative ones starting from the Goal's folder."""
     return [os.path.join(place.folder, os.path.expanduser(path)) for path in paths]
 
 
@@ -133,7 +134,7 @@ def allowed_writes(spec: GoalSpec, place: Place) -> list[str]:
 
 
 def _existing(paths: Iterable[str | Path]) -> set[str]:
-    """Return those that exist, with links resolved."""
+    """Return those of the paths that exist, with links resolved."""
     return {os.path.realpath(path) for path in set(paths) if os.access(path, os.F_OK)}
 
 
@@ -145,7 +146,7 @@ def _refuse_hidden_in_writable(hidden: set[str], writable: set[str]) -> None:
 
 
 def _create(paths: Iterable[str]) -> None:
-    """Make what is missing. A rule needs a path that exists, and the command could not make it itself."""
+    """Make each path that is missing. A rule needs a path that exists, and the command could not make it itself."""
     for path in paths:
         if not os.access(path, os.F_OK):
             with suppress(OSError):

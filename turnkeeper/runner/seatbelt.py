@@ -11,6 +11,8 @@ PROGRAM = "/usr/bin/sandbox-exec"
 
 
 class Seatbelt:
+    """The `Mechanism` for macOS. It wraps each command in `sandbox-exec`."""
+
     name = "Seatbelt, through sandbox-exec"
 
     def __init__(self) -> None:

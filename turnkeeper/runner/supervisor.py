@@ -1,7 +1,11 @@
 """A helper process that runs one command at a time and lets nothing that it starts outlive it.
 
-The worker cannot do this for itself, because the worker may get SIGKILL. The supervisor sees its socket
-close, and ends the command. As a subreaper it inherits every orphan, so `setsid` is no escape.
+The worker cannot do this for itself, because the worker may get SIGKILL. The supervisor sees its socket close, and ends
+the command. As a subreaper it inherits every orphan, so `setsid` is no escape.
+
+Each folder has a lock file, so that two attempts never run in it at once. A supervisor writes a random token into the
+file, and ends its command when it finds another token there. It empties the file afterwards. So a token in a file that
+nobody has locked means that a supervisor was killed, and the next one ends the processes that it left.
 
 It is run as a script, with the standard library alone.
 """
@@ -26,6 +30,8 @@ _libc = ctypes.CDLL(None, use_errno=True)
 
 
 class Job(TypedDict):
+    """One command, as the worker sends it in a line of JSON."""
+
     argv: list[str]
     cwd: str
     env: dict[str, str]
@@ -36,6 +42,7 @@ class Job(TypedDict):
 
 
 def _processes(part: str) -> dict[int, bytes]:
+    """Return the content of `/proc/PID/<part>` for each process."""
     found = {}
     for path in Path("/proc").glob(f"[0-9]*/{part}"):
         with suppress(OSError):
@@ -71,6 +78,7 @@ def _reap(statuses: dict[int, int]) -> bool:
 
 
 def _end_descendants(leader: int, statuses: dict[int, int]) -> None:
+    """End the command and all that it started: by SIGTERM, and after a grace period by SIGKILL."""
     if sys.platform != "linux":  # With no subreaper and no /proc, the group is all that can be found.
         _send([-leader], signal.SIGTERM if _reap(statuses) else signal.SIGKILL)
     if not _reap(statuses):
@@ -84,7 +92,10 @@ def _end_descendants(leader: int, statuses: dict[int, int]) -> None:
 
 
 def _take_over(lock: int, token: bytes, mark: bytes) -> bool:
-    """Ask the previous command in this workspace to end, by writing over its token, and wait until it has."""
+    """Ask the previous command in this folder to end, by writing over its token, and wait until it has.
+
+    Return False if a still newer attempt writes its own token meanwhile.
+    """
     was_busy = bool(os.pread(lock, 1, 0))
     os.pwrite(lock, token, 0)
     while True:
@@ -134,7 +145,7 @@ def _spawn(job: Job, streams: list[int]) -> int:
 
 
 def _supervise(job: Job, streams: list[int], lock: int, worker: socket.socket, signals: int) -> int | str:
-    """The command's exit code, or the name of what ended it."""
+    """Run one job to its end. Return the command's exit code, or the name of what ended it."""
     token = os.urandom(8).hex().encode()
     if not _take_over(lock, token, os.fsencode(job["mark"])):
         return "replaced"
@@ -161,6 +172,7 @@ def _supervise(job: Job, streams: list[int], lock: int, worker: socket.socket, s
 
 
 def main() -> None:
+    """Run each job that arrives on standard input, which is a socket, until the worker closes it."""
     worker = socket.socket(fileno=0)
     if sys.platform == "linux":
         _libc.prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)

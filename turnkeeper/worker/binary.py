@@ -15,6 +15,7 @@ VERSION = "1.7.0"
 
 
 async def temporal_binary() -> Path:
+    """Return the `temporal` program on PATH, or else the pinned version, which is downloaded on first use."""
     if found := shutil.which("temporal"):
         return Path(found).absolute()
     cache = platformdirs.user_cache_path("turnkeeper")
@@ -37,6 +38,7 @@ async def temporal_binary() -> Path:
 
 
 async def _download(scratch: Path) -> Path:
+    """Install the program from conda-forge under `scratch`, and return its path."""
     import rattler
     from rattler.exceptions import SolverError
 
@@ -55,6 +57,7 @@ async def _download(scratch: Path) -> Path:
 
 
 async def _download_by_sdk(folder: Path) -> Path:
+    """Have Temporal's SDK download the program, which it does only as part of starting a test server."""
     from temporalio.testing import WorkflowEnvironment
 
     folder.mkdir(parents=True)

@@ -1,4 +1,9 @@
-"""A Goal's branch. It lives in a remote, and all work on it is done in the store."""
+"""A Goal's branch: reading where it is, and moving it by compare-and-swap.
+
+The branch itself lives in a `Remote`, which is the owner's repository or a cluster's shared one. Commits are made and
+read in the `Store`, and are sent to the remote when they land. People may move or delete the branch at any time, so its
+position is always asked for and never remembered.
+"""
 
 import hashlib
 from contextlib import suppress
@@ -18,6 +23,8 @@ class CommitMissing(GitFailed):
 
 
 class Branch:
+    """The branch `turnkeeper/<goal>`, with the remote that has it and this machine's store."""
+
     def __init__(self, settings: Settings, goal: Goal) -> None:
         place, ref = goal.place, f"refs/heads/{goal.branch}"
         assert place.git_dir and place.start and goal.head
@@ -25,7 +32,7 @@ class Branch:
         # The commit that the Goal began on, and the last one that it has landed.
         self.start, self.head = place.start, goal.head
         self.remote: Remote
-        if place.remote:  # Its Goals share one store on each host, so that the project is downloaded once.
+        if place.remote:  # A remote's Goals share one store on each machine, so the project is downloaded once.
             name = hashlib.sha256(place.remote.encode()).hexdigest()[:16]
             self.store = Store(settings.home / "repositories" / f"{name}.git")
             self.remote = SharedRemote(place.remote, ref, self.store, goal.goal_id)
@@ -39,11 +46,12 @@ class Branch:
             await self.store.create(like=self.head)
 
     async def fetch_refs(self) -> None:
+        """Bring the project's branches and tags into the store, which is made if need be."""
         await self.make_store()
         await self.remote.fetch_refs()
 
     async def fetch(self, commit: str) -> None:
-        """Make sure that the store has a commit of the branch, or a snapshot."""
+        """Make sure that the store has a commit of the branch, or a snapshot. It may raise `CommitMissing`."""
         if await self.store.has(commit):
             return
         await self.make_store()
@@ -52,7 +60,7 @@ class Branch:
             raise CommitMissing(f"The commit {commit} is neither in {self.remote.url} nor in {self.store.git_dir}.")
 
     async def tip(self) -> Tip:
-        """Where the branch is. If it is missing, it is made again."""
+        """Return where the branch is now, and fetch that commit. A branch that has been deleted is made again."""
         await self.make_store()
         if (tip := await self.remote.tip()) is None:
             try:
@@ -67,11 +75,11 @@ class Branch:
         return tip
 
     async def _new_start(self) -> str:
-        """Today's base branch if the Goal's work has been merged into that, and otherwise its last commit."""
+        """Return where to recreate the branch: at the base branch if that has the Goal's work, else where it was."""
         await self.fetch_refs()
         try:
             await self.fetch(self.head)
-        except GitFailed:  # Only a host that has the commit can go on. The others fail, and are retried.
+        except GitFailed:  # Only a machine that has the commit can go on. The others fail, and are retried.
             gone = f"The branch {self._goal.branch} is gone from {self.remote.url}. Push {self.head} to it again."
             raise GitFailed(gone) from None
         if self.head != self.start:
@@ -81,7 +89,7 @@ class Branch:
         return self.head
 
     def base_tips(self) -> list[str]:
-        """The commits, as last fetched, of the branch that the Goal was started from and of its copy on `origin`."""
+        """Return the last fetched commits of the branch that the Goal started from, and of its copy on `origin`."""
         refs, base = self.store.refs(), self._goal.place.base_branch
         for name in filter(None, (base, "main", "master")):
             if found := [refs[ref] for ref in (f"refs/heads/{name}", f"refs/remotes/origin/{name}") if ref in refs]:
@@ -89,28 +97,36 @@ class Branch:
         return []
 
     async def fork_point(self, commit: str) -> str:
-        """Where work left the owner's own history: the Goal's start, unless the owner has since rebased or merged."""
+        """Return the commit at which work left the owner's history: the Goal's start, unless it has been rebased."""
         await self.fetch(self.start)
         tips = [tip for tip in self.base_tips() if tip != self.start]
         return (await self.store.git.maybe("merge-base", commit, self.start, *tips) if tips else None) or self.start
 
     async def contains(self, tip: Tip, commit: str) -> bool:
+        """Whether the commit is the tip or one of its ancestors."""
         return await self.store.has(commit) and await self.store.is_ancestor(commit, tip.commit)
 
     async def advance(self, landing: Snapshot, snapshot: Snapshot | None) -> None:
-        """Move the branch from the landing's base to its commit, by compare-and-swap."""
+        """Move the branch from the landing's base to its commit. Raise `GitFailed` if it is no longer at that base.
+
+        `snapshot` is the same work before any rebase. The remote need not keep a ref for either afterwards.
+        """
         await self.fetch(landing.commit)
         used = frozenset(each.commit for each in (snapshot, landing) if each and each.commit != each.base)
         await self.remote.move(landing.base, landing.commit, used)
 
     async def reword(self, snapshot: Snapshot, message: str) -> Snapshot:
+        """Return a snapshot of the same files with another commit message."""
         await self.fetch(snapshot.commit)
         commit = await self.store.commit(f"{snapshot.commit}^{{tree}}", [snapshot.base], message)
         await self.remote.share(commit, snapshot.base)
         return Snapshot(commit=commit, base=snapshot.base)
 
     async def lost_work(self, landed: dict[str, str]) -> list[str]:
-        """Those of the landed commits, given by `effect_id` and oldest first, whose work is in no branch."""
+        """Return the `effect_id` of each landed Turn whose work is no longer in any branch.
+
+        `landed` gives each Turn's commit by its `effect_id`, oldest first.
+        """
         await self.fetch_refs()
         tips = self.base_tips()
         if tip := await self.remote.tip():

@@ -1,4 +1,4 @@
-"""Freeing the disk that a finished Goal takes on this host."""
+"""Freeing the disk space that a finished Goal takes on this machine."""
 
 import asyncio
 from pathlib import Path
@@ -15,7 +15,7 @@ from turnkeeper.workspace.workspace import Workspace
 
 
 async def _has_unsaved_work(space: Workspace) -> bool:
-    """Whether its files differ from those that its last Turn began with. If git cannot tell, they may."""
+    """Whether the workspace's files differ from those that its last Turn began with. True if git cannot tell."""
     tree, supplied = Tree(space.branch.store, space.root, space.state / "git", None), space.supplied()
     try:
         return any(not (change.is_ignored or enclosing_entry(supplied, change.path)) for change in await tree.status())
@@ -24,9 +24,9 @@ async def _has_unsaved_work(space: Workspace) -> bool:
 
 
 async def clear(settings: Settings, goal: Goal) -> list[Path]:
-    """Its store and the baseline of its protected files stay, in case the Goal is reopened.
+    """Delete a Goal's workspaces, check trees and logs. Its store and baseline stay, in case the Goal is reopened.
 
-    Returns the workspaces that it left: one that is in use, and one of an expired lease, whose edits are nowhere else.
+    Return the workspaces that were kept: those in use, and those of an expired lease whose edits are nowhere else.
     """
     folder, left = settings.goal_folder(goal), []
     for state in folder.glob("work-*.state"):

@@ -22,14 +22,14 @@ _MAX_PLAN_FILES = 500
 
 
 def plan_paths(goal: Goal) -> dict[str, str]:
-    """The path in the repository of each of the Goal's plans that is in it, by the plan's full path."""
+    """Map the full path of each of the Goal's plans that is inside the repository to its path in the repository."""
     checkout = goal.place.checkout
     inside = (source for source in goal.plans if checkout and Path(source).is_relative_to(checkout))
     return {source: Path(source).relative_to(checkout or "").as_posix() for source in inside}
 
 
 def _patterns(goal: Goal) -> list[str]:
-    """The patterns of `--copy` and of the project's `.worktreeinclude`."""
+    """Return the patterns of `--copy` and of the project's `.worktreeinclude`."""
     place = goal.place
     assert place.checkout
     patterns = [anchored(pattern) for pattern in goal.spec.copy]
@@ -45,6 +45,7 @@ def _patterns(goal: Goal) -> list[str]:
 
 
 async def _untracked(checkout: Path, patterns: list[str], *, skip_installs: bool) -> list[str]:
+    """Return the checkout's untracked files that match one of the patterns."""
     if not patterns or not (checkout / ".git").exists():  # A cluster's worker has no checkout.
         return []
     listed = await Git(checkout).paths("ls-files", "-z", "--others", "--ignored", *(f"--exclude={p}" for p in patterns))
@@ -53,13 +54,13 @@ async def _untracked(checkout: Path, patterns: list[str], *, skip_installs: bool
 
 
 async def requested_files(goal: Goal) -> list[str]:
-    """The files that the owner wants both agents and checks to have."""
+    """Return the files that the owner wants both agents and checks to have."""
     assert goal.place.checkout
     return await _untracked(goal.place.checkout, _patterns(goal), skip_installs=False)
 
 
 async def agent_files(goal: Goal) -> list[str]:
-    """The files that an agent gets unasked: its instructions, and each plan with the rest of its folder."""
+    """Return the files that an agent gets by default: its instructions, and each plan with the rest of its folder."""
     checkout, plans = goal.place.checkout, plan_paths(goal).values()
     assert checkout
     folders = [f"{pattern_for(folder)}/" if folder else "/*.md" for folder in map(posixpath.dirname, plans)]
@@ -69,7 +70,7 @@ async def agent_files(goal: Goal) -> list[str]:
 
 
 async def left_behind(goal: Goal) -> tuple[list[str], list[str]]:
-    """The owner's uncommitted files, and their ignored ones, that an agent will not have. Installs are not named."""
+    """Return the owner's uncommitted files, and then the ignored ones, that an agent will not have. Installs aside."""
     checkout = goal.place.checkout
     assert checkout
     entries = await Git(checkout).paths("status", "--porcelain", "-z", "--no-renames", "--ignored=matching")
@@ -81,13 +82,13 @@ async def left_behind(goal: Goal) -> tuple[list[str], list[str]]:
 
 
 def stamp(checkout: Path, root: Path, path: str) -> str:
-    """A text that changes whenever the owner's file or its copy does."""
+    """Return a text that changes whenever the owner's file or its copy under `root` does."""
     infos = [file.stat() if file.exists() else None for file in (checkout / path, root / path)]
     return " ".join(f"{info.st_size}@{info.st_mtime_ns}" if info else "-" for info in infos)
 
 
 async def refresh(checkout: Path, tree: Tree, stamps: dict[str, str]) -> dict[str, str]:
-    """Copy each file whose stamp has changed, unless the tree's commit has it. Returns the new stamps."""
+    """Copy each file whose stamp has changed, unless the tree's commit has it. Return the new stamps."""
     if not stamps:
         return {}
     tracked = set(await tree.git.paths("ls-files", "-z"))

@@ -18,12 +18,13 @@ async def _patch(branch: Branch, old: str, new: str, pathspecs: Sequence[str] = 
 
 
 async def of_commit(branch: Branch, commit: str) -> str:
+    """Return the patch that one commit makes."""
     await branch.fetch(commit)
     return await _patch(branch, f"{commit}^", commit)
 
 
 async def of_branch(branch: Branch) -> str:
-    """Once the branch has been merged or deleted, this is what the Goal had landed."""
+    """Return the patch of all the Goal's work. If the branch is merged or deleted, it is what the Goal had landed."""
     await branch.fetch_refs()
     tip = await branch.remote.tip()
     await branch.fetch(head := tip.commit if tip else branch.head)
@@ -32,7 +33,10 @@ async def of_branch(branch: Branch) -> str:
 
 
 async def of_gate(branch: Branch, gate: Gate) -> str:
-    """The protected changes, some of which earlier Turns may have made, and then the rest of the held work."""
+    """Return the patch that a Gate asks about: its protected changes, and then the rest of the work that it holds.
+
+    Earlier Turns may have made some of the protected changes.
+    """
     assert gate.protected_change and gate.protected_change.commit
     commit, paths = gate.protected_change.commit, gate.protected_change.tracked[:_MAX_PATHS]
     await branch.fetch(commit)
@@ -43,7 +47,10 @@ async def of_gate(branch: Branch, gate: Gate) -> str:
 
 
 async def shortened(branch: Branch, commit: str, command: str) -> str:
-    """Files that do not fit are only counted, and a large one is taken for binary. `command` shows all."""
+    """Return a commit's patch within a size limit. Files that do not fit are counted, with a `command` to see them.
+
+    A large file is shown as if it were binary.
+    """
     await branch.fetch(commit)
     git = replace(branch.store.git, options=(*branch.store.git.options, "-c", "core.bigFileThreshold=512k"))
     compare = ("diff-tree", "-r", "--no-commit-id", "--no-renames", commit)

@@ -23,7 +23,7 @@ def _read(path: Path) -> str:
 
 
 def quoted(path: Path) -> str:
-    """A path as git reads it in a config file or in a list of folders."""
+    """Quote a path as git expects it in a config file or in a list of folders."""
     return '"{}"'.format(os.fspath(path).replace("\\", "\\\\").replace('"', '\\"'))
 
 
@@ -37,7 +37,10 @@ def _global_configs() -> list[Path]:
 
 
 def write(git_dir: Path, store: Store, ref: str | None, commit: str, index: Path, excludes: Iterable[str]) -> None:
-    """With no `ref`, HEAD is detached. `excludes` are patterns for git to ignore, beside the project's own."""
+    """Replace `git_dir` with a new repository that has `commit` checked out on `ref`, or detached if that is None.
+
+    `index` is copied in, and `excludes` are patterns for git to ignore beside the project's own.
+    """
     remove(git_dir)
     source = store.git_dir
     files = {
@@ -61,13 +64,13 @@ def write(git_dir: Path, store: Store, ref: str | None, commit: str, index: Path
 
 
 def link_git_crypt_keys(store: Store, git_dir: Path) -> None:
-    """The filter of git-crypt looks for its keys in the git folder of the tree that it converts."""
+    """Link the store's git-crypt keys into a git folder, which is where the filter of git-crypt looks for them."""
     if (keys := store.git_dir / "git-crypt").is_dir() and not (git_dir / keys.name).exists():
         (git_dir / keys.name).symlink_to(keys)
 
 
 def head(git_dir: Path) -> str | None:
-    """The commit that is checked out. None if the repository is gone, empty or broken."""
+    """Return the commit that is checked out, or None if the repository is gone, empty or broken."""
     value = _read(git_dir / "HEAD").strip()
     if value.startswith("ref: refs/"):
         ref = value.removeprefix("ref: ")
@@ -77,6 +80,6 @@ def head(git_dir: Path) -> str | None:
 
 
 def has_only_committed(git_dir: Path) -> bool:
-    """Whether HEAD has moved by commits alone, amended ones included. Those leave the files as they are."""
+    """Whether HEAD has moved only by commits and amendments, which unlike a checkout leave the files as they are."""
     moves = [line.partition("\t")[2] for line in _read(git_dir / "logs/HEAD").splitlines()]
     return bool(moves) and all(move.startswith("commit") for move in moves)

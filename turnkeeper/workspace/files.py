@@ -1,4 +1,4 @@
-"""Listing and copying a workspace's files without git."""
+"""Listing, copying and deleting files without git."""
 
 import os
 import shutil
@@ -14,7 +14,10 @@ FOREIGN_FOLDERS = frozenset(
 def walk(
     root: Path, below: str = "", excluding: Path | None = None, skip: Collection[str] = FOREIGN_FOLDERS
 ) -> Iterator[str]:
-    """The files under a folder, relative to `root`, by default without other people's code."""
+    """Yield the files under `root / below`, relative to `root`.
+
+    It does not enter the folder `excluding`, nor any folder with a name in `skip`.
+    """
     if Path(below).name in skip:
         return
     for folder, folders, files in os.walk(root / below):
@@ -24,12 +27,15 @@ def walk(
 
 
 def is_real(path: Path) -> bool:
-    """Whether no link is on the way to it. Turnkeeper is not confined, so it must never act through an agent's link."""
+    """Whether the path has no link in it. Turnkeeper is not sandboxed, so it must not follow an agent's link."""
     return Path(os.path.realpath(path)) == path
 
 
 def copy(source: Path, target: Path) -> None:
-    """Make `target` what `source` is, absent included, whatever is in the way. A link is copied as a link."""
+    """Make `target` a copy of `source`, or delete it if `source` is missing. A link is copied as a link.
+
+    Whatever is in the way is deleted.
+    """
     if blocker := next((parent for parent in target.parents if parent.is_file()), None):
         blocker.unlink()
     remove(target)
@@ -52,7 +58,7 @@ def clear_way(root: Path, name: str, *, keep_inner_links: bool = False) -> None:
 
 
 def make_writable(root: Path) -> None:
-    """A check or an agent can leave a folder that git is not allowed to empty."""
+    """Give this user full access to each folder under `root`. A command can leave one that git cannot empty."""
     for parent, folders, _ in os.walk(root):
         for folder in (Path(parent, name) for name in folders):
             if not folder.is_symlink():

@@ -1,4 +1,12 @@
-"""A folder in which a Goal's commands run: what a workspace and a check tree have in common."""
+"""A folder in which a Goal's commands run: the base class of a workspace and a check tree.
+
+A folder holds a commit's files plus its supplies: the files copied from the owner's checkout, and whatever the set-up
+command made. Set-up is slow, so supplies stay from one commit to the next. `Supplies` records which paths they are,
+which keeps them out of snapshots, and what they were made from, which shows when to make them again.
+
+Beside each folder is a `.state` folder that commands cannot write to, apart from the private virtualenv in it. It has
+that record, the locks and Turnkeeper's own git index.
+"""
 
 import asyncio
 import json
@@ -26,10 +34,12 @@ from turnkeeper.workspace.tree import Tree, pattern_for
 
 
 class Interrupted(Exception):
-    """A check or set-up was ended early, so it says nothing of the work."""
+    """A check or set-up was ended from outside, so it neither passed nor failed."""
 
 
 class SetupFailed(CannotRun):
+    """The set-up command failed. `run` has its exit code and output."""
+
     def __init__(self, run: CheckRun, *, from_lock_file: bool) -> None:
         advice = " It comes from the lock file. Give --setup to run another, or --setup true." if from_lock_file else ""
         super().__init__(f"The set-up {run.verdict}: {one_line(tail(run.output, 300), 300)}{advice}")
@@ -37,7 +47,7 @@ class SetupFailed(CannotRun):
 
 
 class Supplies(Model):
-    """What a tree has been given beyond its commit, and for what."""
+    """The record of what a folder holds beyond its commit: copied files, and what set-up made."""
 
     # The set-up command and all else that decides what it makes. Empty until it has run to its end.
     recipe: str = ""
@@ -46,16 +56,20 @@ class Supplies(Model):
     # What set-up made and what was copied. A folder that counts as a whole ends with a slash.
     paths: list[str] = Field(default_factory=list)
     empty_folders: list[str] = Field(default_factory=list)
-    # Set-up changes tracked files. Each check starts from the commit's, so it has to run before each.
+    # Whether set-up edits tracked files. Each check starts from the commit's files, so set-up then runs before each.
     edits_sources: bool = False
-    # While set-up runs, the untracked paths that were there already. After a kill, all others are its leavings.
+    # While set-up runs, the untracked paths that were there already. If it is killed, it made all others.
     before_setup: list[str] | None = None
     # For each copied file, a stamp that changes when either the original or the copy does.
     copied: dict[str, str] = Field(default_factory=dict)
 
 
 class Folder:
-    """`root` is the top of a tree, or the Goal's own folder with `--in-place`. Commands run in `folder`."""
+    """Runs a Goal's set-up and checks in one folder, and keeps the folder's supplies up to date.
+
+    `root` is the top of the project's files, and `folder` is the subfolder in which commands run. With `--in-place`
+    both are the owner's own folder, and `tree` is None.
+    """
 
     def __init__(self, settings: Settings, goal: Goal, path: Path, logs: Path) -> None:
         place = goal.place
@@ -64,7 +78,7 @@ class Folder:
         self.subfolder = place.folder.relative_to(place.checkout or place.folder).as_posix()
         self.folder = self.root / self.subfolder
         self.tree: Tree | None = None
-        # Those that the owner has given for the work in here, which has yet to land.
+        # The owner's approvals of protected changes in this folder's work, which has yet to land.
         self.approvals: list[Approval] = []
         self.interrupt = asyncio.Event()
         if not self.state.exists():
@@ -77,6 +91,7 @@ class Folder:
 
     @property
     def is_in_use(self) -> bool:
+        """Whether a command has started here and has not been seen to end."""
         return is_running(self.state / "running")
 
     @property
@@ -84,7 +99,7 @@ class Folder:
         return self.shell_in(self.root)
 
     def shell_in(self, root: Path) -> Shell:
-        """`root` is this folder's own, or that of a copy of it."""
+        """Return the environment and sandbox for commands in `root`, which is this folder's root or a replica of it."""
         settings, goal, overlay = self.settings, self.goal, self.state / "venv"
         original = goal.place.checkout or (self.root if root != self.root else None)
         env = environment(settings, original, root, overlay, root / self.subfolder)
@@ -96,6 +111,7 @@ class Folder:
         return Shell(root / self.subfolder, env, lock, timeout, self.interrupt, sandbox=sandbox)
 
     async def check(self, command: str, log_name: str = "check", shell: Shell | None = None) -> CheckRun:
+        """Run a command line or a Python function, and log its output. Raise `Interrupted` if it is ended early."""
         shell = shell or self.shell
         with Log(self.logs / f"{log_name}.log") as log:
             log.heading(command)
@@ -107,7 +123,7 @@ class Folder:
         return CheckRun(command=command, exit_code=None if ending == "deadline" else ending, output=log.tail)
 
     async def _call(self, name: str, shell: Shell, log: Log) -> Exit:
-        """A function passes by returning True or None. It fails by returning False or a reason, or by raising."""
+        """Call a check function. It passes by returning True or None, and fails by any other value or by raising."""
         call = await functions.call(functions.find(self.goal.goal_id, name), shell.cwd, shell)
         if call.ending == "deadline" or call.ending == "interrupted":
             return call.ending
@@ -128,11 +144,14 @@ class Folder:
 
     @property
     def setup_command(self) -> str:
-        """The owner's, or else the one that the tree's lock files call for."""
+        """The `--setup` command, or else the one that the tree's lock files call for. Empty if there is neither."""
         return self.goal.spec.setup or (setup.default_setup(self.root, self.subfolder) if self.tree else "")
 
     async def reset(self, commit: str | None) -> None:
-        """Make the folder hold that commit, set up and ready. In place there is no commit, and set-up runs once."""
+        """Make the folder hold that commit, and run set-up if it is due. Raise `SetupFailed` if that fails.
+
+        This version is for an in-place Goal, which has no commits and runs set-up once. Subclasses add git.
+        """
         if not self.folder.is_dir():
             raise CannotRun(f"The folder of Goal {self.goal.goal_id}, {self.folder}, is gone.")
         recipe = json.dumps([self.setup_command, str(owners_virtualenv())])
@@ -141,6 +160,7 @@ class Folder:
             self.supplies = Supplies(recipe=recipe)
 
     async def _run_setup(self) -> None:
+        """Make a new private virtualenv if the owner has one active, and run the set-up command."""
         command, owners, overlay = self.setup_command, owners_virtualenv(), self.state / "venv"
         remove(overlay)
         if owners and (self.tree or command):
@@ -154,7 +174,7 @@ class Folder:
             raise SetupFailed(run, from_lock_file=from_lock_file)
 
     async def _check_out(self, commit: str, keep: list[str], *, keep_ignored: bool) -> Tree:
-        """Write the commit's files, in a new tree if there is none. What set-up made stays, as does `keep`."""
+        """Write the commit's files, in a new tree if there is none. Supplies stay, and so do the `keep` patterns."""
         tree, branch, place = self.tree, self.branch, self.goal.place
         assert tree and place.checkout
         if not tree.exists:
@@ -168,11 +188,16 @@ class Folder:
         return tree
 
     def renew_git(self, commit: str) -> None:
+        """Replace the `.git` that commands see with a new one, which is at `commit` and ignores the supplies."""
         assert self.tree
         self.tree.renew_git(self.branch.remote.ref, commit, map(pattern_for, self.supplies.paths))
 
     async def _supply(self, commit: str, files: str, changed: list[str], *, for_agent: bool) -> None:
-        """Bring copies and set-up up to date for `files`, in which `changed` differ from the last time."""
+        """Bring the supplies up to date, running set-up again only if it has to.
+
+        `files` is the commit or git tree that the folder now holds, and `changed` are the paths in which that differs
+        from the one last supplied.
+        """
         had, checkout, command = self.supplies, self.goal.place.checkout, self.setup_command
         assert self.tree and checkout
         self.folder.mkdir(parents=True, exist_ok=True)
@@ -196,7 +221,7 @@ class Folder:
             self.renew_git(commit)
 
     async def _supply_afresh(self, commit: str, wanted: list[str], *, for_agent: bool) -> None:
-        """Remove what was supplied before, so that a dependency which has been dropped is gone, and begin again."""
+        """Remove the supplies, copy the `wanted` files and run set-up, so that a dropped dependency is really gone."""
         tree, checkout = self.tree, self.goal.place.checkout
         assert tree and checkout
         before = await self._discard_supplies()
@@ -211,7 +236,7 @@ class Folder:
                 stamps = {path: copies.stamp(checkout, self.root, path) for path in copied}
                 paths = [path for path in made if path not in before or path in copied]
                 self.supplies = Supplies(paths=paths, empty_folders=empty, copied=stamps)
-                # Its edits must not be taken for an agent's. A check sees them, as it would in CI.
+                # Set-up's edits must not be taken for an agent's. A check does see them, as it would in CI.
                 if await setup.undo_edits(tree, only_manifests=not for_agent):
                     self.supplies = self.supplies.model_copy(update={"edits_sources": True})
                 self.renew_git(commit)
@@ -219,12 +244,13 @@ class Folder:
                 self.supplies = Supplies()
 
     async def _discard_supplies(self) -> set[str]:
-        """Returns the untracked paths that stay, and that are no work of set-up."""
+        """Delete the supplies, and return the untracked paths that stay."""
         assert self.tree
         await self.tree.git("clean", "-ffdxq")
         return set()
 
     async def _changed_since_supplied(self, files: str) -> list[str]:
+        """Return the paths in which `files` differs from the commit or git tree that was last supplied."""
         assert self.tree
         earlier = self.supplies.files
         if earlier in ("", files) or not self.tree.exists:

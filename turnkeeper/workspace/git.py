@@ -1,4 +1,4 @@
-"""Git by its command line. It runs no hook, never prompts, and never touches the owner's files or index."""
+"""Running git by its command line, with no hooks and no prompts, and never on the owner's files or index."""
 
 import asyncio
 import os
@@ -37,20 +37,22 @@ _UNHELPFUL_LINES = re.compile(r"^(To |hint:|error: failed to push some refs).*",
 
 
 def literally(paths: Iterable[str]) -> list[str]:
-    """Pathspecs in which no character is a wildcard."""
+    """Return pathspecs for exactly these paths, in which no character is a wildcard."""
     return [f":(literal){path}" for path in paths]
 
 
 class GitFailed(Delay):
-    pass
+    """A git command failed. The cause may pass, so the step is retried."""
 
 
 class GitHung(GitFailed):
-    pass
+    """A git command gave no answer in time, and was killed. It may have taken effect."""
 
 
 @dataclass(frozen=True)
 class Git:
+    """Runs git commands with fixed options. Call it with the command's arguments: `await git("write-tree")`."""
+
     cwd: Path
     options: tuple[str, ...] = ()
     env: Mapping[str, str] = field(default_factory=dict)
@@ -61,11 +63,14 @@ class Git:
 
     @classmethod
     def of(cls, git_dir: Path) -> "Git":
-        """For commands that need a repository and no working tree."""
+        """Return a `Git` for commands that need a repository and no working tree."""
         return cls(Path("/"), (f"--git-dir={git_dir}",))
 
     async def __call__(self, *arguments: str, stdin: str | int = "", stdout: int = asyncio.subprocess.PIPE) -> str:
-        """Run a command, and return what it prints. `stdin` is a text or, like `stdout`, an open file."""
+        """Run a command and return what it prints, or raise `GitFailed`.
+
+        `stdin` is a text or a file descriptor, and `stdout` can be a file descriptor.
+        """
         inherited = {name: value for name, value in os.environ.items() if name not in REPOSITORY_VARIABLES}
         source, data = self._input(stdin)
         process = await asyncio.create_subprocess_exec(
@@ -93,7 +98,7 @@ class Git:
         return os.fsdecode(output or b"").removesuffix("\n")
 
     def _input(self, stdin: str | int) -> tuple[int, bytes | None]:
-        """What to give git as its standard input, and what to write to that."""
+        """Return what to give git as its standard input, and the bytes to write if that is a pipe."""
         if isinstance(stdin, int):
             return stdin, None
         if self.lock is None:
@@ -104,14 +109,14 @@ class Git:
         return self.lock, None
 
     async def maybe(self, *arguments: str, stdin: str = "") -> str | None:
-        """As a plain call, but None if the command fails."""
+        """Run a command and return what it prints, or None if it fails."""
         try:
             return await self(*arguments, stdin=stdin)
         except GitFailed:
             return None
 
     async def paths(self, *arguments: str) -> list[str]:
-        """The entries that a command prints with `-z`."""
+        """Run a command that has `-z` among its arguments, and return the entries that it prints."""
         return [entry for entry in (await self(*arguments)).split("\0") if entry]
 
     async def on_paths(self, paths: Iterable[str], *arguments: str) -> None:
@@ -119,7 +124,7 @@ class Git:
         await self(*arguments, "--pathspec-from-file=-", "--pathspec-file-nul", stdin="\0".join(literally(paths)))
 
     async def commit(self, tree: str, parents: list[str], message: str) -> str:
-        """As the owner, with Turnkeeper in place of any part of their identity that is not set."""
+        """Make a commit and return its id. The author is the owner, or Turnkeeper where no name or email is set."""
         known = await self.maybe("config", "--get-regexp", r"^user\.(name|email)$", ".") or ""
         defaults = {"user.name": "Turnkeeper", "user.email": os.environ.get("EMAIL") or "turnkeeper@localhost"}
         identity = (word for key, value in defaults.items() if key not in known for word in ("-c", f"{key}={value}"))
@@ -129,12 +134,12 @@ class Git:
 
 
 def repository_top(folder: Path) -> Path | None:
-    """Without running git, which an in-place Goal may not have."""
+    """Return the top of the repository around a folder. It does not run git, which an in-place Goal may not have."""
     return next((each for each in (folder, *folder.parents) if (each / ".git").exists()), None)
 
 
 async def locate(folder: Path) -> Place:
-    """The repository that `folder` is in, as it is now."""
+    """Describe the repository that `folder` is in. Raise `BadInput` if there is none, or if it has no commit."""
     git = Git(folder)
     try:
         found = await git("rev-parse", "--show-toplevel", "--git-common-dir")

@@ -1,4 +1,8 @@
-"""Finding a Goal's work again after the owner has rebased, merged or squashed it."""
+"""Finding a Goal's work again after the owner has rebased, merged or squashed it.
+
+A rebase or a squash gives the work new commit ids. So it is first looked for by the trailer that each landed commit has
+in its message, and then by its patch, in case the message was rewritten too.
+"""
 
 import tempfile
 from dataclasses import replace
@@ -13,7 +17,7 @@ _MAX_PATHS = 200
 
 
 async def _effects_named(store: Store, revisions: list[str]) -> set[str]:
-    """The `effect_id`s in commit messages. A rebase keeps them, and so does the default message of a squash."""
+    """Return the `effect_id`s in those commits' messages. A rebase keeps them, as does a squash's default message."""
     search = ("rev-list", "--no-commit-header", "--format=%B", f"--grep={EFFECT_TRAILER}:", "--stdin")
     lines = (line.split() for line in (await store.git(*search, stdin="\n".join(revisions) + "\n")).splitlines())
     return {words[1] for words in lines if len(words) == 2 and words[0] == f"{EFFECT_TRAILER}:"}
@@ -42,14 +46,14 @@ async def is_merged(store: Store, head: str, base: str) -> bool:
 
 
 async def effects_not_in_messages(store: Store, effect_ids: list[str], tips: list[str]) -> list[str]:
-    """Those that no commit names, in any of the project's branches or under `tips`."""
+    """Return the `effect_id`s that no commit message names, in any of the project's branches or under `tips`."""
     revisions = [*tips, *(commit for ref, commit in store.refs().items() if not ref.startswith("refs/tags/"))]
     named = await _effects_named(store, revisions) if revisions else set()
     return [effect_id for effect_id in effect_ids if effect_id not in named]
 
 
 async def effects_not_squashed(store: Store, landed: dict[str, str], tips: list[str]) -> list[str]:
-    """The `effect_id`s of those commits, given oldest first, whose changes have reached none of `tips`."""
+    """Return the `effect_id`s in `landed`, which is oldest first, whose changes have reached none of `tips`."""
     lost = list(landed)
     for effect_id in lost[::-1][:MAX_TRIED]:  # A squash holds the newest commit of a run, and so all before it.
         head = landed[effect_id]

@@ -12,6 +12,7 @@ _LINK = "git-dir"
 
 
 def is_linked_worktree(state: Path) -> bool:
+    """Whether the workspace with this state folder is still a linked worktree of the owner's repository."""
     return (state / _LINK).is_symlink()
 
 
@@ -25,14 +26,14 @@ def forget_worktree(root: Path, state: Path) -> None:
 
 
 def adopt_setup_mark(space: Folder) -> None:
-    """In place, set-up has run in the owner's own folder, and may be one that cannot run twice."""
+    """Carry over the record that an in-place Goal's set-up has run, since it may not be safe to run twice."""
     if (mark := space.state / "setup.mark").exists():
         space.supplies = Supplies(recipe=mark.read_text(encoding="utf-8"))
         mark.unlink(missing_ok=True)
 
 
 async def adopt_worktree(space: Folder, base: str | None) -> None:
-    """The files stay as they are, so a Turn that began on `base` goes on with all of its work."""
+    """Turn a linked worktree into a tree of the store. Its files stay, so a Turn that began on `base` can go on."""
     if not is_linked_worktree(space.state):
         return
     assert space.tree

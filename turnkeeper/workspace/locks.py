@@ -11,7 +11,10 @@ from pathlib import Path
 
 
 def try_lock(path: Path, *, shared: bool = False) -> int | None:
-    """A descriptor that holds the lock until it is closed, here and in any child that inherits it."""
+    """Take the lock and return its descriptor, or None if someone else has it. The file and its folder are made.
+
+    The lock is held until the descriptor is closed, both here and in any child that inherits it.
+    """
     path.parent.mkdir(parents=True, exist_ok=True)
     descriptor = os.open(path, os.O_RDWR | os.O_CREAT, 0o600)
     try:
@@ -30,16 +33,17 @@ def _is_refused(path: Path, *, shared: bool) -> bool:
 
 
 def is_locked(path: Path) -> bool:
-    """Whether someone holds it exclusively."""
+    """Whether someone holds the lock exclusively."""
     return _is_refused(path, shared=True)
 
 
 def is_shared(path: Path) -> bool:
-    """Whether anyone holds it at all."""
+    """Whether anyone holds the lock, shared or exclusively."""
     return _is_refused(path, shared=False)
 
 
 async def lock(path: Path, *, shared: bool = False, patience: float = math.inf) -> int | None:
+    """Wait for the lock and return its descriptor, or None if it is still taken after `patience` seconds."""
     deadline = time.monotonic() + patience
     while (descriptor := try_lock(path, shared=shared)) is None and time.monotonic() < deadline:
         await asyncio.sleep(0.02)
@@ -48,7 +52,7 @@ async def lock(path: Path, *, shared: bool = False, patience: float = math.inf) 
 
 @asynccontextmanager
 async def locked(path: Path, patience: float = math.inf) -> AsyncIterator[int | None]:
-    """Yields None if patience ran out."""
+    """Hold the lock exclusively and yield its descriptor, or None if it is still taken after `patience` seconds."""
     descriptor = await lock(path, patience=patience)
     try:
         yield descriptor

@@ -9,9 +9,10 @@ from turnkeeper.workspace.git import Git, locate, repository_top
 
 
 async def new_place_of(goal: Goal, folder: Path | None) -> Place | None:
-    """The Goal's place, if its repository is gone and `folder`, or else the working folder, is in that repository.
+    """Return the Goal's new place if its repository has moved to around `folder`, and otherwise None.
 
-    Another clone of the project has its commits, but not the Goal's branch, nor any commit that the Goal has landed.
+    `folder` is the working folder by default. Another clone of the project is not taken for the moved repository,
+    because it has neither the Goal's branch nor any commit that the Goal has landed.
     """
     old = goal.place
     if old.checkout is None or old.git_dir is None or old.remote or (old.git_dir.is_dir() and old.checkout.is_dir()):

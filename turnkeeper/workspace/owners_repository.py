@@ -21,6 +21,8 @@ _OPERATIONS = {"rebase-merge/head-name": "rebase", "rebase-apply/head-name": "re
 
 
 class OwnersRepository(Remote):
+    """A repository on this machine. Its objects are linked or copied into the store, with no `git fetch`."""
+
     def __init__(self, git_dir: Path, ref: str, store: Store) -> None:
         super().__init__(str(git_dir), ref, store)
         self._git_dir = git_dir
@@ -39,7 +41,11 @@ class OwnersRepository(Remote):
         return Tip(commit, self._operation_in_progress()) if commit else None
 
     def _operation_in_progress(self) -> str:
-        """Git detaches HEAD during a rebase, and `git rebase --abort` would drop whatever had landed meanwhile."""
+        """Describe a rebase or bisect of the branch that is under way, or return "".
+
+        Git detaches HEAD during those, so the branch looks unused. But `git rebase --abort` would drop whatever had
+        landed meanwhile.
+        """
         names = {os.fsencode(self.ref), os.fsencode(self.ref.removeprefix("refs/heads/"))}
         for folder in (self._git_dir, *self._git_dir.glob("worktrees/*")):
             for file, operation in _OPERATIONS.items():
@@ -69,6 +75,7 @@ class OwnersRepository(Remote):
             mirror_file(source / name, target / name)
 
     async def _inherit_settings(self) -> None:
+        """Copy the owner's git settings that match `_INHERITED_SETTINGS` into the store."""
         listed = await self._git.maybe("config", "--null", "--get-regexp", _INHERITED_SETTINGS) or ""
         settings = [entry.partition("\n") for entry in listed.split("\0") if entry]
         # Workspaces get these settings too, and an agent's `git push` must not reach the owner's remotes.
@@ -96,21 +103,24 @@ class OwnersRepository(Remote):
         await self._git("update-ref", "-m", "turnkeeper: writeback", self.ref, new, old)
 
     async def _copy_lfs_objects(self, old: str, new: str) -> None:
-        """Git LFS keeps a file's content outside of git, so a push does not carry it."""
+        """Copy the Git LFS content that the new commits need. It is kept outside git, so a pack does not carry it."""
         changes = await self.store.git("diff-tree", "-p", "-G^oid sha256:", old, new)
         for line in changes.splitlines():
             if line.startswith("+oid sha256:") and (oid := line.removeprefix("+oid sha256:")).isalnum():
                 copy_new_files(self.store.git_dir, self._git_dir, f"lfs/objects/{oid[:2]}/{oid[2:4]}/{oid}")
 
     async def share(self, snapshot: str, base: str | None) -> None:
-        """There is no other host, so work that has not landed stays in the store."""
+        """Do nothing: no other machine needs the snapshot, so work that has not landed stays in the store."""
 
     async def compact_refs(self) -> None:
-        """No snapshot is shared."""
+        """Do nothing, since snapshots have no refs here."""
 
 
 async def existing_tip(git: Git, branch: str) -> str | None:
-    """Where a new Goal's branch is, if it is there already. Git cannot have both `a` and `a/b` as branches."""
+    """Return the commit of a new Goal's branch if that exists already.
+
+    Raise `BadInput` if another branch is in the way: git cannot have both `a` and `a/b`.
+    """
     listed = await git("for-each-ref", "--format=%(refname:lstrip=2) %(objectname)", "refs/heads/turnkeeper")
     tips = dict(line.split() for line in listed.splitlines())
     for name in tips:

@@ -1,4 +1,4 @@
-"""What a Goal's branch needs of the repository that it lives in."""
+"""The interface of the repository in which a Goal's branch lives."""
 
 import os
 from abc import ABC, abstractmethod
@@ -13,25 +13,27 @@ LIST_REFS = ("for-each-ref", "--format=%(objectname) %(refname)", "refs/heads", 
 
 
 class RemoteFailed(GitFailed):
-    pass
+    """The remote did not take a snapshot."""
 
 
 @dataclass(frozen=True)
 class Tip:
+    """The commit that a branch is at."""
+
     commit: str
-    # Why the branch must not move just now, if it must not.
+    # Why the branch must not move just now, such as that the owner has it checked out. Empty if it may move.
     in_use: str = ""
 
 
 class Remote(ABC):
-    """The owner's own repository, or one that several hosts share. `ref` is the Goal's branch in it."""
+    """The owner's own repository, or one that several machines share. `ref` is the Goal's branch in it."""
 
     def __init__(self, url: str, ref: str, store: Store) -> None:
         self.url, self.ref, self.store = url, ref, store
 
     @abstractmethod
     async def tip(self) -> Tip | None:
-        """Where the branch is. None if it is not there."""
+        """Return where the branch is, or None if it does not exist."""
 
     @abstractmethod
     async def fetch(self, commit: str) -> None:
@@ -43,11 +45,14 @@ class Remote(ABC):
 
     @abstractmethod
     async def move(self, old: str, new: str, snapshots: frozenset[str] = frozenset()) -> None:
-        """Move the branch, only if it is at `old`. The `snapshots` need not be shared any longer."""
+        """Move the branch to `new` if it is at `old`, and otherwise raise `GitFailed`. An empty `old` creates it.
+
+        `snapshots` are commits that need not be shared once the branch has moved.
+        """
 
     @abstractmethod
     async def share(self, snapshot: str, base: str | None) -> None:
-        """Make a snapshot available to other hosts. With no `base` it stays so even after its work has landed."""
+        """Make a snapshot available to other machines. With no `base`, it stays so even after its work has landed."""
 
     @abstractmethod
     async def compact_refs(self) -> None:

@@ -1,4 +1,9 @@
-"""Deciding which of a workspace's changes may go into a snapshot. It runs before git has stored any of them."""
+"""Deciding which of a workspace's changes may go into a snapshot. It runs before git has stored any of them.
+
+There are two passes. `Screen.by_origin` drops what the agent did not write, such as installed packages.
+`Screen.by_content` drops what would be unsafe to commit, such as secrets and very large files. A dropped file does not
+fail the Turn: it is left out, with a reason for the report. `--allow-file` exempts a path from both passes.
+"""
 
 import os
 import posixpath
@@ -36,6 +41,7 @@ _CONFLICT_MARKER = re.compile(rb"^(?:<{7}|>{7}) .*", re.MULTILINE)
 
 
 def is_named_like_a_secret(path: str) -> bool:
+    """Whether files of this name usually hold secrets, as `.env` does."""
     return matches(SECRET_FILES, path.rpartition("/")[2])
 
 
@@ -52,19 +58,23 @@ class Installs:
         return any(os.path.lexists(self._root / folder / mark) for mark in ("pyvenv.cfg", "CACHEDIR.TAG", "conda-meta"))
 
     def folder_of(self, path: str) -> str | None:
-        """The outermost such folder that the path is in, with a slash at its end."""
+        """Return the outermost install folder that the path is in, with a slash at its end, or None."""
         ends = (slash.start() for slash in re.finditer("/", path))
         return next((path[: end + 1] for end in ends if self._is_install(path[:end])), None)
 
 
 def enclosing_entry(paths: Collection[str], path: str) -> str | None:
-    """The one of `paths` that is `path`, or a folder around it. A folder's name ends with a slash."""
+    """Return the one of `paths` that is `path` or a folder around it, or None. A folder's name ends with a slash."""
     candidates = (*(path[: slash.end()] for slash in re.finditer("/", path)), path)
     return next((candidate for candidate in candidates if candidate in paths), None)
 
 
 class Screen:
-    """One pass over a workspace's changes. `supplied` gives the origin of each path that the agent did not make."""
+    """Filters the changes for one snapshot, and collects `left_out` and `conflict_markers` as it does so.
+
+    `supplied` has each path that the agent did not make, with the reason to report. `allowed` are the patterns of
+    `--allow-file`, `folder` is the Goal's subfolder, and `checkout` is the owner's.
+    """
 
     def __init__(
         self, tree: Tree, base: str, supplied: dict[str, str], allowed: tuple[str, ...], folder: str, checkout: Path
@@ -73,16 +83,16 @@ class Screen:
         self._allowed, self._folder = allowed, folder
         self._secrets = [os.fsencode(value) for value in secret_values() if len(value) >= _MIN_SECRET_LENGTH]
         self.installs = Installs(tree.path)
-        # Each path or folder with the reason.
+        # Each file or folder that is left out, with the reason.
         self.left_out: dict[str, str] = {}
-        # As `path:line`.
+        # Where the agent has left a conflict marker, as `path:line`.
         self.conflict_markers: list[str] = []
 
     def _is_allowed(self, path: str) -> bool:
         return bool(self._allowed) and matches(self._allowed, path, self._folder)
 
     async def by_origin(self, changes: list[Change]) -> list[Change]:
-        """The changes that are the agent's own: no part of an install, nor of what set-up or the owner supplied."""
+        """Return the changes that are the agent's own: no part of an install, nor of what set-up made or was copied."""
         new = [change.path for change in changes if change.is_untracked and not self._is_allowed(change.path)]
         folders = {path: self.installs.folder_of(path) for path in new}
         installs = {folder for folder in folders.values() if folder}
@@ -99,13 +109,13 @@ class Screen:
         return [change for change in changes if change.path not in dropped]
 
     async def _committed(self, installs: set[str], changes: list[Change]) -> set[str]:
-        """Those install folders that the project keeps in git: the base has them, or the agent has moved them."""
+        """Return the install folders that the project keeps in git: the base has them, or the agent has moved them."""
         in_base = await self._tree.in_commit(self._base, [folder[:-1] for folder in installs])
         emptied = {name for change in changes if change.is_deleted for name in change.path.split("/")[:-1]}
         return {folder for folder in installs if folder[:-1] in in_base or PurePosixPath(folder).name in emptied}
 
     async def by_content(self, changes: list[Change]) -> list[Change]:
-        """The changes that are safe to store and to merge."""
+        """Return the changes that are safe to store and to merge."""
         screened = [change for change in changes if not self._is_allowed(change.path)]
         found, deleted = {}, [change.path for change in changes if change.is_deleted]
         for change in screened:
@@ -113,7 +123,7 @@ class Screen:
             reason = await self._reason_to_leave_out(change.path, None if change.is_untracked else change.path)
             is_suspect = change.is_untracked and (reason or len(self.conflict_markers) > known)
             if is_suspect and deleted and (former := await self._moved_from(change.path, deleted)):
-                del self.conflict_markers[known:]  # Leaving it out would land the deletion alone.
+                del self.conflict_markers[known:]  # Judge it as the moved file, or only the deletion would land.
                 reason = await self._reason_to_leave_out(change.path, former)
             if reason:
                 found[change.path] = reason
@@ -125,7 +135,7 @@ class Screen:
         return [change for change in changes if not enclosing_entry(gone, change.path)]
 
     async def _moved_from(self, path: str, deleted: list[str]) -> str | None:
-        """The deleted file that has the same name, or the same content."""
+        """Return a deleted file that has the same name or the same content as a new one, or None."""
         name, git = posixpath.basename(path), self._tree.git
         if former := next((each for each in deleted if posixpath.basename(each) == name), None):
             return former
@@ -134,7 +144,7 @@ class Screen:
         return next((each for about, each in zip(gone[::2], gone[1::2], strict=True) if about.split()[2] == blob), None)
 
     async def _reason_to_leave_out(self, path: str, former: str | None) -> str | None:
-        """Why a file must be left out. `former` is its path in the base, unless it is new."""
+        """Return why a file must be left out, or None. `former` is its path in the base, or None if it is new."""
         file = self._tree.path / path
         try:
             info = file.lstat()
@@ -159,7 +169,7 @@ class Screen:
         return await self._scan_content(path, former, content, is_binary)
 
     async def _scan_content(self, path: str, former: str | None, content: bytes, is_binary: bool) -> str | None:
-        """Only what the Turn has added counts."""
+        """Return a reason if the file has gained a secret's value, and note any conflict markers that it has gained."""
         secrets = [value for value in self._secrets if value in content]
         markers = [] if is_binary else list(_CONFLICT_MARKER.finditer(content))
         if not (secrets or markers):
@@ -173,7 +183,7 @@ class Screen:
         return None
 
     def _leaves_tree(self, path: str) -> bool:
-        """An absolute link does so even if it points into the workspace, since that is not where it will be used."""
+        """Whether a link points outside the project. An absolute one always does, once the commit is used elsewhere."""
         root, target = self._tree.path, (self._tree.path / path).readlink()
         written = os.path.normpath(PurePosixPath(path).parent / target)
         real = Path(os.path.realpath(root / path))
@@ -187,7 +197,7 @@ class Screen:
         return 2 * int(before or 0) > size or (await git("check-attr", "filter", "--", path)).endswith(": lfs")
 
     async def _colliding_with_ignored(self, paths: list[str]) -> list[str]:
-        """Git overwrites an ignored file or folder without a word, when a merge brings one of the same name."""
+        """Return the paths at which the owner has a different, ignored file. A merge would overwrite it silently."""
         present = [path for path in paths if os.path.lexists(self._checkout / path)]
         if not present:
             return []

@@ -1,4 +1,8 @@
-"""The scripts that a check runs: those on its command line, and those that they, make and npm run in turn."""
+"""Finding the scripts that a command runs: those on its command line, and those that they, make and npm run in turn.
+
+Nothing is executed. Shell lines, Makefiles and `package.json` are read as text, so a script whose name is computed is
+missed. Call `scripts_run_by` on the command, and then `scripts_run_within` on each file found.
+"""
 
 import json
 import posixpath
@@ -29,7 +33,10 @@ class ScriptUse:
 
 
 def _simple_commands(line: str) -> Iterator[tuple[list[str], bool]]:
-    """Each with whether its output is compared, which shows that it is being tested and is not the test."""
+    """Split a shell line into commands, and yield each one's words with whether its output is captured or compared.
+
+    Such a command is the program under test, and not the test.
+    """
     lexer = shlex.shlex(line, posix=True, punctuation_chars=True)
     lexer.whitespace_split = True
     parts: list[tuple[str, list[str]]] = [("", [])]
@@ -47,7 +54,10 @@ def _simple_commands(line: str) -> Iterator[tuple[list[str], bool]]:
 
 
 def scripts_run_by(command: str, folder: str, variables: dict[str, str]) -> Iterator[ScriptUse]:
-    """Paths are absolute, or relative to whatever `folder` is relative to."""
+    """Yield the files that a shell command runs directly, when it starts in `folder` with those variables.
+
+    Paths are absolute, or relative to whatever `folder` is relative to.
+    """
     for name, value in variables.items():
         command = re.sub(rf"\$(?:{name}\b|\{{{name}\}}|\({name}\))", lambda _, text=value: text, command)  # type: ignore[misc]
     command = re.sub(r"(?<!\S)~(?=/)", lambda _: variables.get("HOME", "~"), command.replace("\\\n", " "))
@@ -62,6 +72,8 @@ def scripts_run_by(command: str, folder: str, variables: dict[str, str]) -> Iter
 
 
 def _scripts_of_program(words: list[str], folder: str, variables: dict[str, str]) -> Iterator[ScriptUse]:
+    """Yield the files that one program runs, given its name and arguments."""
+
     def use(path: str, entry: str | None = None, start: str = folder) -> ScriptUse:
         return ScriptUse(posixpath.normpath(posixpath.join(start, path)), posixpath.normpath(start), entry)
 
@@ -95,7 +107,7 @@ def _scripts_of_program(words: list[str], folder: str, variables: dict[str, str]
 
 
 def scripts_run_within(use: ScriptUse, text: str, variables: dict[str, str]) -> Iterator[ScriptUse]:
-    """What a file that is used runs in turn."""
+    """Yield the files that a shell script, npm script or make target runs. `text` is the content of its file."""
     if use.entry is None:
         if use.path.endswith((".sh", ".bash")) or re.match(r"#!.*\b(ba|da|z|k)?sh\b", text):
             own = posixpath.relpath(posixpath.dirname(use.path) or ".", use.folder) if use.path[0] != "/" else ""
@@ -112,6 +124,7 @@ def scripts_run_within(use: ScriptUse, text: str, variables: dict[str, str]) -> 
 
 
 def _scripts_of_make_target(use: ScriptUse, makefile: str, variables: dict[str, str]) -> Iterator[ScriptUse]:
+    """Yield a make target's prerequisites, and the files that its recipe runs."""
     assigned = dict(reversed(re.findall(r"^(\w+)[ \t]*[:?]?=[ \t]*(.*)$", makefile, re.MULTILINE)[:200]))
     variables = {"MAKE": "make", "CURDIR": ".", **assigned, **variables}
     rules = re.findall(r"^([^\s:#=][^:#=\n]*):(?!=)([^\n;]*);?(.*\n?(?:(?:\t.*|#.*|)\n)*(?:\t.*)?)", makefile, re.M)

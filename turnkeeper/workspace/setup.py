@@ -1,4 +1,7 @@
-"""What set-up a commit needs, when it must run again, and what it has made."""
+"""Working out which set-up command a commit needs, when it must run again, and what it has made.
+
+`folder.py` runs the command.
+"""
 
 import asyncio
 import json
@@ -51,7 +54,7 @@ _BUILDS = re.compile(
 
 
 def _lock_files(folder: str) -> list[str]:
-    """The paths at which a lock file counts: in the Goal's folder, or above it in the project. Nearest first."""
+    """Return the paths at which a lock file counts, nearest first: in the Goal's folder, or above it in the project."""
     places = (PurePosixPath(folder), *PurePosixPath(folder).parents)
     return [str(place / name) for place in places for installers in _INSTALLERS for name in installers]
 
@@ -69,14 +72,14 @@ def _command_for(locks: list[str], folder: str, *, is_modern_yarn: bool) -> str:
 
 
 def default_setup(root: Path, folder: str) -> str:
-    """The command that a tree's lock files call for, to be run in `folder`. Empty if there is none."""
+    """Return the command that a tree's lock files call for, to be run in `folder`. It is empty if there is none."""
     locks = [path for path in _lock_files(folder) if (root / path).is_file()]
     is_modern = any(_MODERN_YARN.encode() in (root / path).read_bytes() for path in locks if path.endswith("yarn.lock"))
     return _command_for(locks, folder, is_modern_yarn=is_modern)
 
 
 async def committed_setup(place: Place, commit: str | None) -> str | None:
-    """As `default_setup`, for a commit in the owner's repository."""
+    """Return the command that a commit's lock files call for, or None. It reads the owner's repository."""
     if place.checkout is None or commit is None:
         return None
     git, folder = Git(place.checkout), place.folder.relative_to(place.checkout).as_posix()
@@ -95,7 +98,7 @@ def may_come_with_lock_file(command: str | None, folder: Path) -> bool:
 
 
 def files_named(command: str, folder: str) -> set[str]:
-    """The paths, from the top of the project, that the command might mean by its words or might run."""
+    """Return the paths, from the top of the project, that the command might mean by its words or might run."""
     arguments: list[str] = []
     with suppress(ValueError):
         arguments = list(shlex.shlex(command, posix=True, punctuation_chars=True))
@@ -116,7 +119,7 @@ def builds_project(command: str, folders: Iterable[Path]) -> bool:
 
 
 def is_outdated(command: str, folder: str, changed: Iterable[str]) -> bool:
-    """Whether one of those paths is a manifest, or is named by the command."""
+    """Whether set-up must run again, because a changed path is a manifest or is named by the command."""
     named = files_named(command, folder)
     return any(path in named or matches(MANIFESTS, path) for path in changed)
 
@@ -127,10 +130,10 @@ def is_intact(root: Path, paths: list[str], copied: Collection[str]) -> bool:
 
 
 async def untracked_paths(tree: Tree) -> tuple[list[str], list[str]]:
-    """The files in a tree that git does not hold, and its empty folders.
+    """Return the files in a tree that git does not hold, and then its empty folders.
 
-    They are listed one by one, so that what an agent adds beside them can still land. An install, or any other
-    folder with many files, is one entry that ends with a slash.
+    Files are listed one by one, so that what an agent adds beside them can still land. An install, or any other folder
+    with many files, is one entry that ends with a slash.
     """
     installs, empty = Installs(tree.path), []
 
@@ -149,7 +152,7 @@ async def untracked_paths(tree: Tree) -> tuple[list[str], list[str]]:
 
 
 async def undo_edits(tree: Tree, *, only_manifests: bool) -> bool:
-    """Put back the tracked files that set-up has changed, and say whether any is left as set-up made it."""
+    """Restore the tracked files that set-up has changed, or only the manifests. Return whether any edit remains."""
     edited = await tree.git.paths("diff-files", "-z", "--name-only", "--ignore-submodules")
     if undone := [path for path in edited if not only_manifests or matches(MANIFESTS, path)]:
         await tree.git("checkout-index", "--force", "--index", "-z", "--stdin", stdin="\0".join(undone) + "\0")

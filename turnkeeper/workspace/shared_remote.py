@@ -1,4 +1,11 @@
-"""A git remote that several hosts share. It also carries snapshots, so that any host can go on with a Turn."""
+"""A git remote that several machines share. It also carries snapshots, so that any machine can go on with a Turn.
+
+Beside the branch, a Goal has these refs under `refs/turnkeeper/<goal>/`:
+
+    <commit>           A snapshot. The push that lands its work deletes the ref.
+    <commit>-reviewed  A snapshot whose protected changes were shown to the owner. It stays.
+    rejected           One commit whose ancestors are snapshots that did not land, in place of a ref for each.
+"""
 
 import re
 from collections.abc import AsyncIterator, Iterable
@@ -21,6 +28,7 @@ _FETCH = ("fetch", "--quiet", "--no-tags", "--no-write-fetch-head", "--no-recurs
 
 
 def kept_ref(goal_id: str, name: str) -> str:
+    """Return the full name of one of a Goal's own refs on the remote."""
     return f"refs/turnkeeper/{goal_id}/{name}"
 
 
@@ -29,31 +37,35 @@ def _snapshot_ref(goal_id: str, commit: str) -> str:
 
 
 async def _listed(git: Git, *arguments: str) -> dict[str, str]:
+    """Run `git ls-remote`, and return each ref's commit."""
     lines = (await replace(git, timeout=git.timeout or _ASK_SECONDS)("ls-remote", *arguments)).splitlines()
     return {ref: commit for commit, ref in (line.split("\t") for line in lines)}
 
 
 async def remote_tip(git: Git, url: str, branch_ref: str) -> str | None:
-    """Without `--heads` the remote would send all of its refs."""
+    """Return the commit of a branch on the remote, or None. Without `--heads` the remote would send all its refs."""
     return (await _listed(git, "--heads", "--", url, branch_ref)).get(branch_ref)
 
 
 async def push(git: Git, url: str, *refspecs: str, expecting: tuple[str, str] | None = None) -> None:
-    """`expecting` is a ref, and where it must be for anything to move. An empty place means that it is new."""
+    """Push the refspecs. With `expecting`, which is a ref and a commit, nothing moves unless that ref is there.
+
+    An empty commit means that the ref must not exist yet.
+    """
     lease = ["--force-with-lease={}:{}".format(*expecting)] if expecting else []
     atomic = ["--atomic"] if expecting and len(refspecs) > 1 else []
     await replace(git, timeout=git.timeout or TRANSFER_SECONDS)(*_PUSH, *lease, *atomic, "--", url, *refspecs)
 
 
 async def address_of(git: Git, name: str) -> str | None:
-    """The address of a remote, given by name or as it is, in the form that another host can use."""
+    """Return the address of a remote, given by name or by address, in a form that another machine can use."""
     url = await git.maybe("remote", "get-url", "--push", "--", name)
     if url is None and not re.search("[/:]", name):
         return None
     url = url or name
     if not re.match("[^/]*:", url):
         return str((git.cwd / Path(url).expanduser()).resolve())
-    # A token must not reach the ledger. Each host logs in with its own.
+    # A token must not reach the ledger. Each machine logs in with its own.
     return re.sub(r"^(https?://)[^/]*@", r"\1", url)
 
 
@@ -68,6 +80,8 @@ async def publish(git: Git, url: str, goal_id: str, head: str, snapshots: Iterab
 
 
 class SharedRemote(Remote):
+    """A repository that is reached by `git fetch` and `git push`."""
+
     def __init__(self, url: str, ref: str, store: Store, goal_id: str) -> None:
         super().__init__(url, ref, store)
         self._git, self._goal_id, self._rejected = store.git, goal_id, kept_ref(goal_id, "rejected")
@@ -93,7 +107,10 @@ class SharedRemote(Remote):
 
     @asynccontextmanager
     async def _fetching(self) -> AsyncIterator[Git]:
-        """The store is only ever added to, so that Goals which share it need not wait for one another."""
+        """Lock this Goal's refs in the store for a fetch, and delete any lock files that a killed git has left.
+
+        The store is only ever added to, so Goals that share it need not wait for one another.
+        """
         async with locked(self.store.git_dir / "locks" / self._goal_id) as lock:
             for seen in self._seen.values():
                 (self.store.git_dir / f"{seen}.lock").unlink(missing_ok=True)
@@ -115,16 +132,17 @@ class SharedRemote(Remote):
             await self._swap(self.ref, old, new, *refs)
         except GitHung:
             raise
-        except GitFailed:  # It may only forbid deleting, or doing both at once.
+        except GitFailed:  # The remote may only forbid deleting refs, or atomic pushes.
             await self._swap(self.ref, old, new)
             await self._delete(*refs)
 
     async def _swap(self, ref: str, old: str, new: str, *deleted: str, timeout: float | None = None) -> None:
+        """Move `ref` from `old` to `new`, and delete the `deleted` refs, in one atomic push."""
         refspecs = f"{new}:{ref}", *(f":{name}" for name in deleted)
         await push(replace(self._git, timeout=timeout), self.url, *refspecs, expecting=(ref, old))
 
     async def compact_refs(self) -> None:
-        """Every ref on a remote slows every push to it. So snapshots become parents of one commit, under one ref."""
+        """Replace the refs of snapshots by one commit that has them as parents. Each ref slows every push."""
         with suppress(GitFailed):
             pattern = kept_ref(self._goal_id, "*")
             listed = await _listed(replace(self._git, timeout=_COMPACT_SECONDS), "--", self.url, pattern)
@@ -140,7 +158,11 @@ class SharedRemote(Remote):
             await self._swap(self._rejected, earlier, gathered, *single, timeout=_COMPACT_SECONDS)
 
     async def share(self, snapshot: str, base: str | None) -> None:
-        """A remote that takes the base and refuses the snapshot objects to the work, and will go on doing so."""
+        """Push a snapshot to a ref of its own.
+
+        Raise `CannotLand` if the remote refuses the snapshot and yet accepts its base. It then objects to the work
+        itself, so a retry would not help.
+        """
         ref = _snapshot_ref(self._goal_id, snapshot)
         if base is None:
             return await self._set(f"{ref}-reviewed", snapshot)
@@ -153,7 +175,7 @@ class SharedRemote(Remote):
                 await self._set(probe := f"{ref}-base", base)
                 await self._delete(probe)
                 try:
-                    return await self._set(ref, snapshot)  # It may have been mended just now.
+                    return await self._set(ref, snapshot)  # The remote may have been mended just now.
                 except RemoteFailed as again:
                     if "[remote rejected]" in str(again):
                         raise CannotLand(f"The remote refuses these changes: {again}") from None
@@ -166,6 +188,6 @@ class SharedRemote(Remote):
             raise RemoteFailed(str(failure)) from None
 
     async def _delete(self, *refs: str) -> None:
-        """A remote that forbids deleting must not hold anything up."""
+        """Delete refs, and ignore a failure, because some remotes forbid deleting."""
         if refs:
             await replace(self._git, timeout=_ASK_SECONDS).maybe(*_PUSH, "--", self.url, *(f":{ref}" for ref in refs))

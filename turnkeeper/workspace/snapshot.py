@@ -1,4 +1,9 @@
-"""Taking an agent's work out of its workspace, as one commit in the store."""
+"""Taking an agent's work out of its workspace, as one commit in the store.
+
+The files on disk are the work, whatever the agent has or has not committed. They are compared with the Turn's base
+through Turnkeeper's own index, screened (`screen.py`), and committed on that base. If the agent has checked out another
+commit, the files are committed on that one and then rebased, so that only the agent's own change lands.
+"""
 
 import asyncio
 import os
@@ -26,13 +31,13 @@ class Tick:
 
     path: str
     edit: Callable[[bytes], bytes]
-    # A tick is no work, so by itself it makes a commit only for a Todo that needs no change.
+    # Whether to commit the tick even if no other file has changed. That is for a Todo that needs no change.
     even_alone: bool
 
 
 @dataclass(frozen=True)
 class Wording:
-    """What Turnkeeper itself puts into a Turn's commit."""
+    """What Turnkeeper itself puts into a Turn's commit: its message, and the state of the plans."""
 
     message: str
     # The Goal's plans that are in its repository. An agent's edits to them do not land.
@@ -41,7 +46,7 @@ class Wording:
 
 
 async def take_snapshot(space: Workspace, base: str, wording: Wording, todo_id: str) -> ScreenedSnapshot:
-    """The workspace's files as one commit on `base`, whatever the agent has committed."""
+    """Commit the workspace's files on `base`. Return the commit, if anything changed, and what screening found."""
     tree, goal = space.tree, space.goal
     assert tree and goal.place.checkout
     tree.point_at(base)
@@ -72,14 +77,17 @@ async def take_snapshot(space: Workspace, base: str, wording: Wording, todo_id: 
 
 
 async def rebase(tree: Tree, snapshot: Snapshot | None, base: str, wording: Wording) -> Snapshot | None:
-    """A snapshot's changes as a commit on another base. `tree` has that base checked out."""
+    """Commit a snapshot's changes on another base, which `tree` has checked out. Return None if nothing changes.
+
+    Raise `MergeConflict` if they do not apply.
+    """
     if snapshot:
         await tree.apply(snapshot.commit, excluding=wording.plans)
     return await _commit(tree, base, wording)
 
 
 async def _find_changes(tree: Tree, screen: Screen) -> tuple[list[Change], list[str], str | None]:
-    """The changes that pass the screen, the agent's files that git ignores, and why the changes cannot land."""
+    """Return the changes that pass the screen, the agent's files that git ignores, and any reason to fail the Turn."""
     entries = await tree.status()
     if any(not entry.is_untracked and entry.code[0] != " " for entry in entries):
         # The index holds an earlier snapshot, all of which is screened again.
@@ -95,7 +103,7 @@ async def _find_changes(tree: Tree, screen: Screen) -> tuple[list[Change], list[
     modules = file.read_text(errors="replace") if (file := tree.path / ".gitmodules").is_file() else ""
     submodules = [each for each in repositories if f"= {each.path.rstrip('/')}\n" in modules]
     if nested := [each for each in repositories if each not in submodules]:
-        for each in nested:  # A scaffolder has run `git init`. Without that, its files are plain files.
+        for each in nested:  # A project generator has run `git init`. With no `.git`, its files can land.
             remove(tree.path / each.path / ".git")
         return await _find_changes(tree, screen)
     flaw = None
@@ -106,12 +114,12 @@ async def _find_changes(tree: Tree, screen: Screen) -> tuple[list[Change], list[
 
 
 def _is_repository(folder: Path) -> bool:
-    """A link to a repository is none: that `.git` is someone else's."""
+    """Whether the folder has a `.git` of its own. A link to a repository does not count: that one is someone else's."""
     return os.path.lexists(folder / ".git") and is_real(folder)
 
 
 def _own_ignored_files(tree: Tree, entries: list[Change], screen: Screen) -> list[str]:
-    """Those that are no install and were not supplied. Large folders, likely a build's output, come last."""
+    """Return the ignored files that the agent made. Large folders, likely a build's output, come last."""
 
     def is_own(path: str) -> bool:
         return not (screen.installs.folder_of(path) or enclosing_entry(screen.supplied, path))
@@ -123,7 +131,7 @@ def _own_ignored_files(tree: Tree, entries: list[Change], screen: Screen) -> lis
 
 
 async def _force_added(tree: Tree) -> set[str]:
-    """The ignored files that the agent has added with `git add --force`."""
+    """Return the ignored files that the agent has added with `git add --force`."""
     if not (index := tree.path / ".git/index").is_file():
         return set()
     git = replace(tree.git, env={"GIT_INDEX_FILE": str(index)})
@@ -131,7 +139,7 @@ async def _force_added(tree: Tree) -> set[str]:
 
 
 async def _stage(tree: Tree, base: str, changes: list[Change], plans: list[str]) -> None:
-    """Put the changes into the index, which holds the base."""
+    """Put the changes into the index, which holds the base. Edits to tracked plans are undone instead."""
     if edited := [change.path for change in changes if change.path in plans and not change.is_untracked]:
         await tree.git.on_paths(edited, "checkout", base)
     paths = [change.path for change in changes if change.path not in edited]
@@ -147,7 +155,7 @@ def _is_file_or_link(root: Path, path: str) -> bool:
 
 
 async def _commit(tree: Tree, base: str, wording: Wording) -> Snapshot | None:
-    """Commit the index on `base`, with the plan ticked. None if that would change nothing."""
+    """Commit the index on `base`, with the Todo ticked in its plan. Return None if that would change nothing."""
     git, tick = tree.git, wording.tick
     files, before = await asyncio.gather(git("write-tree"), tree.store.git("rev-parse", f"{base}^{{tree}}"))
     is_due = tick and (files != before or tick.even_alone) and is_real(tree.path / tick.path)
@@ -161,7 +169,7 @@ async def _commit(tree: Tree, base: str, wording: Wording) -> Snapshot | None:
 
 
 async def _commit_worked_on(tree: Tree, base: str) -> str:
-    """The commit that the agent's files derive from: `base`, unless the agent has checked out another."""
+    """Return the commit that the agent's files derive from: `base`, unless the agent has checked out another."""
     theirs = tree.path / ".git"
     head = disposable_git.head(theirs)
     if head in (None, base) or disposable_git.has_only_committed(theirs):

@@ -12,13 +12,13 @@ from pathlib import Path
 
 from turnkeeper.workspace.git import Git
 
-# The latest commits that a store was seen to have, with the store's inode.
+# A cache for `Store.has`: the latest commits seen to be complete, each with the inode of its store.
 _complete_commits: deque[tuple[int, str]] = deque(maxlen=1000)
 
 
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
-    """Yields a temporary path that takes the place of `path` at the end, so that readers never see half a file."""
+    """Yield a temporary path that takes the place of `path` at the end, so that readers never see half a file."""
     path.parent.mkdir(parents=True, exist_ok=True)
     temporary = path.with_name(f"tmp_{os.urandom(6).hex()}")
     yield temporary
@@ -26,7 +26,7 @@ def replacing(path: Path) -> Iterator[Path]:
 
 
 def link_or_copy(source: Path, target: Path) -> None:
-    """For a file that nothing edits in place. A hard link costs no disk, but works only within one file system."""
+    """Hard-link a file, or copy it if it is on another file system. Nothing may edit either in place."""
     with replacing(target) as temporary:
         try:
             temporary.hardlink_to(source)
@@ -47,7 +47,7 @@ def copy_objects(source: Path, target: Path) -> None:
 
 
 def copy_new_files(source: Path, target: Path, pattern: str) -> None:
-    """For files that are named after their content, so that one which is there already is the same."""
+    """Copy the files that match and that `target` lacks. They must be named after their content, as git objects are."""
     for file in source.glob(pattern):
         if not file.name.startswith(("tmp_", ".")) and not (copy := target / file.relative_to(source)).exists():
             link_or_copy(file, copy)
@@ -63,6 +63,8 @@ def mirror_file(source: Path, target: Path) -> None:
 
 
 class Store:
+    """One bare repository in Turnkeeper's home, which may not have been created yet."""
+
     def __init__(self, git_dir: Path) -> None:
         self.git_dir, self.git = git_dir, Git.of(git_dir)
         # The project's branches and tags as last fetched, in the format of `packed-refs`.
@@ -71,7 +73,7 @@ class Store:
         self.settings_file = git_dir / "owners.config"
 
     async def create(self, like: str) -> None:
-        """Make the repository unless it exists. `like` is any commit id of the project, which shows its hash."""
+        """Make the repository unless it exists. `like` is any commit id of the project, whose length tells the hash."""
         if self.git_dir.exists():
             return
         _complete_commits.clear()
@@ -88,7 +90,7 @@ class Store:
             shutil.rmtree(new)
 
     async def has(self, commit: str) -> bool:
-        """Whether it has the commit with all of its files, which a fetch that was killed may not have brought."""
+        """Whether the store has the commit with all of its files, which a killed fetch may not have brought."""
         if not self.git_dir.exists():
             return False
         key = self.git_dir.stat().st_ino, commit
@@ -100,6 +102,7 @@ class Store:
         return True
 
     async def commit(self, tree: str, parents: list[str], message: str) -> str:
+        """Make a commit of a git tree, and return its id."""
         commit = await self.git.commit(tree, parents, message)
         _complete_commits.append((self.git_dir.stat().st_ino, commit))
         return commit
@@ -108,6 +111,6 @@ class Store:
         return commit == descendant or await self.git.maybe("merge-base", "--is-ancestor", commit, descendant) == ""
 
     def refs(self) -> dict[str, str]:
-        """The commit of each of the project's branches and tags, by the ref's full name."""
+        """Return the last fetched commit of each of the project's branches and tags, by the ref's full name."""
         lines = os.fsdecode(self.refs_file.read_bytes()).splitlines() if self.refs_file.exists() else []
         return {ref: commit for commit, _, ref in (line.partition(" ") for line in lines)}

@@ -22,7 +22,7 @@ def _key(path: str) -> str:
 
 
 def _resolve(url: str, parent: str) -> str:
-    """A submodule's address may be relative to that of the repository which holds it."""
+    """Return a submodule's full address. `url` may be relative to `parent`, the address of the repository around it."""
     if not url.startswith(("./", "../")):
         return url
     parent = parent.rstrip("/") + "/"
@@ -33,6 +33,7 @@ def _resolve(url: str, parent: str) -> str:
 
 
 async def _address(tree: Tree, path: str, origin: str | None) -> str:
+    """Return the address that `.gitmodules` gives for the submodule at `path`, or "" if it gives none."""
     listed = await tree.git.paths("config", "--null", "--list", "--blob=HEAD:.gitmodules")
     settings = {name: value for name, _, value in (entry.partition("\n") for entry in listed)}
     names = (name.removesuffix(".path") for name, value in settings.items() if name.endswith(".path") and value == path)
@@ -41,7 +42,7 @@ async def _address(tree: Tree, path: str, origin: str | None) -> str:
 
 
 async def _fetch(store: Store, commit: str, owners: Path, url: str) -> None:
-    """From the owner's checkout where it has the submodule, which needs no network or login."""
+    """Bring a submodule's commit into its store. The owner's checkout is tried first, since it needs no network."""
     await store.create(like=commit)
     if (owners / ".git").exists():
         git_dir = owners / await Git(owners)("rev-parse", "--git-common-dir")
@@ -53,7 +54,7 @@ async def _fetch(store: Store, commit: str, owners: Path, url: str) -> None:
 
 
 async def _submodules(tree: Tree) -> list[tuple[str, str, Tree]]:
-    """The path, the commit and the tree of each."""
+    """Return the path, the commit and the tree of each submodule."""
     if not (tree.path / ".gitmodules").exists():
         return []
     found = []
@@ -68,7 +69,7 @@ async def _submodules(tree: Tree) -> list[tuple[str, str, Tree]]:
 
 
 async def edits_in_submodules(tree: Tree) -> list[str]:
-    """The tracked files that have been changed inside submodules. No snapshot holds them."""
+    """Return the tracked files that have been changed inside submodules. No snapshot holds them."""
     edited = []
     for path, _, module in await _submodules(tree):
         names = (
@@ -79,7 +80,11 @@ async def edits_in_submodules(tree: Tree) -> list[str]:
 
 
 async def fill_submodules(tree: Tree, owners: Path, origin: str | None) -> None:
-    """`owners` is the same folder in the owner's checkout, and `origin` the project's address if it has no setting."""
+    """Check out each submodule of a tree, recursively.
+
+    `owners` is the same folder in the owner's checkout. `origin` is the address that relative addresses start from, by
+    default the tree's `remote.origin.url`.
+    """
     for path, commit, module in await _submodules(tree):
         if not (url := await _address(tree, path, origin)):
             continue

@@ -22,7 +22,7 @@ _FEW_FILES = 50
 
 
 class MergeConflict(Exception):
-    pass
+    """A snapshot does not apply to the commit that is checked out. The message lists the paths in conflict."""
 
 
 @dataclass(frozen=True)
@@ -46,11 +46,13 @@ class Change:
 
 
 def pattern_for(path: str) -> str:
-    """The `.gitignore` pattern that matches exactly this path."""
+    """Return the `.gitignore` pattern that matches exactly this path."""
     return "/" + re.sub(r"([\\*?\[ ])", r"\\\1", path.rstrip("/")).replace("\n", "?")
 
 
 class Tree:
+    """A working tree at `path`, whose HEAD and index are in `git_dir` and whose objects are in the store."""
+
     def __init__(self, store: Store, path: Path, git_dir: Path, lock: int | None, options: Sequence[str] = ()) -> None:
         path = path.parent.resolve() / path.name  # So that any link on the way to a file is one inside the tree.
         self.store, self.path, self.git_dir = store, path, git_dir
@@ -58,6 +60,7 @@ class Tree:
 
     @property
     def exists(self) -> bool:
+        """Whether the folder is there, and is attached to this store."""
         link = self.git_dir / "commondir"
         return self.path.is_dir() and link.exists() and link.read_bytes() == os.fsencode(self.store.git_dir)
 
@@ -73,7 +76,7 @@ class Tree:
         (self.git_dir / "commondir").write_bytes(os.fsencode(self.store.git_dir))
 
     def point_at(self, commit: str) -> None:
-        """Say what `status` and `apply` compare with, and clear what a killed git has left."""
+        """Set HEAD, which `status` and `apply` compare with, and delete the lock and markers that a killed git left."""
         for leftover in ("index.lock", "MERGE_MSG", "CHERRY_PICK_HEAD"):
             (self.git_dir / leftover).unlink(missing_ok=True)
         (self.git_dir / "HEAD").write_text(f"{commit}\n")
@@ -98,11 +101,11 @@ class Tree:
                     raise
 
     async def _update_few_files(self, commit: str, clean: tuple[str, ...], *, may_differ: bool) -> bool:
-        """The usual case, which takes half as long in a large repository. False if the tree needs a full reset.
+        """Check out a commit by writing only the files that differ. Return False if the tree needs a full reset.
 
-        It looks at every file all the same. It applies if nothing has touched the tracked files since they were last
-        indexed, and few of them differ from the commit. Where ignored files are kept, none may differ, since a
-        different `.gitignore` changes what has to be cleaned.
+        This is the usual case, and takes half as long in a large repository, though it still looks at every file. It
+        applies if nothing has touched the tracked files since they were last indexed, and few of them differ from the
+        commit. Where ignored files are kept, none may differ, since another `.gitignore` changes what to clean.
         """
         if not (self.git_dir / "index").exists():
             return False
@@ -125,13 +128,13 @@ class Tree:
         disposable_git.write(self.path / ".git", self.store, ref, commit, self.git_dir / "index", excludes)
 
     async def status(self) -> list[Change]:
-        """Every file that differs from HEAD or is not in it. It never runs git inside a submodule."""
+        """Return every file that differs from HEAD or is not in it. It never runs git inside a submodule."""
         listing = ("--untracked-files=all", "--ignored=matching", "--ignore-submodules=dirty", "--no-renames")
         entries = await self.git.paths("status", "--porcelain", "-z", *listing)
         return [Change(entry[:2], entry[3:]) for entry in entries]
 
     async def apply(self, snapshot: str, excluding: list[str]) -> None:
-        """Put a snapshot's changes on top of what is checked out, apart from those to the paths in `but`."""
+        """Cherry-pick a snapshot without committing, except for the `excluding` paths, or raise `MergeConflict`."""
         try:
             await self.git("cherry-pick", "--no-commit", snapshot)
         except GitFailed:
@@ -143,6 +146,6 @@ class Tree:
             await self.git.on_paths(tracked, "checkout", "HEAD")
 
     async def in_commit(self, commit: str, paths: list[str]) -> list[str]:
-        """Those of a few files or folders that the commit has."""
+        """Return those of the files or folders that the commit has. They go on a command line, so give only a few."""
         listed = await self.git.paths("ls-tree", "-z", "--name-only", commit, "--", *literally(paths)) if paths else []
         return [path for path in listed if path in paths]

@@ -26,6 +26,8 @@ _MAX_SET_ASIDE = 200
 
 
 class Workspace(Folder):
+    """One of a Goal's numbered folders for agents. Enter `taken` before using it."""
+
     def __init__(self, settings: Settings, goal: Goal, workspace_number: int, logs: Path) -> None:
         super().__init__(settings, goal, settings.workspace_root(goal, workspace_number), logs)
         self._number = workspace_number
@@ -38,12 +40,15 @@ class Workspace(Folder):
 
     @property
     def checks(self) -> Folder:
-        """Where this workspace's work is checked."""
+        """The folder in which this workspace's work is checked: its check tree, or itself with `--in-place`."""
         return self.check_tree if self.goal.branch else self
 
     @asynccontextmanager
     async def taken(self, patience: float, base: str | None = None) -> AsyncIterator[bool]:
-        """Hold the folder. False if an earlier attempt will not let go of it. `base` is that of the Turn in it."""
+        """Lock the workspace and its check tree. Yield False if another attempt still has it after `patience` seconds.
+
+        `base` is the commit on which the Turn in the workspace began. Only a workspace of an older release needs it.
+        """
         if self.goal.place.checkout is None:
             legacy_workspaces.adopt_setup_mark(self)
             yield True
@@ -52,7 +57,7 @@ class Workspace(Folder):
             if lock is None:
                 yield False
                 return
-            # Git shares this one. A git that outlives its killed caller is waited for, as it ends by itself.
+            # Git commands inherit this lock, so this waits for any that a killed attempt has left running.
             async with locked(self.state / "git-input.lock") as shared:
                 assert shared is not None
                 self.tree = Tree(self.branch.store, self.root, self.state / "git", shared)
@@ -77,7 +82,11 @@ class Workspace(Folder):
         (self.state / "turn.mark").write_text(effect_id, encoding="utf-8")
 
     async def reset(self, commit: str | None, earlier: Snapshot | None = None, todo_id: str | None = None) -> None:
-        """Make the folder hold that commit, with a Todo's rejected work on top. Ignored files stay as they are."""
+        """Make the folder hold that commit, set up and ready for an agent. Ignored files stay as they are.
+
+        For a retry, `earlier` is the Todo's rejected work. It is applied on top unless it conflicts, and the ignored
+        files that were kept for `todo_id` come back.
+        """
         if not (self.tree and commit):
             return await super().reset(None)
         self.turn = ""
@@ -93,12 +102,13 @@ class Workspace(Folder):
         try:
             await self._supply(commit, files, changed, for_agent=True)
         except SetupFailed:
-            if files == commit:  # Otherwise the rejected work may have broken it, which is for the agent to mend.
+            if files == commit:  # Otherwise the rejected work may have broken set-up, and the agent can mend that.
                 raise
         if todo_id:
             await asyncio.to_thread(self._bring_back_ignored, todo_id)
 
     async def _discard_supplies(self) -> set[str]:
+        """Delete only the supplies, since other untracked files may be the agent's. Return the paths of those."""
         assert self.tree
         had = self.supplies
         if had.paths or had.empty_folders or had.before_setup is not None:
@@ -113,7 +123,7 @@ class Workspace(Folder):
         return {path for path in (await setup.untracked_paths(self.tree))[0] if not installs.folder_of(path)}
 
     def supplied(self) -> dict[str, str]:
-        """The paths that are not the agent's work, each with the reason to give if one is left out."""
+        """Return the paths that are not the agent's work, each with the reason to report, or "" to report none."""
         had, checkout = self.supplies, self.goal.place.checkout
         assert checkout
 
@@ -126,7 +136,7 @@ class Workspace(Folder):
         return {path: reason(path) for path in had.paths}
 
     def set_aside(self, todo_id: str, ignored: list[str], left_out: dict[str, str]) -> None:
-        """Keep what a snapshot does not hold: ignored files for a retry in any lane, and the rest for the owner."""
+        """Save what a snapshot lacks: ignored files for a retry in any workspace, and left-out files for the owner."""
         supplied = set(self.supplies.paths)
         own = [path for path, reason in left_out.items() if reason != INSTALL_REASON and path not in supplied]
         remove(folder := self.settings.ignored_folder(self.goal, todo_id))

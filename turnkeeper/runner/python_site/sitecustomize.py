@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 
 def _in_worktree(path: str) -> str:
-    """The same path in the worktree, for one in the checkout that is no part of an installed Python."""
+    """Map a path in the checkout to the same one in the worktree, unless it is part of an installed Python."""
     real, worktree = Path(path).resolve(), Path(os.environ["TURNKEEPER_WORKTREE"])
     checkout, within = Path(os.environ["TURNKEEPER_CHECKOUT"]), (real, *real.parents)
     pythons = {Path(prefix).resolve() for prefix in (sys.prefix, sys.base_prefix)} - {checkout, *checkout.parents}
@@ -45,6 +45,7 @@ class _Redirect:
 
 
 def redirect() -> None:
+    """Point `sys.path` and the import hooks of editable installs at the worktree."""
     if "TURNKEEPER_WORKTREE" not in os.environ:
         return
     sys.path[:] = [_in_worktree(entry) if Path(entry).is_absolute() else entry for entry in sys.path]
@@ -56,6 +57,7 @@ def redirect() -> None:
 
 
 def _load_shadowed() -> None:
+    """Run the `sitecustomize` that Python would have loaded if this one were not first on the path."""
     others = [entry for entry in sys.path if not entry.endswith("/turnkeeper/runner/python_site")]
     shadowed = importlib.machinery.PathFinder.find_spec("sitecustomize", others)
     if shadowed and shadowed.loader:
