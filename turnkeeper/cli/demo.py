@@ -72,17 +72,17 @@ async def _turnkeeper(*arguments: str, crash_at: str = "") -> int:
 async def _run_scenes(goal: "GoalHandle", tell: Callable[[str], None]) -> None:
     from turnkeeper.cli.event_lines import printing_events
 
-    async def act(title: str, *arguments: str, crash_at: str = "") -> int:
+    async def scene(title: str, *arguments: str, crash_at: str = "") -> int:
         tell(f"\n{title}")
         async with printing_events(goal, tell):
             return await _turnkeeper("run", "--goal", goal.goal_id, *arguments, crash_at=crash_at)
 
-    await act("1. Three Todos. One Turn claims done, fails the check and does not land.", "--max-launches=4")
+    await scene("1. Three Todos. One Turn claims done, fails the check and does not land.", "--max-launches=4")
     status = await goal.status()
     _expect((status.todo_counts["done"], status.quota.spent) == (3, 3), "three Todos done for three debits")
 
     title = "2. The last Turn finds nothing left to do. Its worker gets SIGKILL between writeback and spend."
-    ending = await act(title, "--max-launches=100", crash_at="after:writeback")
+    ending = await scene(title, "--max-launches=100", crash_at="after:writeback")
     _expect(ending == -signal.SIGKILL, "the worker to be killed")
     owed = await goal.should_run()
     assert owed.settlement
@@ -90,7 +90,7 @@ async def _run_scenes(goal: "GoalHandle", tell: Callable[[str], None]) -> None:
     tell(f"The worker is dead. The Decision is {owed.action}, not terminal: {owed.reason}")
     tell(f"effect_id {owed.settlement.effect_id}; debits so far: {owed.quota.spent}")
 
-    ending = await act("3. Run it again. The Turn resumes at quota_spend, and no agent is launched.")
+    ending = await scene("3. Run it again. The Turn resumes at quota_spend, and no agent is launched.")
     after = await goal.status()
     _expect((ending, after.quota.spent, after.usage.launches) == (0, 4, 5), "one more debit and no launch")
     tell(f"One debit for that Turn; debits now: {after.quota.spent}")
@@ -110,6 +110,8 @@ def demo(as_json: Json = False) -> None:
         status = await goal.status()
         lines = ["\nThe audit finds the ledger sound. Look around:", f"  turnkeeper status {goal.goal_id}"]
         lines.append(f"  git -C {shlex.quote(str(status.folder))} log -p {status.branch}")
-        report(as_json, status, "\n".join(lines + [f"  Temporal UI: {ui}"] * bool(ui)))
+        if ui:
+            lines.append(f"  Temporal UI: {ui}")
+        report(as_json, status, "\n".join(lines))
 
     call(work, logs=True)

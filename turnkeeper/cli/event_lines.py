@@ -20,7 +20,7 @@ async def _line(goal: GoalHandle, event: ev.Event) -> str | None:
         case ev.AgentLaunched(launch=launch) if launch > 1:
             return "launches its agent again, after an interruption"
         case ev.ResultStored(result=result):
-            return f"claims {result.outcome}" + f": {result.summary}" * bool(result.summary)
+            return f"claims {result.outcome}" + (f": {result.summary}" if result.summary else "")
         case ev.Validated(passed=True, checked_by=[_, *_]):
             return "passed its checks"
         case ev.WrittenBack(commit=commit):

@@ -43,7 +43,7 @@ def _across(left: RenderableType, right: RenderableType) -> Table:
 
 def _progress(status: Status) -> Table:
     counts, total = status.todo_counts, sum(status.todo_counts.values())
-    skipped = f", {counts['skipped']:,} skipped" * bool(counts["skipped"])
+    skipped = f", {counts['skipped']:,} skipped" if counts["skipped"] else ""
     bar = ProgressBar(max(total, 1), total - counts["open"], complete_style="green", finished_style="green")
     return _across(bar, _line(f"{counts['done']:,} of {total:,} done{skipped}"))
 
@@ -80,7 +80,8 @@ def view(status: Status, doing: dict[int, str], height: int) -> RenderableType:
         rows.add_row("Worker", Text(status.no_worker, "yellow"))
     gauges = Text()
     for gauge in status.gauges:
-        gauges.append(" · " * bool(gauges), "dim").append(gauge.text.replace(" ", "\xa0"), "yellow" * gauge.is_near)
+        gauges.append(" · " if gauges else "", "dim")
+        gauges.append(gauge.text.replace(" ", "\xa0"), "yellow" if gauge.is_near else "")
     rows.add_row("Used", gauges)
     return Group(Rule(style="dim"), rows)
 

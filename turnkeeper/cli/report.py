@@ -39,11 +39,11 @@ def _totals(found: "Report") -> list[tuple[str, str]]:
 
 
 def _cells(todo: "TodoReport") -> list[str]:
-    commit = "".join(commit[:8] for commit in todo.commits[-1:]) + f" +{len(todo.commits) - 1}" * (
-        len(todo.commits) > 1
-    )
+    commit = todo.commits[-1][:8] if todo.commits else "-"
+    if len(todo.commits) > 1:
+        commit += f" +{len(todo.commits) - 1}"
     used = [count(todo.tokens), money(todo.cost_usd)] if todo.launches else ["-", "-"]
-    return [todo.todo_id, todo.verdict, str(todo.attempts), commit or "-", *used]
+    return [todo.todo_id, todo.verdict, str(todo.attempts), commit, *used]
 
 
 def as_text(found: "Report") -> str:
@@ -51,7 +51,9 @@ def as_text(found: "Report") -> str:
     heading, *rows = table([[*_HEADINGS, "Title"], *([*_cells(t), one_line(t.title, 100)] for t in found.todos)])
     lines = [f"{status.goal_id}: {one_line(status.objective)}", f"{status.state}: {status.headline}", "", heading]
     for row, todo in zip(rows, found.todos, strict=True):
-        lines += [row, *[f"  {one_line(todo.reason, 300)}"] * bool(todo.reason)]
+        lines.append(row)
+        if todo.reason:
+            lines.append(f"  {one_line(todo.reason, 300)}")
     return "\n".join([*lines, "", *table([*_totals(found), *status.advice])])
 
 

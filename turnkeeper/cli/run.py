@@ -92,9 +92,8 @@ async def _run(keeper: "Keeper", goal: "GoalHandle", as_json: bool, wait: bool, 
         starting.exception()
     ui = starting.result()
     where = f"on the branch {found.branch}" if found.branch else f"in {found.folder}"
-    where += f" of {found.remote}" * bool(found.remote) + f", by the workers of {found.task_queue}" * bool(
-        found.task_queue
-    )
+    where += f" of {found.remote}" if found.remote else ""
+    where += f", by the workers of {found.task_queue}" if found.task_queue else ""
     tell(f"Goal {goal.goal_id} works {where}")
     for line in ([f"Temporal UI: {ui}"] if ui else []) + _warnings(found):
         tell(line)
@@ -135,7 +134,8 @@ def watch(goal: GoalId, as_json: Json = False) -> None:
         handle, tell = keeper.goal(goal), progress_printer(as_json, goal)
         now = await handle.status(todo_limit=0)
         async with following(handle, tell, as_json):
-            tell(f"Watching Goal {goal}" + f". {now.headline}" * (now.state == "ready" or not is_live(as_json)))
+            needs_headline = now.state == "ready" or not is_live(as_json)
+            tell(f"Watching Goal {goal}. {now.headline}" if needs_headline else f"Watching Goal {goal}")
             await until_signalled(handle.wait, lambda: None)
         return await _print_summary(handle, as_json)
 

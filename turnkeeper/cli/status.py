@@ -19,7 +19,8 @@ _LISTED_TODOS = 10
 def _todo_line(todo: "TodoView") -> str:
     remark = f" ({one_line(todo.summary, 100)})" if todo.status == "skipped" and todo.summary else ""
     remark += f" (waits for {one_line(todo.waiting, 60)})" if todo.waiting else ""
-    return f"{todo.todo_id:<9} {todo.status:<8} {one_line(todo.title, 100)}{' (unchecked)' * todo.unchecked}{remark}"
+    unchecked = " (unchecked)" if todo.unchecked else ""
+    return f"{todo.todo_id:<9} {todo.status:<8} {one_line(todo.title, 100)}{unchecked}{remark}"
 
 
 def describe(status: "Status") -> str:
@@ -32,7 +33,7 @@ def describe(status: "Status") -> str:
         *(("Next", command) for command in status.next_commands),
         *(("Turn", f"{turn.effect_id} is at {turn.step}") for turn in status.unfinished),
         *(("Gate", f"{gate.gate_id}: {one_line(gate.question, 1000)}") for gate in status.gates),
-        *[("Notify", f"{status.unsent_notifications} not sent yet")] * bool(status.unsent_notifications),
+        *([("Notify", f"{status.unsent_notifications} not sent yet")] if status.unsent_notifications else []),
         ("Branch", where) if where else ("Folder", str(status.folder)),
         ("Quota", f"{quota.spent} spent and {quota.reserved} reserved, of {quota.allowed} in {quota.window}"),
         ("Used", ", ".join(gauge.text for gauge in status.gauges)),
@@ -55,7 +56,9 @@ def _listing(goals: list["Status"]) -> str:
     heading, *rows = table([["Goal", "State", "Done", "Cost", "Objective"], *map(cells, goals)])
     lines = [heading]
     for row, goal in zip(rows, goals, strict=True):
-        lines += [row, *[f"  {one_line(goal.headline, 600)}"] * (goal.state != "ended")]
+        lines.append(row)
+        if goal.state != "ended":
+            lines.append(f"  {one_line(goal.headline, 600)}")
     return "\n".join(lines)
 
 
@@ -70,7 +73,8 @@ def status(goal: OptionalGoal = None, as_json: Json = False) -> None:
         goals, parts = await keeper.goals(), []
         with suppress(BadInput):  # It is not a repository with one Goal.
             parts = [] if as_json else [describe(await (await keeper.goal_here()).status(todo_limit=_LISTED_TODOS))]
-        parts = [_listing(goals)] * (len(goals) > len(parts)) + parts
+        if len(goals) > len(parts):
+            parts.insert(0, _listing(goals))
         report(as_json, goals, "\n\n".join(parts) or "There are no Goals yet. Try: turnkeeper demo")
 
     call(overview)

@@ -84,9 +84,11 @@ def show_plan(file: str, as_json: bool) -> None:
     lines = [f"Read {plan.source} as a {plan.format} plan with {len(plan.items)} Todos."]
     for item in plan.items:
         needs = ", ".join(one_line(plan.items[need].name, 30) for need in item.needs)
-        facts = f"line {item.line}, priority {item.priority}" + f", after {needs}" * bool(needs)
+        facts = f"line {item.line}, priority {item.priority}" + (f", after {needs}" if needs else "")
         lines.append(f"  [{'x' if item.done else ' '}] {one_line(f'{item.key} {item.title}', 120)} ({facts})")
-    lines += [f"Its check: {plan.check}"] * bool(plan.check) + [f"Left out: {remark}" for remark in plan.left_out]
+    if plan.check:
+        lines.append(f"Its check: {plan.check}")
+    lines += [f"Left out: {remark}" for remark in plan.left_out]
     todos = [
         {**vars(item), "status": "done" if item.done else "open", "needs": [plan.items[n].name for n in item.needs]}
         for item in plan.items

@@ -80,9 +80,8 @@ async def create(session: Session, from_caller: Options, folder: Path, *, to_run
             steering.move(state, place)
         reachable_file = from_file if place.folder.is_dir() else None
         import_plan = partial(take_plan, plan=plan, vanished=vanished_plans(known)) if plan else None
-        return configuring.configure(
-            state, from_caller, reachable_file, from_caller.todo or from_file.todo, import_plan
-        )
+        titles = from_caller.todo or from_file.todo
+        return configuring.configure(state, from_caller, reachable_file, titles, import_plan)
 
     file_fingerprint = configuring.fingerprint(from_file)
     created = GoalCreated(goal_id=goal_id, nonce=secrets.token_hex(3), spec=spec, place=place, filed=file_fingerprint)
@@ -105,7 +104,8 @@ def _subject(from_caller: Options, from_file: Options) -> str:
 def _take_defaults(plan: Plan, known: Goal | None, from_caller: Options, from_file: Options) -> None:
     """A plan fills in the objective and the check, where the owner has given none."""
     if not known and "objective" not in from_caller.model_fields_set | from_file.model_fields_set:
-        from_caller.objective = f"Finish the tasks in {Path(plan.source).name}" + f": {plan.title}" * bool(plan.title)
+        title = f": {plan.title}" if plan.title else ""
+        from_caller.objective = f"Finish the tasks in {Path(plan.source).name}{title}"
     if plan.check and not (from_caller.check or from_file.check or (known and known.spec.check)):
         from_caller.check = plan.check
 

@@ -112,7 +112,7 @@ async def _home(session: Session, folder: Path) -> _Found:
         yield "problem", f"{home} cannot be written to.", "Mend its owner, or set TURNKEEPER_HOME."
     else:
         is_low = free < _LOW_DISK_BYTES
-        remedy = "Free some: turnkeeper goal remove GOAL" * is_low
+        remedy = "Free some: turnkeeper goal remove GOAL" if is_low else ""
         yield "warning" if is_low else "ok", f"{home}, with {free / 2**30:.1f} GiB free", remedy
 
 
@@ -125,7 +125,8 @@ async def _ledger(session: Session, folder: Path) -> _Found:
 async def _server(session: Session, folder: Path) -> _Found:
     runtime = await session.runtime()
     address = runtime.client.service_client.config.target_host
-    yield "ok", f"{address}, namespace {runtime.client.namespace}" + f"; UI at {runtime.ui}" * bool(runtime.ui), ""
+    ui = f"; UI at {runtime.ui}" if runtime.ui else ""
+    yield "ok", f"{address}, namespace {runtime.client.namespace}{ui}", ""
     if not runtime.is_embedded and not await is_searchable(runtime.client):
         yield "warning", "The UI cannot list stuck Turns.", "Run: turnkeeper register"
     if session.is_cluster or session.settings.queue:

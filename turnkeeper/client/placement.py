@@ -69,7 +69,7 @@ async def known_place(session: Session, goal: Goal, remote: str | None) -> Place
     """Only `--remote` moves a Goal that exists."""
     place = goal.place
     if not place.queue and not place.folder.is_dir():
-        where = f" It was made on {place.host}." * (not session.settings.made_here(goal))
+        where = "" if session.settings.made_here(goal) else f" It was made on {place.host}."
         raise BadInput(
             f"The folder of Goal {goal.goal_id}, {place.folder}, is gone. Give the command where it is now.{where}"
         )

@@ -32,11 +32,9 @@ def applicable_part(from_file: Options, from_caller: Options, goal: Goal | None)
         is_own = bool({"objective", *_TODO_SOURCES} & goal.file_fingerprint.keys())
     else:
         is_own = all(getattr(from_file, name) == getattr(from_caller, name) for name in named)
-    return (
-        from_file.without(*_TODO_SOURCES * bool(from_caller.todo or from_caller.plan))
-        if is_own
-        else from_file.without("objective", "goal", *_TODO_SOURCES)
-    )
+    if not is_own:
+        return from_file.without("objective", "goal", *_TODO_SOURCES)
+    return from_file.without(*_TODO_SOURCES) if from_caller.todo or from_caller.plan else from_file.without()
 
 
 def settings_for(goal: Goal | None, from_caller: Options, from_file: Options, kinds: AgentKinds) -> GoalSpec:
@@ -101,10 +99,8 @@ def configure(
     """
     goal = state.goal
     old, spec = goal.spec, settings_for(goal, from_caller, from_file or Options(), state.agent_kinds)
-    was_stalled, file_fingerprint = (
-        getting_nowhere(state),
-        fingerprint(from_file) if from_file else goal.file_fingerprint,
-    )
+    was_stalled = getting_nowhere(state)
+    file_fingerprint = fingerprint(from_file) if from_file else goal.file_fingerprint
     if spec.model_dump() != old.model_dump() or file_fingerprint != goal.file_fingerprint:
         state.record(ev.GoalConfigured(spec=spec, filed=file_fingerprint))
         if goal.open_todos and was_stalled and _deserves_another_try(old, spec, state.agent_kinds):

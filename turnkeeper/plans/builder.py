@@ -25,7 +25,8 @@ def paragraphs(**parts: str | Iterable[str] | None) -> str:
     for position, (label, part) in enumerate(parts.items()):
         text = part if isinstance(part, str) else "\n".join(f"- {entry}" for entry in part or [])
         if text.strip():
-            texts.append(f"{label.replace('_', ' ').capitalize()}:\n" * bool(position) + text.strip())
+            heading = f"{label.replace('_', ' ').capitalize()}:\n" if position else ""
+            texts.append(heading + text.strip())
     return "\n\n".join(texts)
 
 

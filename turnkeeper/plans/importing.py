@@ -37,7 +37,7 @@ def take_plan(state: GoalState, plan: Plan, vanished: Collection[str] = ()) -> l
 
 
 def _first_few(lines: list[str], rest: str) -> list[str]:
-    return lines[:_LISTED] + [f"{len(lines) - _LISTED} more {rest}"] * (len(lines) > _LISTED)
+    return [*lines[:_LISTED], f"{len(lines) - _LISTED} more {rest}"] if len(lines) > _LISTED else lines
 
 
 def _known(state: GoalState, plan: Plan, vanished: Collection[str]) -> list[Todo]:
@@ -115,7 +115,8 @@ class _Import:
                 {**self._facts(index), "after": after, "position": origin.position, "origin": origin}
             )
             state.record(ev.TodoAdded(todo_id=self._ids[index], todo=todo, author="owner", done=items[index].done))
-            looking_ahead += [index] * (len(after) < len(items[index].needs))
+            if len(after) < len(items[index].needs):
+                looking_ahead.append(index)
         for index in looking_ahead:
             frontier.change_todo(state, state.todo(self._ids[index]), {"after": self._needs(index)})
         if self._new:

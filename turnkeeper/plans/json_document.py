@@ -31,7 +31,8 @@ def load(text: str, name: str, first_line: int = 1) -> object:
     try:
         return json.loads(text)
     except json.JSONDecodeError as error:
-        cut = " The file may be cut short." * (error.pos >= len(text.rstrip()) or "Unterminated" in error.msg)
+        ends_early = error.pos >= len(text.rstrip()) or "Unterminated" in error.msg
+        cut = " The file may be cut short." if ends_early else ""
         raise BadPlan(f"{name}, line {first_line + error.lineno - 1}: this is not JSON ({error.msg}).{cut}") from None
     except (RecursionError, ValueError) as error:
         raise BadPlan(f"{name}, line {first_line}: this JSON cannot be read ({error}).") from None
