@@ -1,4 +1,4 @@
-"""What an agent is given for one launch, and what every kind of agent does with it."""
+"""`Launch`: one run of an agent, with the helpers that every launcher shares."""
 
 import json
 import shlex
@@ -23,10 +23,12 @@ from turnkeeper.views.envelope import Decision
 
 
 def result_path(folder: Path, launch: int) -> Path:
+    """Return the file in a Turn's folder that holds the result of the launch with that number."""
     return folder / f"result-{launch}.json"
 
 
 def read_result(path: Path) -> TurnResult | Failure | None:
+    """Read a result file. Return None if it is missing or empty, and a `Failure` if it is malformed."""
     if not path.is_file() or not path.stat().st_size:
         return None
     with path.open("rb") as file:
@@ -42,6 +44,12 @@ def read_result(path: Path) -> TurnResult | Failure | None:
 
 @dataclass
 class Launch:
+    """The inputs of one run of an agent, and what the agent has reported so far.
+
+    The `execute` activity builds it and calls `run`. While the agent runs, its launcher updates `session` and `usage`,
+    and the activity copies them to the ledger.
+    """
+
     agent: AgentChoice
     goal: Goal
     decision: Decision
@@ -51,10 +59,10 @@ class Launch:
     # A result that is in this file survives the worker's death, and the agent is not run again.
     result_path: Path
     log: Log
-    # The conversation to resume, and then the one that is running. The ledger follows it, and `usage`.
+    # At first the conversation to resume, and then the one that the agent has opened.
     session: AgentSession | None = None
     usage: Usage = field(default_factory=Usage)
-    # Called several times a second, for an agent whose usage or result has to be fetched.
+    # The activity calls this several times a second. A launcher sets it if it must poll for usage or a result.
     refresh: Callable[[], None] = lambda: None
     # The agent could not be ended, so its workspace must not be used again.
     abandoned: bool = False
@@ -76,23 +84,23 @@ class Launch:
         return report
 
     def join(self, session_id: str) -> None:
-        """The agent has said which conversation this is."""
+        """Record which conversation the agent has opened. A new one starts with no earlier usage."""
         self._joined = True
         if not self.session or self.session.session_id != session_id:
             self._earlier = Usage()
             self.session = AgentSession(agent=self.agent.label, session_id=session_id)
 
     def count(self, usage: Usage) -> None:
-        """All that this launch has used so far."""
+        """Record the usage of this launch so far. It is a running total, not an increment."""
         self.usage |= usage
         self._note_total(self._earlier + self.usage)
 
     def count_total(self, total: Usage) -> None:
-        """The conversation's running total, of which only the difference is this launch's."""
+        """Record the whole conversation's usage. This launch is charged the part that earlier launches were not."""
         began_again = total.tokens < self._earlier.tokens and not self.usage.tokens
         own = total if began_again else total - self._earlier
         if own.tokens < self.usage.tokens and total.cost_usd and total.tokens:
-            # The total has lost a killed launch, so its cost cannot be taken by difference either.
+            # The agent's total leaves out a launch that was killed, so the difference is too low. Prorate the cost.
             own.cost_usd = round(total.cost_usd * min(self.usage.tokens, total.tokens) / total.tokens, 6)
         self.usage |= own
         self._note_total(total)
@@ -101,11 +109,11 @@ class Launch:
         self.session = self.session and self.session.model_copy(update={"total": total})
 
     def keep(self, answer: str) -> None:
-        """Save the agent's final answer, which must be the result."""
+        """Write the agent's final answer to the result file, with secrets masked. It is parsed as the result."""
         self.result_path.write_text(mask(answer) or "(no answer)", encoding="utf-8", errors="replace")
 
     async def resuming(self, attempt: Callable[[str | None], Awaitable[TurnResult | Failure]]) -> TurnResult | Failure:
-        """Carry on the Todo's conversation. If the agent cannot open it, start afresh."""
+        """Call `attempt` with the id of the conversation to resume. If that cannot be opened, call it with None."""
         if self.session:
             report = await attempt(self.session.session_id)
             if not (isinstance(report, Failure) and report.kind == "failed") or self.usage.tokens:
@@ -117,24 +125,29 @@ class Launch:
         return await attempt(None)
 
     def program(self) -> str:
+        """Return the path of the agent's program, for a kind that is a program on PATH."""
         return shutil.which(self.agent.kind) or self.agent.kind
 
     def command_line(self) -> str:
+        """Return the shell command of a kind that takes one, with each `--agent-arg` appended."""
         return " ".join([self.agent.command, *map(shlex.quote, self.agent.arguments)])
 
     def save(self, name: str, text: str) -> Path:
+        """Write a file in the Turn's folder, and return its path."""
         path = self.folder / name
         path.write_text(text, encoding="utf-8")
         return path
 
     def save_prompt(self, appendix: str = "") -> Path:
+        """Write the Turn's prompt and the launcher's own instructions to a file, with secrets masked."""
         return self.save("prompt.md", mask(f"{self.decision.prompt}\n{appendix}".strip()) + "\n")
 
     def default_claim(self) -> TurnResult:
+        """Return the result that is assumed when an agent finishes well without giving one."""
         return TurnResult(outcome="done" if self.decision.todo else "no_followup")
 
     def failure(self, ending: Exit) -> Failure:
-        """What to make of a launch that ended with no result."""
+        """Describe a launch that ended with no result."""
         if ending == "interrupted":
             return Failure("interrupted", "The agent was ended early.")
         if ending == "deadline":

@@ -8,7 +8,7 @@ from turnkeeper.agents.adapter import LoggedEvent
 
 
 def narrate(text: str) -> Iterator[str]:
-    """What is said and done. A line that is no known event comes as it is."""
+    """Yield what the agent said and did. A line that no adapter recognises is yielded unchanged."""
     for line in text.replace("\r\n", "\n").split("\n"):
         try:
             told = _tell(json.loads(line)) if line.startswith("{") else None

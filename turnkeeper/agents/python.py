@@ -1,6 +1,6 @@
-"""A Python function as the agent. It gets the Decision, and returns a result or None.
+"""`--agent python:MODULE:NAME`: a Python function as the agent. It gets the Decision, and returns a result or None.
 
-It runs inside this process, so no sandbox can confine it.
+It runs inside the worker's process, so no sandbox can confine it.
 """
 
 from typing import TYPE_CHECKING

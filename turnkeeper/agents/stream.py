@@ -1,4 +1,4 @@
-"""What the agents that print one JSON event a line have in common."""
+"""Helpers for agents that print one JSON event on each line."""
 
 from collections.abc import Callable
 from typing import TypeVar
@@ -13,7 +13,7 @@ E = TypeVar("E", bound=BaseModel)
 
 
 def lines(handle: Callable[[bytes], None], log: Sink | None = None) -> Sink:
-    """A sink that hands over each line that starts a JSON object. One that is too long comes cut short."""
+    """Return a sink that calls `handle` with each line that starts a JSON object. A very long line is cut short."""
     pending = bytearray()
 
     def feed(chunk: bytes) -> None:
@@ -32,7 +32,7 @@ def lines(handle: Callable[[bytes], None], log: Sink | None = None) -> Sink:
 
 
 def events(model: type[E], handle: Callable[[E], None], log: Sink | None = None) -> Sink:
-    """A sink that reads each line as an event, and passes over those that are no such event."""
+    """Return a sink that parses each line as `model` and calls `handle`. Lines that do not fit are ignored."""
 
     def read(line: bytes) -> None:
         try:
@@ -45,7 +45,7 @@ def events(model: type[E], handle: Callable[[E], None], log: Sink | None = None)
 
 
 def result_schema(is_replan: bool) -> dict[str, object]:
-    """The result's JSON Schema, in the strict form: every property is required, and there are no others."""
+    """Return the JSON Schema of a result, in strict form: every property is required, and no others are allowed."""
 
     def record(**properties: object) -> dict[str, object]:
         return {"type": "object", "properties": properties, "required": [*properties], "additionalProperties": False}

@@ -1,6 +1,7 @@
-"""The command line. It holds no rule: it parses, calls the SDK and prints.
+"""The command line. It holds no rules: each command parses its arguments, calls the SDK and prints.
 
-The SDK is imported inside each command, so that `--help` and usage errors are quick.
+Commands import the SDK inside their functions, so that `--help` and usage errors are quick. A command's docstring is
+its help text.
 """
 
 import os
@@ -74,7 +75,7 @@ _COMMANDS: dict[str, Callable[..., None]] = {
     "quota void-slot": self_driven.void_slot,
     "turn submit": self_driven.submit,
 }
-# For the commands that share a function with another.
+# Help for the commands that share their function with another, and so cannot use its docstring.
 _HELP = {
     "goal create": "Create a Goal, or change its options. Nothing runs.",
     "todo add": "Add a Todo. It reopens a Goal that has ended.",
@@ -101,7 +102,7 @@ def _epilog(name: str) -> str | None:
 
 
 def _app(first_word: str = "") -> typer.Typer:
-    """Only the command that is named is built, since building all of them takes longer than most do to run."""
+    """Build the Typer app. If `first_word` names a command or group, build only that, because building all is slow."""
     names = [name for name in _COMMANDS if name.split()[0] == first_word] or list(_COMMANDS)
     groups = {
         name: typer.Typer(
@@ -122,6 +123,7 @@ def _app(first_word: str = "") -> typer.Typer:
 
 
 def main() -> None:
+    """Run the command line, and turn each expected error into one line on stderr and an exit code."""
     try:
         sys.exit(
             typer.main.get_command(_app(*sys.argv[1:2])).main(

@@ -38,6 +38,7 @@ def _expect(holds: object, what: str) -> None:
 
 
 async def _make_goal(keeper: "Keeper") -> "GoalHandle":
+    """Create a small repository in the home, and a Goal in it for the scripted agent."""
     from turnkeeper.workspace.git import Git
 
     keeper.home.mkdir(mode=0o700, parents=True, exist_ok=True)
@@ -70,6 +71,7 @@ async def _turnkeeper(*arguments: str, crash_at: str = "") -> int:
 
 
 async def _run_scenes(goal: "GoalHandle", tell: Callable[[str], None]) -> None:
+    """Run the Goal three times: past a failed check, into a SIGKILL, and to its end. Verify each outcome."""
     from turnkeeper.cli.event_lines import printing_events
 
     async def scene(title: str, *arguments: str, crash_at: str = "") -> int:

@@ -1,4 +1,4 @@
-"""A Goal's events as lines for a person."""
+"""Turns a Goal's events into lines for a person to read."""
 
 import asyncio
 from collections.abc import AsyncIterator, Callable
@@ -12,6 +12,7 @@ from turnkeeper.core.text import one_line
 
 
 async def _line(goal: GoalHandle, event: ev.Event) -> str | None:
+    """Describe an event, or return None if it is not worth a line."""
     match event:
         case ev.TurnAdmitted(todo_id=str(todo_id)):
             return f"works on {todo_id}: {(await goal.todo(todo_id)).title}"
@@ -43,12 +44,13 @@ async def _line(goal: GoalHandle, event: ev.Event) -> str | None:
 
 
 async def _in_full(goal: GoalHandle, event: ev.Event) -> str | None:
+    """Describe an event, and name its Turn if it has one."""
     line = await _line(goal, event)
     return f"{event.effect_id.rpartition(':')[2]} {line}" if line and isinstance(event, ev.TurnEvent) else line
 
 
 async def _in_brief(goal: GoalHandle, event: ev.Event) -> str | None:
-    """One line for each Turn, when it ends. The live view shows the rest while it is so."""
+    """Describe a Turn only when it ends, because the live view already shows running Turns and open Gates."""
     if not isinstance(event, ev.QuotaSpent | ev.TurnClosed):
         return None if isinstance(event, ev.TurnEvent | ev.GateOpened) else await _line(goal, event)
     turn = await goal.record(event.effect_id)
@@ -64,7 +66,7 @@ async def _in_brief(goal: GoalHandle, event: ev.Event) -> str | None:
 async def printing_events(
     goal: GoalHandle, tell: Callable[[str], None], *, briefly: bool = False
 ) -> AsyncIterator[None]:
-    """Tell of every event from now until the block ends."""
+    """Call `tell` with a line for each new event, until the block ends."""
     over, start = asyncio.Event(), await goal.position()
 
     async def follow() -> None:

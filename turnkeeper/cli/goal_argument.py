@@ -1,4 +1,4 @@
-"""GOAL on a command line. It is completed by the shell, and may be left out in a repository that has one Goal."""
+"""The GOAL argument. The shell can complete it, and it may be left out in a repository that has one Goal."""
 
 import re
 from typing import TYPE_CHECKING, Annotated
@@ -18,6 +18,7 @@ def _goal_ids() -> list[str]:
 
 
 def complete_goal(incomplete: str) -> list[str]:
+    """Return the Goal ids that begin with the text, for the shell's completion."""
     try:
         return [goal_id for goal_id in _goal_ids() if goal_id.startswith(incomplete)]
     except (Refusal, Delay):
@@ -31,6 +32,8 @@ GoalOption = Annotated[str, typer.Option("--goal-id", metavar="G", help=_HELP, a
 
 
 class GoalCommand(TyperCommand):
+    """A command that fills in a missing GOAL or `--goal-id` with the id of this repository's only Goal."""
+
     def parse_args(self, ctx: "Context", args: list[str]) -> list[str]:
         if not ctx.resilient_parsing and (missing := self._left_out(ctx, args)) is not None:
             args = [*missing, call(lambda keeper: keeper.goal_here()).goal_id, *args]
@@ -42,7 +45,7 @@ class GoalCommand(TyperCommand):
         return super().get_help(ctx)
 
     def _left_out(self, ctx: "Context", args: list[str]) -> list[str] | None:
-        """If the Goal is not given, the words that go before it."""
+        """Return None if the arguments name a Goal. Otherwise return the words to put before the Goal's id."""
         given = self.make_parser(ctx).parse_args(list(args))[0]
         if given.get("help"):
             return None

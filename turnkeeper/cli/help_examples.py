@@ -1,4 +1,4 @@
-"""What `--help` shows under each command."""
+"""The examples that `--help` shows under each command."""
 
 from turnkeeper import agents
 

@@ -1,4 +1,4 @@
-"""Following a Goal: a live view on a terminal, and plain lines anywhere else."""
+"""Shows a running Goal: as a live view on a terminal, and as plain lines anywhere else."""
 
 import asyncio
 import os
@@ -29,11 +29,12 @@ _STYLES = {"needs you": "bold yellow", "running": "bold cyan", "ended": "bold gr
 
 
 def _line(text: str, style: str = "") -> Text:
-    """A `Text` is never read as markup."""
+    """Make one line of text that is cut to fit. Rich never reads a `Text` as markup."""
     return Text(one_line(text, 1000), style, no_wrap=True, overflow="ellipsis")
 
 
 def _across(left: RenderableType, right: RenderableType) -> Table:
+    """Put two things on one row. The left one takes the spare width."""
     row = Table.grid(padding=(0, 2), expand=True)
     row.add_column(ratio=1, no_wrap=True)
     row.add_column(no_wrap=True)
@@ -57,6 +58,7 @@ def _turn(turn: TurnView, now: datetime) -> Table:
 
 
 def view(status: Status, doing: dict[int, str], height: int) -> RenderableType:
+    """Draw the live view. `doing` has the latest line of output of each running Turn, by the Turn's number."""
     now, rows = datetime.now(UTC), Table.grid(padding=(0, 2), expand=True)
     rows.add_column(style="dim", no_wrap=True)
     rows.add_column(ratio=1)
@@ -87,6 +89,7 @@ def view(status: Status, doing: dict[int, str], height: int) -> RenderableType:
 
 
 def is_live(as_json: bool) -> bool:
+    """Whether stdout is a terminal that can show the live view."""
     return (
         not as_json
         and sys.stdout.isatty()
@@ -98,6 +101,7 @@ def is_live(as_json: bool) -> bool:
 
 @asynccontextmanager
 async def following(goal: GoalHandle, tell: Callable[[str], None], as_json: bool) -> AsyncIterator[None]:
+    """Show the Goal's progress until the block ends. `tell` prints the plain lines, if there is no live view."""
     if not is_live(as_json):
         async with printing_events(goal, tell):
             yield

@@ -1,4 +1,4 @@
-"""How every command reaches the SDK, and how it prints."""
+"""What all commands share: calling the SDK, and printing text, JSON and errors."""
 
 import json
 import sys
@@ -17,7 +17,7 @@ Json = Annotated[bool, typer.Option("--json", help="Print one JSON value.")]
 
 
 def call(work: Callable[["Keeper"], Awaitable[T]], *, logs: bool = False) -> T:
-    """Run `work` with the SDK. `logs` is for the commands that host a worker."""
+    """Connect to the SDK and run `work` to its end. `logs` turns on logging, for commands that run a worker."""
     import asyncio
 
     from turnkeeper.client.keeper import connect
@@ -34,24 +34,26 @@ def call(work: Callable[["Keeper"], Awaitable[T]], *, logs: bool = False) -> T:
 
 
 def say(text: str) -> None:
-    """Print text that may be a user's or an agent's, so that the terminal only shows it."""
-    encoding = sys.stdout.encoding or "utf-8"  # The live view's stand-in has none.
+    """Print text with control characters spelt out, because it may come from a user or an agent."""
+    encoding = sys.stdout.encoding or "utf-8"  # The live view replaces stdout with an object that has none.
     print(printable(text).encode(encoding, "backslashreplace").decode(encoding), flush=True)
 
 
 def table(rows: Sequence[Sequence[str]]) -> list[str]:
-    """Every column but the last is as wide as its widest cell."""
+    """Align rows in columns. The last column is not padded."""
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)][:-1]
     return ["  ".join([*map(str.ljust, row, widths), row[-1]]).rstrip() for row in rows]
 
 
 def emit(value: object) -> None:
+    """Print a value as one line of JSON, in printable ASCII."""
     from pydantic_core import to_json
 
     print(to_json(value, ensure_ascii=True).decode().replace("\x7f", "\\u007f"), flush=True)
 
 
 def report(as_json: bool, value: object, text: str) -> None:
+    """Print `value` with `--json`, and otherwise `text`."""
     if as_json:
         emit(value)
     else:
@@ -59,6 +61,7 @@ def report(as_json: bool, value: object, text: str) -> None:
 
 
 def fail(code: str, message: str, exit_code: int) -> NoReturn:
+    """Print an error and exit. If the caller expects JSON, the error also goes to stdout as JSON."""
     message = one_line(message, 1000)
     if "--json" in sys.argv or sys.argv[1:2] in (["quota"], ["turn"]):
         print(json.dumps({"error": {"code": code, "message": message}}))

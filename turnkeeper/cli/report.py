@@ -1,4 +1,4 @@
-"""`report`: for the terminal, for a pull request, and as JSON."""
+"""`report`: what became of each Todo, as text for the terminal, as Markdown for a pull request, or as JSON."""
 
 import re
 from typing import TYPE_CHECKING, Annotated
@@ -47,6 +47,7 @@ def _cells(todo: "TodoReport") -> list[str]:
 
 
 def as_text(found: "Report") -> str:
+    """Format the report for the terminal."""
     status = found.status
     heading, *rows = table([[*_HEADINGS, "Title"], *([*_cells(t), one_line(t.title, 100)] for t in found.todos)])
     lines = [f"{status.goal_id}: {one_line(status.objective)}", f"{status.state}: {status.headline}", "", heading]
@@ -58,12 +59,13 @@ def as_text(found: "Report") -> str:
 
 
 def _plain(text: str, limit: int) -> str:
-    """Text that stays text in Markdown, and that mentions nobody and closes no issue."""
+    """Escape text for GitHub's Markdown, so that it makes no markup or link, mentions nobody and closes no issue."""
     escaped = re.sub(r"([\\`*_\[\]<>|~&!$#:])", r"\\\1", one_line(text, limit))
     return re.sub(r"([@#]|\bGH-|\bwww|\\:(?=//))", "\\1\u2060", escaped, flags=re.IGNORECASE)
 
 
 def as_markdown(found: "Report") -> str:
+    """Format the report for a pull request. Todos that would make it too long are only counted."""
     status, counts = found.status, found.status.todo_counts
     progress = f"{counts['done']:,} of {plural(sum(counts.values()), 'Todo')} done."
     lines = [f"## {_plain(status.objective, 300)}", "", f"{progress} {_plain(status.reason, 1000)}", ""]

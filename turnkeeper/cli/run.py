@@ -1,4 +1,4 @@
-"""`run`, `goal create` and `watch`."""
+"""`run`, `goal create` and `watch`: the commands that start a Goal and follow it."""
 
 from collections.abc import Callable
 from typing import TYPE_CHECKING
@@ -50,7 +50,7 @@ def run(context: typer.Context, dry_run: DryRun = False, as_json: Json = False) 
 
 
 def progress_printer(as_json: bool, goal_id: str) -> Callable[[str], None]:
-    """Progress goes to stdout, unless that is kept for the one JSON value."""
+    """Return the function that prints progress. With `--json` it logs instead, to keep stdout for the JSON value."""
     if not as_json:
         return say
     from turnkeeper.logs import log
@@ -63,6 +63,7 @@ def _some_of(paths: list[str]) -> str:
 
 
 def _warnings(found: "Preflight") -> list[str]:
+    """Describe what the preflight found that the owner should know before work begins."""
     lines = []
     if found.default_setup:
         lines.append(f"Set-up, from the lock file: {found.default_setup}")
@@ -79,6 +80,7 @@ def _warnings(found: "Preflight") -> list[str]:
 
 
 async def _run(keeper: "Keeper", goal: "GoalHandle", as_json: bool, wait: bool, detach: bool) -> int:
+    """Say where the Goal works, and then run it: in this process, in the background, or on a cluster's workers."""
     import asyncio
 
     from turnkeeper.cli.live_view import following
@@ -121,6 +123,7 @@ async def _run(keeper: "Keeper", goal: "GoalHandle", as_json: bool, wait: bool, 
 
 
 async def _print_summary(goal: "GoalHandle", as_json: bool, **more: object) -> int:
+    """Print the Goal's status, and return the exit code: 0 if the Goal has ended, and otherwise 3."""
     status = await goal.status(todo_limit=None if as_json else 0)
     report(as_json, {**status.model_dump(mode="json"), **more}, f"\n{describe(status)}")
     return 0 if status.action == "terminal_no_followup" else 3

@@ -1,4 +1,4 @@
-"""Commands for self-driven hosts. They always print JSON."""
+"""The commands with which a program that runs its own agent asks for Turns and submits them. They always print JSON."""
 
 import sys
 from pathlib import Path

@@ -1,4 +1,4 @@
-"""Ctrl-C and SIGTERM, for the commands that run until they are told not to."""
+"""Handles Ctrl-C and SIGTERM for the commands that run until they are interrupted."""
 
 from collections.abc import Awaitable, Callable
 from typing import TYPE_CHECKING
@@ -14,7 +14,12 @@ async def until_signalled(
     sigterm_drains: bool = False,
     patience: float | None = None,
 ) -> None:
-    """The first signal sets the event, so that the work finishes what it has begun. A second ends it at once."""
+    """Run `work`, and wind it down on a signal.
+
+    The first Ctrl-C calls `on_drain` and sets the event that `work` was given, so that it can finish what it has begun.
+    A second one cancels it, as does the passing of `patience` seconds. SIGTERM cancels it at once, unless
+    `sigterm_drains` makes it act as Ctrl-C does.
+    """
     import asyncio
     import signal
 

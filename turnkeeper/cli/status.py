@@ -24,6 +24,7 @@ def _todo_line(todo: "TodoView") -> str:
 
 
 def describe(status: "Status") -> str:
+    """Format one Goal's status for the terminal."""
     quota, counts = status.quota, status.todo_counts
     when = f" Next look: {status.retry_at.astimezone():%Y-%m-%d %H:%M:%S %Z}." if status.retry_at else ""
     where = f"{status.branch} on {status.remote}" if status.remote else status.branch
@@ -49,6 +50,8 @@ def describe(status: "Status") -> str:
 
 
 def _listing(goals: list["Status"]) -> str:
+    """Format a table with a row for each Goal."""
+
     def cells(goal: "Status") -> list[str]:
         todos = f"{goal.todo_counts['done']}/{sum(goal.todo_counts.values())}"
         return [goal.goal_id, goal.state, todos, money(goal.usage.cost_usd), one_line(goal.objective, 60)]

@@ -1,4 +1,4 @@
-"""`todo add`, `edit`, `move`, `skip` and `import`, and `wake`."""
+"""The commands that change Todos: `todo add`, `edit`, `move`, `skip` and `import`, and `wake`."""
 
 from typing import TYPE_CHECKING, Annotated
 
@@ -78,6 +78,7 @@ def import_plan(goal: GoalId, file: str, dry_run: DryRun = False, as_json: Json 
 
 
 def show_plan(file: str, as_json: bool) -> None:
+    """Print how a plan file is understood, for `--dry-run`."""
     from turnkeeper.client.plan_files import load_plan
 
     plan = load_plan(file)

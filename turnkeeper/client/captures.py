@@ -1,4 +1,4 @@
-"""A Decision saved to a file, with a digest that shows whether the file is still the same."""
+"""Saves a Decision to a file, with a digest that later shows whether the file has been altered."""
 
 import hashlib
 import tempfile
@@ -25,7 +25,7 @@ def save_capture(decision: Decision, folder: Path) -> str:
 
 
 def read_capture(path: Path, digest: str) -> Decision:
-    """The saved Decision. It shows what was decided then, and admits nothing."""
+    """Return a saved Decision if the file has that digest. Reading it admits no Turn."""
     try:
         with path.open("rb") as file:
             content = file.read(MAX_CAPTURE_BYTES)

@@ -1,4 +1,4 @@
-"""The part of an audit that reads git: whether what the ledger says has landed is still in a branch."""
+"""The part of an audit that reads git: it checks that work which the ledger says has landed is still in a branch."""
 
 from turnkeeper.client.session import Session
 from turnkeeper.core.goal_state import GoalState
@@ -9,13 +9,17 @@ from turnkeeper.workspace.git import GitFailed
 
 
 def _landed(state: GoalState) -> tuple[Goal, dict[str, str]]:
+    """Return the Goal, and the commit of each Turn that landed one, by `effect_id` and in the order of landing."""
     turns = state.numbered(range(1, state.goal.turns + 1))
     landed = sorted((turn for turn in turns if turn.commit), key=lambda turn: turn.receipts[1].at)
     return state.goal, {turn.effect_id: turn.commit or "" for turn in landed}
 
 
 async def audit_commits(session: Session, goal_id: str, report: AuditReport) -> None:
-    """Work that the owner has rebased, merged or squashed counts as present. Nothing is written to the repository."""
+    """Add a problem to the report for each landed Turn whose work is in no branch.
+
+    Work that the owner has rebased, merged or squashed counts as present. Nothing is written to the repository.
+    """
     goal, landed = await session.ledger.read(goal_id, _landed)
     if not landed:
         return

@@ -1,4 +1,4 @@
-"""`init`: a first `turnkeeper.toml`, with a check that suits the project."""
+"""`init`: writes a first `turnkeeper.toml`, with a check that suits the project."""
 
 import json
 import re
@@ -47,6 +47,8 @@ _PYTHON = ("pytest.ini", "conftest.py", "pyproject.toml", "setup.py", "setup.cfg
 
 @dataclass(frozen=True)
 class Starter:
+    """The file that `init` wrote, and the values that it found for it."""
+
     path: Path
     check: str | None
     setup: str | None
@@ -58,6 +60,7 @@ def _text(path: Path) -> str:
 
 
 def _node(folder: Path) -> tuple[str | None, str | None]:
+    """Return the check and the set-up command of a Node project, as far as there are any."""
     if not (folder / "package.json").is_file():
         return None, None
     tool = next((name for lock, name in _NODE.items() if (folder / lock).exists()), "npm")
@@ -71,6 +74,7 @@ def _node(folder: Path) -> tuple[str | None, str | None]:
 
 
 def _suited(folder: Path) -> tuple[str | None, str | None]:
+    """Guess the project's check and set-up commands from its files. A Makefile's `test` target comes first."""
     check, setup = _node(folder)
     if any(
         re.search(r"^([\w-]+ +)*test( +[\w-]+)* *:(?!=)", _text(folder / name), re.MULTILINE)
@@ -84,6 +88,7 @@ def _suited(folder: Path) -> tuple[str | None, str | None]:
 
 
 def write_starter(folder: Path) -> Starter:
+    """Write `turnkeeper.toml` in the folder. An existing file is never overwritten."""
     path, (check, setup) = folder.resolve() / CONFIG_NAME, _suited(folder)
     agent = next(filter(shutil.which, agents.PROGRAMS), None)
     values = {"check": (check, "make test"), "setup": (setup, "npm ci"), "agent": (agent, agents.PROGRAMS[0])}

@@ -1,4 +1,4 @@
-"""Creating a Goal, or changing its options. All that can be refused is refused before anything is written."""
+"""Creates a Goal, or changes the options of one that exists. Every check is made before anything is written."""
 
 import os
 import re
@@ -33,6 +33,11 @@ from turnkeeper.workspace.setup import committed_setup, may_come_with_lock_file
 
 
 async def create(session: Session, from_caller: Options, folder: Path, *, to_run: bool) -> GoalHandle:
+    """Find or create the Goal that the options name, apply them, and return a handle that lists the changes.
+
+    With `to_run`, the Goal is about to run, so this also picks an agent if it has none, and checks that the sandbox and
+    the check commands can work on this machine.
+    """
     if not folder.is_dir():
         raise BadInput(f"There is no folder {folder}.")
     here = project_folder(folder.resolve())
@@ -66,7 +71,7 @@ async def create(session: Session, from_caller: Options, folder: Path, *, to_run
         require_sandbox(spec, place)
     head = known.head if known else place.start
     for agent in spec.all_agents(agents.ADAPTERS):
-        # Only a worker can tell what it has. Nor has this repository the commits of a branch on a remote.
+        # This machine cannot see a cluster worker's programs, or the commits of a branch that lives on a remote.
         if not (place.queue or (known and place.remote)) and (
             to_run or not known or agent not in known.spec.all_agents(agents.ADAPTERS)
         ):
@@ -96,13 +101,14 @@ async def create(session: Session, from_caller: Options, folder: Path, *, to_run
 
 
 def _subject(from_caller: Options, from_file: Options) -> str:
+    """Return the text that the default Goal id is derived from: the objective, else the plan, else the Todos."""
     stated = (options.objective for options in (from_caller, from_file) if "objective" in options.model_fields_set)
     plan = from_caller.plan or from_file.plan
     return next(stated, os.path.normpath(plan) if plan else "\n".join(from_caller.todo or from_file.todo))
 
 
 def _take_defaults(plan: Plan, known: Goal | None, from_caller: Options, from_file: Options) -> None:
-    """A plan fills in the objective and the check, where the owner has given none."""
+    """Take the objective and the check from the plan, unless the owner has given them."""
     if not known and "objective" not in from_caller.model_fields_set | from_file.model_fields_set:
         title = f": {plan.title}" if plan.title else ""
         from_caller.objective = f"Finish the tasks in {Path(plan.source).name}{title}"
@@ -111,6 +117,7 @@ def _take_defaults(plan: Plan, known: Goal | None, from_caller: Options, from_fi
 
 
 async def _identify(session: Session, from_caller: Options, here: Path) -> tuple[str, Goal | None]:
+    """Return the id of the Goal that is meant, and the Goal itself if it already exists."""
     goal_id = from_caller.goal
     if goal_id is None:
         from_file = configuring.applicable_part(read_config(here), from_caller, None)
@@ -134,7 +141,7 @@ async def _identify(session: Session, from_caller: Options, here: Path) -> tuple
 
 
 async def _moved_goal_id(session: Session, root: Path, subject: str) -> str | None:
-    """The Goal that the same words made in this repository before it was moved, when they gave another id."""
+    """Find the Goal that this subject made before the repository was moved, since a default id depends on the path."""
     for goal in await session.ledger.goals():
         first = goal.place.first_checkout or goal.place.checkout
         is_named = first and first != root and goal.goal_id == default_goal_id(first, subject)
@@ -163,9 +170,10 @@ async def _is_committed(folder: Path, head: str, path: str) -> bool:
 
 
 async def _refuse_missing_agent(agent: AgentChoice, spec: GoalSpec, place: Place, head: str | None) -> None:
+    """Raise `CannotRun` if a Turn would not find the agent's program."""
     program = program_of(agent.command) if agent.command else agent.kind
     if not program or agent.kind in agents.IN_PROCESS or (spec.setup and agent.command and not program.startswith("/")):
-        return  # The set-up may be what provides it.
+        return  # There is no program, or the set-up may install it.
     if not await can_run(program, place.folder):
         raise CannotRun(f"The agent program {program!r} was not found, or is not executable.")
     if head and "/" in program and not program.startswith("/") and not await _is_committed(place.folder, head, program):
@@ -176,6 +184,7 @@ async def _refuse_missing_agent(agent: AgentChoice, spec: GoalSpec, place: Place
 
 
 async def _refuse_unsound_checks(spec: GoalSpec, place: Place, head: str | None, to_run: bool) -> None:
+    """Refuse a check whose program is missing, or that names a file of the owner's checkout by its full path."""
     has_setup = spec.setup or await committed_setup(place, head)
     for option, command in {"--check": spec.check, "--done-when": spec.done_when}.items():
         program = await missing_program(command, place.folder) if to_run and not has_setup else None

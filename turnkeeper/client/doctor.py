@@ -1,4 +1,7 @@
-"""`doctor`: examine what a Goal will need, and say how to mend what is wrong."""
+"""`doctor`: examines everything that a Goal will need, and says how to mend what is wrong.
+
+Each examination is a function that yields a level, a message and a remedy for each thing that it finds.
+"""
 
 import asyncio
 import os
@@ -24,7 +27,7 @@ from turnkeeper.runner.sandbox import mechanism
 from turnkeeper.settings import DEFAULT_QUEUE
 from turnkeeper.workspace import git
 
-# The first whose commits can be made durable by `core.fsync`.
+# The first version of git that has `core.fsync`, which makes commits durable.
 _GIT = (2, 36)
 _LOW_DISK_BYTES = 1 << 30
 Level = Literal["ok", "warning", "problem"]
@@ -33,6 +36,8 @@ _Found = AsyncIterator[tuple[Level, str, str]]
 
 @dataclass(frozen=True)
 class Finding:
+    """One line of `doctor`'s report. `remedy` is empty if there is nothing to do."""
+
     subject: str
     level: Level
     message: str
@@ -147,6 +152,8 @@ _SUBJECTS: dict[str, tuple[Callable[[Session, Path], _Found], str]] = {
 
 
 async def examine(session: Session, folder: Path) -> list[Finding]:
+    """Run all examinations at once. One that raises an error is reported as a problem, and the others go on."""
+
     async def one(subject: str) -> list[Finding]:
         (examination, remedy), findings = _SUBJECTS[subject], []
         try:

@@ -1,4 +1,4 @@
-"""From what the owner typed, and `turnkeeper.toml`, to a Goal's id, place and settings."""
+"""Parses the options of a Goal and of a Todo, and finds and reads `turnkeeper.toml`."""
 
 import hashlib
 import os
@@ -30,7 +30,10 @@ OptionValue = (
 
 
 class TodoOptions(TypedDict, total=False):
-    """None means not given. An empty `check`, `wait_for` or `after` takes that away."""
+    """The keywords of `add_todo` and `edit_todo`.
+
+    None means not given. An empty `check`, `wait_for` or `after` removes what the Todo had.
+    """
 
     detail: str | None
     priority: int | None
@@ -42,6 +45,7 @@ class TodoOptions(TypedDict, total=False):
 
 
 def todo_fields(title: str | None, options: TodoOptions) -> dict[str, object]:
+    """Convert the keywords that were given into fields of `NewTodo`."""
     fields = {name: value for name, value in {"title": title, **options}.items() if value is not None}
     if unknown := fields.keys() - {"title", *TodoOptions.__annotations__}:
         raise BadInput(f"A Todo has no {', '.join(sorted(unknown))}.")
@@ -54,7 +58,7 @@ def todo_fields(title: str | None, options: TodoOptions) -> dict[str, object]:
 
 
 def _moment(when: datetime | timedelta | str) -> datetime:
-    """A time, which is local unless it says otherwise, or a duration from now."""
+    """Parse a duration from now, or a time. A time with no offset is local."""
     with suppress(ValueError):
         return datetime.now(UTC) + parse_duration(when)
     try:
@@ -64,13 +68,14 @@ def _moment(when: datetime | timedelta | str) -> datetime:
 
 
 def project_folder(start: Path) -> Path:
-    """The nearest folder with a `turnkeeper.toml`, within the repository; else `start`."""
+    """Return the nearest folder at or above `start`, in its repository, that has a `turnkeeper.toml`; else `start`."""
     top = repository_top(start)
     inside = (folder for folder in (start, *start.parents) if top and folder.is_relative_to(top))
     return next((folder for folder in inside if (folder / CONFIG_NAME).is_file()), start)
 
 
 def read_config(folder: Path) -> Options:
+    """Read the folder's `turnkeeper.toml`. With no such file, no option counts as given."""
     import tomllib  # Few commands need it.
 
     path = folder / CONFIG_NAME
@@ -102,7 +107,7 @@ def parse_options(values: Mapping[str, object], source: str) -> Options:
 
 
 def default_goal_id(folder: Path, subject: str) -> str:
-    """The same words in the same folder name the same Goal."""
+    """Derive a Goal's id from its folder and its objective, so that repeating a command finds the same Goal."""
     letters = unicodedata.normalize("NFKD", subject.lower()).encode("ascii", "ignore").decode()
     words = "-".join(re.findall(r"[a-z0-9]+", letters)[:5])[:32].strip("-")
     digest = hashlib.sha256(os.fsencode(folder) + b"\0" + subject.encode()).hexdigest()

@@ -1,4 +1,4 @@
-"""Where a Goal works: in which folder, on which branch, and whether a cluster's workers run it."""
+"""Decides a Goal's `Place`: its folder, its git remote, and whether a cluster's workers run it."""
 
 import socket
 from pathlib import Path
@@ -24,7 +24,7 @@ _LOCAL_FILTERS = {
 async def new_place(
     session: Session, goal_id: str, spec: GoalSpec, here: Path, remote: str | None
 ) -> tuple[Place, list[str]]:
-    """With what the owner should be told of it."""
+    """Choose the `Place` of a new Goal. Also return remarks on anything that the owner might not expect."""
     remarks, branch = [], branch_name(goal_id)
     place = Place(folder=here) if spec.in_place else await git.locate(here)
     place.host, place.home = socket.gethostname(), session.settings.home
@@ -50,6 +50,7 @@ async def new_place(
 
 
 async def _address(place: Place, remote: str | None) -> str | None:
+    """Return the remote's URL; by default, that of `origin`. Refuse a repository that other hosts could not use."""
     if place.checkout is None:
         raise BadInput("--in-place works with no git, so it cannot have --remote.")
     address = await address_of(git.Git(place.checkout), remote or "origin")
@@ -66,7 +67,7 @@ def _queue(session: Session, place: Place) -> str | None:
 
 
 async def known_place(session: Session, goal: Goal, remote: str | None) -> Place:
-    """Only `--remote` moves a Goal that exists."""
+    """Return the `Place` that an existing Goal is to have. It changes only if `--remote` gives the Goal a remote."""
     place = goal.place
     if not place.queue and not place.folder.is_dir():
         where = "" if session.settings.made_here(goal) else f" It was made on {place.host}."
@@ -86,7 +87,7 @@ async def known_place(session: Session, goal: Goal, remote: str | None) -> Place
 
 
 async def publish_branch(session: Session, goal_id: str, place: Place, known: Goal | None) -> None:
-    """Before the ledger names a remote, the branch is there."""
+    """Push the branch of a Goal that is getting a remote. Call it before the ledger records that remote."""
     if not place.remote or (known and known.place.remote):
         return
     assert place.checkout and place.start

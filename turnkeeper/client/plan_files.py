@@ -1,4 +1,4 @@
-"""Finding a plan on disk."""
+"""Reads plan files from disk or from stdin."""
 
 import sys
 from pathlib import Path
@@ -9,7 +9,7 @@ from turnkeeper.plans.plan import Plan
 
 
 def load_plan(path: str | Path, folder: str | Path = ".") -> Plan:
-    """Read a task file, and import nothing. `FILE#TAG` picks a Taskmaster tag, and `-` is stdin."""
+    """Parse a task file without importing it. `FILE#TAG` picks a Taskmaster tag, and `-` is stdin."""
     from turnkeeper.plans import formats  # Its parsers are slow to load.
 
     name, tag = str(path), None
@@ -27,5 +27,6 @@ def load_plan(path: str | Path, folder: str | Path = ".") -> Plan:
 
 
 def vanished_plans(goal: Goal | None) -> list[str]:
+    """Return the Goal's imported plans whose files no longer exist. A new plan may be one of them, moved."""
     files = [source for source in (goal.plans if goal else []) if source.startswith("/")]
     return [source for source in files if not (Path(source).exists() or Path(source.rpartition("#")[0]).is_file())]

@@ -1,4 +1,10 @@
-"""A Goal's settings: what wins over what, and what giving them again changes."""
+"""Works out a Goal's settings from their three sources, and applies a change to them.
+
+The sources are the settings that the ledger has stored, `turnkeeper.toml` (`from_file`), and the options of this call,
+on the command line or in the SDK (`from_caller`). The caller's options always win. A key of the file wins over the
+stored setting only if it has been edited since the Goal last read the file. Otherwise every `run` would undo the
+options that an earlier one was given. The Goal stores a fingerprint of the file to detect such edits.
+"""
 
 from collections import Counter
 from collections.abc import Callable
@@ -18,13 +24,17 @@ _TODO_SOURCES = ("todo", "plan")
 
 
 def fingerprint(from_file: Options) -> dict[str, str]:
-    """The file's settings as text. Its Todos are only noted, because the Goal itself holds them."""
+    """Return each of the file's settings as text. For Todos and plans, record only that the file has them."""
     names = from_file.model_fields_set & {*GoalSpec.model_fields, *_TODO_SOURCES}
     return {name: "" if name in _TODO_SOURCES else str(getattr(from_file, name)) for name in names}
 
 
 def applicable_part(from_file: Options, from_caller: Options, goal: Goal | None) -> Options:
-    """The file's objective, Todos and id describe one Goal. To any other, only its settings apply."""
+    """Return the part of the file that applies to this Goal.
+
+    The file's objective, Todos and id describe one Goal, so any other Goal gets only its settings. Todos or a plan from
+    the caller replace the file's.
+    """
     named = [
         name for name in ("objective", "goal") if name in from_file.model_fields_set & from_caller.model_fields_set
     ]
@@ -38,7 +48,7 @@ def applicable_part(from_file: Options, from_caller: Options, goal: Goal | None)
 
 
 def settings_for(goal: Goal | None, from_caller: Options, from_file: Options, kinds: AgentKinds) -> GoalSpec:
-    """Options outrank `turnkeeper.toml`, and an edit to that file outranks what is stored."""
+    """Merge the three sources into the settings that the Goal is to have, and refuse any that cannot work."""
     unchanged = [
         name for name, text in fingerprint(from_file).items() if goal and goal.file_fingerprint.get(name) == text
     ]
@@ -93,9 +103,10 @@ def configure(
     titles: list[str],
     import_plan: Callable[[GoalState], list[str]] | None = None,
 ) -> list[str]:
-    """Apply what was given, and say what that changed. Giving the same again changes nothing.
+    """Record the Goal's new settings and Todos, and return a line for each change. Repeating it changes nothing.
 
-    With no `filed`, the Goal's `turnkeeper.toml` is on another machine, and counts as unchanged.
+    `from_file` is None if the Goal's `turnkeeper.toml` is on another machine, and the file then counts as unchanged.
+    `import_plan` adds a plan's tasks, and returns its own lines.
     """
     goal = state.goal
     old, spec = goal.spec, settings_for(goal, from_caller, from_file or Options(), state.agent_kinds)
@@ -124,7 +135,10 @@ def configure(
 
 
 def _join_pool(state: GoalState, old: GoalSpec, from_caller: Options) -> None:
-    """A size in the settings is applied when it is given or changed, so that Goals do not undo each other's."""
+    """Check that the Goal's pool exists, and set its size if `--pool` gives one.
+
+    A stored size is not applied again by later calls, so that the Goals of a pool do not undo each other's changes.
+    """
     spec = state.goal.spec
     if spec.pool is None:
         return

@@ -1,4 +1,4 @@
-"""A daily window for launches."""
+"""`--hours`: the daily window in which agents may be launched."""
 
 import re
 from datetime import UTC, datetime, time, timedelta
@@ -21,12 +21,13 @@ def _parse(hours: str) -> tuple[time, time, ZoneInfo]:
 
 
 def checked_hours(hours: str) -> str:
+    """Return the text unchanged if it is a valid window, and otherwise raise `ValueError`."""
     _parse(hours)
     return hours
 
 
 def next_opening(hours: str, now: datetime) -> datetime | None:
-    """None while the window is open."""
+    """Return when the window next opens, or None if it is open now."""
     opens, closes, zone = _parse(hours)
     today = now.astimezone(zone).date()
     for day in (today + timedelta(days=offset) for offset in (-1, 0, 1, 2)):

@@ -1,4 +1,7 @@
-"""What the owner asks of a Goal."""
+"""What the owner can ask for: a Goal's settings, a new Todo and a remark.
+
+Every Goal option is declared here, once. The command line, the SDK and `turnkeeper.toml` derive from these fields.
+"""
 
 import re
 import warnings
@@ -31,7 +34,7 @@ warnings.filterwarnings("ignore", 'Field name "copy" in "(GoalSpec|Options)"')
 
 
 class Quota(Model):
-    """Slots for each rolling window, written `50/24h`."""
+    """How many Turns may be charged in a rolling window, written `50/24h`."""
 
     allowed: Count
     window: Duration
@@ -209,6 +212,7 @@ class GoalSpec(Model):
 
     @property
     def final_check(self) -> str | None:
+        """The command that must pass for the Goal to end."""
         return self.done_when or self.check
 
     @property
@@ -233,7 +237,7 @@ class GoalSpec(Model):
         return [agent for agent in (first, *others) if agent]
 
     def updated(self, given: "GoalSpec") -> Self:
-        """These settings, with those that `given` names put in their place."""
+        """Return a copy in which each field that was explicitly set in `given` has that value."""
         changes = {name: getattr(given, name) for name in given.model_fields_set}
         if given.agent or given.agent_command:
             changes |= {"agent": given.agent, "agent_command": given.agent_command}
@@ -279,25 +283,28 @@ class Options(GoalSpec):
     no_wait: Annotated[bool, Option("", "Return once nothing can run.", opposite="--wait")] = False
 
     def without(self, *names: str) -> "Options":
+        """Return a copy in which those options count as not given."""
         return Options.model_validate({name: getattr(self, name) for name in self.model_fields_set - set(names)})
 
 
 class Origin(Model):
-    """Which item of which plan a Todo is."""
+    """The task in a plan file that a Todo was imported from."""
 
     source: str
     key: str
-    # As first imported, which is how the branch's copy of the plan has it, and as last imported.
+    # Its first title, which the branch's copy of the plan still has, and its latest title if that differs.
     titles: list[str]
     section: str
     # How many earlier items of that section have the same title.
     twins: int
-    # What the plan last said, so that only a change there overrides the owner's edits.
+    # Its place and a digest of its fields at the last import. Only a change in these overrides the owner's edits.
     position: float = 0
     digest: str = ""
 
 
 class NewTodo(Model):
+    """The fields of a Todo that its author chooses."""
+
     title: Text
     detail: Annotated[str, Field(max_length=MAX_TEXT)] = ""
     priority: Priority = DEFAULT_PRIORITY

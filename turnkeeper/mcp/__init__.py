@@ -1,1 +1,1 @@
-"""A Model Context Protocol server: a thin caller of the SDK, with none of the owner's powers."""
+"""A Model Context Protocol server. It only calls the SDK, and cannot answer a Gate or change a Goal's settings."""

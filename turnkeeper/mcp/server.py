@@ -1,4 +1,4 @@
-"""The tools with which an interactive agent is a self-driven host."""
+"""The MCP tools with which an interactive agent asks for Turns and submits them."""
 
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
@@ -34,11 +34,13 @@ AgentId = Annotated[str, Field(description="Agents that share a Goal each need t
 
 
 def server_for(keeper: Keeper) -> MCPServer[None]:
+    """Build the server. Each tool's docstring is the description that the agent's model reads."""
     server: MCPServer[None] = MCPServer("turnkeeper", instructions=_INSTRUCTIONS, log_level=None)
     repeatable = ToolAnnotations(destructive_hint=False, idempotent_hint=True, open_world_hint=False)
 
     @asynccontextmanager
     async def opened(goal_id: str | None) -> AsyncIterator[GoalHandle]:
+        """Yield the Goal's handle, and turn expected errors into tool errors that the model can act on."""
         try:
             yield keeper.goal(goal_id) if goal_id else await keeper.goal_here()
         except UnknownTurn as refusal:

@@ -1,4 +1,4 @@
-"""beads' `issues.jsonl`."""
+"""Parses the `issues.jsonl` of the beads issue tracker."""
 
 import re
 from collections import defaultdict
@@ -57,7 +57,7 @@ class _Issue(Lenient):
 
 
 def _lineage(issue: _Issue, by_id: dict[str, _Issue]) -> list[_Issue]:
-    """The issue, its parent, and so on up."""
+    """Return the issue followed by its ancestors, nearest first."""
     lineage = [issue]
     while len(lineage) < 10 and (parents := [key for key in lineage[-1].edges("parent-child") if key in by_id]):
         lineage.append(by_id[parents[0]])
@@ -65,7 +65,7 @@ def _lineage(issue: _Issue, by_id: dict[str, _Issue]) -> list[_Issue]:
 
 
 def recognises(text: str) -> bool:
-    """Whether the first line is a whole issue."""
+    """Whether the first line is a whole issue, as in a JSONL file."""
     first = text.lstrip().partition("\n")[0].rstrip()
     is_issue = re.match(r'\{\s*"(id|_type)"', first) and first.endswith("}")
     return bool(is_issue) and '"userStories"' not in first and '"tasks"' not in first

@@ -1,4 +1,4 @@
-"""What every format's reader collects, and how that becomes a Plan."""
+"""`PlanBuilder`: collects the tasks that a parser finds, resolves their dependencies and makes the `Plan`."""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable
@@ -16,11 +16,13 @@ PRIORITIES = {"critical": 0, "high": 1, "medium": 2, "low": 3}
 
 
 class BadPlan(BadInput):
+    """A task file cannot be imported. The message names the line, where there is one."""
+
     code = "bad_plan"
 
 
 def paragraphs(**parts: str | Iterable[str] | None) -> str:
-    """Detail text from the fields that are filled. The first has no label."""
+    """Join the fields that are not empty into a Todo's detail. Each but the first is headed by its keyword."""
     texts = []
     for position, (label, part) in enumerate(parts.items()):
         text = part if isinstance(part, str) else "\n".join(f"- {entry}" for entry in part or [])
@@ -31,6 +33,8 @@ def paragraphs(**parts: str | Iterable[str] | None) -> str:
 
 
 class PlanBuilder:
+    """A plan while it is being parsed. A parser calls `add` or `leave_out` for each task, and then comes `finish`."""
+
     def __init__(self, name: str, format: str) -> None:
         self.name, self.format, self.source = name, format, name
         self.title = ""
@@ -53,6 +57,7 @@ class PlanBuilder:
             raise BadPlan(f"{self.name} has more than {MAX_TODOS:,} tasks, which is the most that a Goal can have.")
 
     def add(self, item: Item, needs: Iterable[str] = (), aliases: Iterable[str] = ()) -> None:
+        """Add a task. `needs` are the ids that it depends on, and `aliases` are further ids that refer to it."""
         item.title = head(storable(item.title).strip(), MAX_TEXT)
         item.detail = head(storable(item.detail), MAX_TEXT)
         item.key, item.section = storable(item.key), storable(item.section)
@@ -67,16 +72,21 @@ class PlanBuilder:
         self.refuse_too_many(len(self._items))
 
     def add_once(self, item: Item, needs: Iterable[str] = ()) -> None:
+        """Add a task, and refuse it if an earlier one has the same id."""
         if earlier := self._by_key.get(item.key):
             raise self.error(item.line, f"the id {item.key} is also that of line {self._items[earlier[0]][0].line}.")
         self.add(item, needs)
 
     def leave_out(self, line: int, title: str, why: str, key: str = "", *, still_owed: bool = False) -> None:
-        """`still_owed` is for work that is neither to do now nor done, so that what needs it is left out too."""
+        """Record why something in the file is not imported.
+
+        `still_owed` means that the task is deferred and not cancelled, so tasks that depend on it are left out too.
+        """
         self.remarks.append(f"line {line}: {one_line(title, 80)}: {why}")
         (self._deferred if still_owed else self._dropped).add(key)
 
     def _leave_out_dependants(self) -> set[int]:
+        """Leave out every task that depends on a deferred one, directly or not. Return their positions."""
         needed_by = defaultdict(list)
         for index, (_, needs) in enumerate(self._items):
             for key in needs:
@@ -92,6 +102,7 @@ class PlanBuilder:
         return out
 
     def finish(self, digest: str) -> Plan:
+        """Resolve the dependencies and return the `Plan`. Refuse a cycle, an ambiguous id or an empty plan."""
         out = self._leave_out_dependants()
         kept = {old: new for new, old in enumerate(i for i in range(len(self._items)) if i not in out)}
         items = []

@@ -1,4 +1,4 @@
-"""Reading the task files that people already have. One module for each format."""
+"""Recognises a task file's format, and passes the file to that format's parser."""
 
 import hashlib
 import json
@@ -37,7 +37,7 @@ def _read(text: str, name: str, tag: str | None) -> PlanBuilder:
 
 
 def read_plan(raw: bytes, name: str, tag: str | None = None) -> Plan:
-    """`name` is the file's path, and `tag` picks one list of a Taskmaster file."""
+    """Parse a task file. `name` is its path, and `tag` picks one of the lists in a Taskmaster file."""
     builder = _read(_decode(raw, name), name, tag)
     if tag and builder.format != "taskmaster":
         raise BadPlan(f"{name} is not a Taskmaster file, so it has no tag {tag!r}.")
@@ -45,7 +45,7 @@ def read_plan(raw: bytes, name: str, tag: str | None = None) -> Plan:
 
 
 def tick(raw: bytes, origin: Origin) -> bytes:
-    """The file with that one item marked done, and no other byte changed. Unchanged if it has no such item."""
+    """Return the file with one task marked done and no other byte changed. If that fails, return it as it is."""
     try:
         text = _decode(raw, origin.source)
         builder = _read(text, origin.source, None)

@@ -1,4 +1,4 @@
-"""The output of `gh issue list --json`. Issues are strangers' text, so no command is ever taken from one."""
+"""Parses the output of `gh issue list --json`. Strangers can write issues, so no command is ever taken from one."""
 
 import re
 from typing import Annotated, Literal

@@ -1,4 +1,4 @@
-"""What importing a plan does to a Goal."""
+"""Applies a plan to a Goal: adds, updates, closes and skips Todos so that they follow the file."""
 
 import hashlib
 from collections.abc import Collection
@@ -19,7 +19,10 @@ _LISTED = 10
 
 
 def take_plan(state: GoalState, plan: Plan, vanished: Collection[str] = ()) -> list[str]:
-    """Import a plan, and say what changed and what was left out. `vanished` are earlier plans whose file is gone."""
+    """Import a plan, and return lines that say what changed and what was left out.
+
+    `vanished` are earlier plans whose files are gone. If most tasks of one are in this plan, its file was moved.
+    """
     goal, changes = state.goal, []
     if goal.plans.get(plan.source) != plan.digest:
         was_stalled, todos = getting_nowhere(state), goal.todos
@@ -41,7 +44,7 @@ def _first_few(lines: list[str], rest: str) -> list[str]:
 
 
 def _known(state: GoalState, plan: Plan, vanished: Collection[str]) -> list[Todo]:
-    """The Todos of this plan, or of the one that it was before its file was moved."""
+    """Return the Todos that were imported from this plan, also if its file has since been moved."""
     imported, titles = [todo for todo in state.todos() if todo.origin], {item.title for item in plan.items}
     for source in (plan.source, *vanished):
         todos = [todo for todo in imported if origin_of(todo).source == source]
@@ -52,7 +55,7 @@ def _known(state: GoalState, plan: Plan, vanished: Collection[str]) -> list[Todo
 
 
 def _positions(count: int, matched: dict[int, Todo], last: int) -> list[float]:
-    """Places in the Goal's order that follow the plan's, moving as few Todos as is easy."""
+    """Give each item a position among the Goal's Todos, in the plan's order, keeping existing ones where possible."""
     positions: list[float] = []
     for index in range(count):
         floor = positions[-1] if positions else 0
@@ -64,6 +67,8 @@ def _positions(count: int, matched: dict[int, Todo], last: int) -> list[float]:
 
 
 class _Import:
+    """One import of a plan that is new or has changed."""
+
     def __init__(self, state: GoalState, plan: Plan, known: list[Todo]) -> None:
         self._state, self._plan, self._known = state, plan, known
         self._matched = match(plan, known, held={turn.todo_id or "" for turn in state.unfinished()})
@@ -101,12 +106,13 @@ class _Import:
                 self._changes.append(f"Skipped {todo.todo_id}, which is no longer in the plan: {one_line(todo.title)}")
         if reopened := {name for name in was_closed if state.todo(name).status == "open"}:
             for todo in (state.todo(name) for name in kept):
-                if todo.status == "open" and not reopened.isdisjoint(todo.after):  # It has to wait again.
+                if todo.status == "open" and not reopened.isdisjoint(todo.after):  # It depends on a reopened Todo.
                     state.record(ev.TodoChanged(todo_id=todo.todo_id, todo=NewTodo.model_validate(dict(todo))))
         frontier.refuse_cycle(state, [todo.todo_id for todo in self._matched.values()])
         return self._changes
 
     def _add(self) -> None:
+        """Add the new items. A dependency on a later new item is set afterwards, once that Todo exists."""
         state, items, looking_ahead = self._state, self._plan.items, []
         for index in self._new:
             origin = self._origins[index]
@@ -123,7 +129,7 @@ class _Import:
             self._changes.append(f"Added {len(self._new)} of the {len(items)} Todos in {self._plan.source}")
 
     def _update(self, index: int, todo: Todo) -> None:
-        """Only what has changed in the file, so that the owner's own edits to other Todos stand."""
+        """Update a Todo only if its task has changed in the file, so that `todo edit` is not undone otherwise."""
         old, new = origin_of(todo), self._origins[index]
         new.titles = [*(title for title in old.titles[:1] if title not in new.titles), *new.titles]
         changes: dict[str, object] = {
@@ -137,7 +143,10 @@ class _Import:
         frontier.change_todo(self._state, todo, changes)
 
     def _follow_tick(self, todo: Todo, ticked: bool) -> None:
-        """An empty box reopens nothing that is done: the owner's copy of the plan lags behind the branch."""
+        """Close a Todo whose task is ticked, and reopen one whose task has returned to the plan.
+
+        An empty box never reopens a Todo that is done, because the owner's copy of the plan lags behind the branch.
+        """
         state, goal = self._state, self._state.goal
         if todo.status == "open" and ticked:
             if goal.turns and goal.branch is None and PurePath(self._plan.source).is_relative_to(goal.place.folder):

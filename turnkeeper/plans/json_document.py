@@ -1,4 +1,4 @@
-"""A JSON task file, with the line of each value so that a message can point at it."""
+"""Helpers for JSON task files. They track where each value is, so that an error can name its line."""
 
 import json
 import re
@@ -28,6 +28,7 @@ _DECODER = json.JSONDecoder()
 
 
 def load(text: str, name: str, first_line: int = 1) -> object:
+    """Parse JSON text that begins at `first_line` of its file, or raise `BadPlan`."""
     try:
         return json.loads(text)
     except json.JSONDecodeError as error:
@@ -39,12 +40,15 @@ def load(text: str, name: str, first_line: int = 1) -> object:
 
 
 def record(model: type[M], value: object, name: str, line: int) -> M:
+    """Validate one task as `model`, or raise `BadPlan`."""
     if not isinstance(value, dict):
         raise BadPlan(f"{name}, line {line}: a task must be a JSON object.")
     return parse(model, value, f"{name}, line {line}", BadPlan)
 
 
 class Document:
+    """A JSON file's text and its parsed value, with the means to find a value's offset in the text."""
+
     def __init__(self, text: str, name: str) -> None:
         self.text, self.name, self.value = text, name, load(text, name)
 
@@ -54,7 +58,7 @@ class Document:
         return gap.end()
 
     def members(self, offset: int) -> Iterator[tuple[str | None, object, int]]:
-        """The key, value and offset of each member of the object or array that starts there."""
+        """Yield the key, value and offset of each member of the object or array that starts at `offset`."""
         is_object, offset = self.text[offset] == "{", self._skip(offset + 1)
         while self.text[offset] not in "}]":
             key = None
@@ -68,13 +72,14 @@ class Document:
         return self.text.count("\n", 0, offset) + 1
 
     def find(self, *keys: str) -> int:
+        """Return the offset of the value at that path of keys. Of repeated keys the last counts, as in `json`."""
         offset = self._skip(0)
         for wanted in keys:
             offset = [start for key, _, start in self.members(offset) if key == wanted][-1]
         return offset
 
     def records(self, builder: PlanBuilder, model: type[M], *keys: str) -> Iterator[tuple[M, int, int]]:
-        """Each task in the array under those keys, with its line and its offset."""
+        """Yield each task in the array at that path of keys, with its line and its offset."""
         seen = self.find(*keys)
         line = self.line_at(seen)
         if self.text[seen] != "[":

@@ -1,4 +1,4 @@
-"""Markdown checklists: plain ones, `fix_plan.md` and spec-kit's `tasks.md`. Each box is one Todo."""
+"""Parses Markdown checklists: plain ones, `fix_plan.md` and spec-kit's `tasks.md`. Each box is one Todo."""
 
 import re
 import textwrap
@@ -22,13 +22,14 @@ _DEPENDS = re.compile(r"\bdepends\s+on:?\s((?:[^()\n;]|\([^()\n]{0,200}\))*+)", 
 
 
 def _ids(text: str) -> Iterator[str]:
+    """Yield the spec-kit ids in the text, with a range such as `T012-T015` expanded."""
     for first, part, last in re.findall(rf"\b{_IDS}", text):
         yield f"T{first}{part}"
         yield from (f"T{n:0{len(first)}}" for n in range(int(first) + 1, min(int(last or 0), int(first) + 999) + 1))
 
 
 def _detail(outline: Outline, number: int, box: Box) -> str:
-    """The lines that belong to a box: those indented under it, and those that its own line runs on to."""
+    """Return the lines that belong to a box: those indented under it, and those that continue its own line."""
     lines, runs_on = [], True
     for following in range(number + 1, len(outline.lines)):
         line = outline.lines[following][:MAX_TEXT].expandtabs(4)
@@ -64,6 +65,7 @@ def _add(builder: PlanBuilder, outline: Outline, number: int, headings: list[str
 
 
 def read(text: str, name: str) -> PlanBuilder:
+    """Parse a checklist, or pass it to `ralphex` if it has that shape."""
     builder = PlanBuilder(name, "markdown")
     outline = Outline(text, builder)
     builder.title = next((title for level, title in outline.headings.values() if level == 1), "")

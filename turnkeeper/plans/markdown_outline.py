@@ -1,6 +1,6 @@
-"""The lines of a Markdown file: which are headings, which are boxes, and which are only examples.
+"""Classifies the lines of a Markdown file as headings, checkboxes, code or comments.
 
-It is looser than a renderer, since people type `-[ ]` and indent at will, and it keeps nothing for a line of prose.
+It is looser than a renderer, because people type `-[ ]` and indent at will. It stores nothing about a line of prose.
 """
 
 import re
@@ -21,6 +21,8 @@ _LIST_ITEM = re.compile(rf"\s*+{_BULLET}\s")
 
 @dataclass(frozen=True)
 class Box:
+    """A checkbox at the start of a line, and the text after it."""
+
     indent: int
     quoted: bool
     mark: str
@@ -46,6 +48,8 @@ def _box(line: str) -> Box | None:
 
 
 class Outline:
+    """A Markdown file's headings and checkboxes, by line number from 0. Boxes in code or comments are left out."""
+
     def __init__(self, text: str, builder: PlanBuilder) -> None:
         if max(text.count("\n"), text.count("\r")) > MAX_LINES:
             raise BadPlan(f"{builder.name} has more than {MAX_LINES:,} lines, which is the most that a plan can have.")
@@ -65,13 +69,14 @@ class Outline:
         self._drop_indented_examples()
 
     def _front_matter(self) -> int:
+        """Return how many lines of front matter the file has."""
         lines = [line.strip() for line in self.lines[:200]]
         end = lines.index(lines[0], 1) if lines[0] in ("---", "+++") and lines[0] in lines[1:] else 0
         first = next((line for line in lines[1:end] if line and line[0] != "#"), "")
         return end + 1 if re.match(r"[\w-]+\s*[:=]", first) else 0
 
     def _read_from(self, number: int) -> int:
-        """Read one line, or one whole fence or comment, and say where to go on."""
+        """Read one line, or one whole code fence or comment, and return the number of the next line to read."""
         line = self.lines[number]
         if fence := _FENCE.match(line):
             closer = re.compile(rf"[\s>]{{0,{len(fence[1]) + 3}}}{fence[2]}{fence[2][0]}*\s*$")
@@ -106,7 +111,7 @@ class Outline:
         return line[:1].isalnum() and not is_placed and not _LIST_ITEM.match(line)
 
     def _drop_indented_examples(self) -> None:
-        """Set off from prose by a blank line and four spaces, beside a list that is not, a box is code."""
+        """Leave out boxes in indented code blocks, unless every box in the file is indented that far."""
         if all(box.indent >= 4 for box in self.boxes.values()):
             return
         is_example = False
@@ -117,7 +122,7 @@ class Outline:
                 self._builder.leave_out(number + 1, self.boxes.pop(number).text, "it is indented as a code example")
 
     def ticked(self, numbers: list[int]) -> str:
-        """The whole text, with the boxes on those lines ticked."""
+        """Return the whole text with the boxes on those lines ticked."""
         pieces = list(self._pieces)
         for number in numbers:
             if not (box := self.boxes[number]).mark:

@@ -1,4 +1,8 @@
-"""Which Todo each item of an edited plan already is. In doubt, better to do a task again than to lose one."""
+"""Recognises which tasks of an edited plan are Todos that were imported before.
+
+Tasks are paired with Todos in several passes, from the surest evidence to the weakest, and each pass sees only what is
+still unpaired. A doubtful task is treated as new, because doing a task twice is better than losing one.
+"""
 
 from collections import defaultdict
 from collections.abc import Callable, Collection
@@ -12,6 +16,7 @@ REMOVED = "It is no longer in the plan."
 
 
 def origin_of(todo: Todo) -> Origin:
+    """Return the origin of a Todo that is known to come from a plan."""
     assert todo.origin
     return todo.origin
 
@@ -21,6 +26,7 @@ def _likeness(one: str, other: str) -> float:
 
 
 def _is_typo_mended(old: str, new: str) -> bool:
+    """Whether two titles differ only by the spelling of at most two words."""
     pairs = list(zip(old.split(), new.split(), strict=False))
     differing = [(a, b) for a, b in pairs if a != b]
     is_slip = len(differing) <= 2 and all((a + b).isalpha() and _likeness(a, b) >= 0.75 for a, b in differing)
@@ -37,9 +43,11 @@ def _may_become(todo: Todo, item: Item, held: Collection[str]) -> bool:
 
 
 def match(plan: Plan, known: list[Todo], held: Collection[str]) -> dict[int, Todo]:
+    """Return the Todo that each item already is, by the item's position. `held` are those with running Turns."""
     matched: dict[int, Todo] = {}
 
     def pair(by: Callable[[str, str, str], object], fits: Callable[[Todo, Item], bool] = lambda *_: True) -> None:
+        """Pair unmatched items and Todos for which `by(key, title, section)` is equal, if `fits` agrees."""
         taken = {todo.todo_id for todo in matched.values()}
         indexes, todos = defaultdict(list), defaultdict(list)
         for index, item in enumerate(plan.items):
@@ -50,7 +58,7 @@ def match(plan: Plan, known: list[Todo], held: Collection[str]) -> dict[int, Tod
                 origin = origin_of(todo)
                 todos[by(origin.key, origin.titles[-1], origin.section)].append(todo)
         for group in todos.keys() - {""}:
-            if len(todos[group]) > len(indexes[group]):  # One twin has gone, and it may be the done one.
+            if len(todos[group]) > len(indexes[group]):  # A duplicate was removed. Keep the open ones.
                 todos[group].sort(key=lambda todo: todo.status != "open")
             pairs = zip(indexes[group], todos[group], strict=False)
             matched.update({index: todo for index, todo in pairs if fits(todo, plan.items[index])})
@@ -69,7 +77,7 @@ def match(plan: Plan, known: list[Todo], held: Collection[str]) -> dict[int, Tod
 
 
 def _by_place(items: list[Item], known: list[Todo], matched: dict[int, Todo], held: Collection[str]) -> dict[int, Todo]:
-    """New text where an item with no id has gone from, after the same neighbour, may be that item edited."""
+    """Pair a new item with a vanished Todo that followed the same neighbour, if neither has an id."""
     taken, gone, anchor = {todo.todo_id for todo in matched.values()}, defaultdict(list), ""
     for todo in known:
         if todo.todo_id in taken:

@@ -1,4 +1,4 @@
-"""A task file as Turnkeeper understood it."""
+"""`Plan`: a parsed task file, in the same form whatever its format."""
 
 from collections import Counter
 from dataclasses import dataclass, field
@@ -9,6 +9,8 @@ from turnkeeper.core.spec import DEFAULT_PRIORITY, Origin
 
 @dataclass
 class Item:
+    """One task of a plan. It becomes one Todo."""
+
     title: str
     line: int
     # The file's own id for it, if it has one.
@@ -28,6 +30,8 @@ class Item:
 
 @dataclass
 class Plan:
+    """The tasks of one file, and remarks on what was left out."""
+
     source: str
     format: str
     digest: str
@@ -43,11 +47,12 @@ class Plan:
 
     @property
     def has_lasting_ids(self) -> bool:
-        """A tracker never gives an id to another task. People and models renumber freely."""
+        """Whether an id always means the same task. That holds in a tracker, but people renumber a list freely."""
         return self.format in ("beads", "github")
 
 
 def origins(plan: Plan) -> list[Origin]:
+    """Return the `Origin` that each item's Todo gets, in the plan's order."""
     seen: Counter[tuple[str, str]] = Counter()
     found = []
     for item in plan.items:
@@ -58,7 +63,7 @@ def origins(plan: Plan) -> list[Origin]:
 
 
 def item_of(plan: Plan, origin: Origin) -> Item | None:
-    """The open item that a Todo came from, in a copy of its plan that may be older."""
+    """Find the open item that a Todo came from. `plan` may be an older copy than the one that was imported."""
     items = [item for item in plan.items if item.title in origin.titles]
     items = [item for item in items if item.key == origin.key] or items
     items = [item for item in items if item.section == origin.section] or items

@@ -1,4 +1,4 @@
-"""`prd.json`, in the dialects of snarktank's ralph and of ralph-tui."""
+"""Parses `prd.json`, in the dialects of snarktank's ralph and of ralph-tui."""
 
 from pydantic import Field
 

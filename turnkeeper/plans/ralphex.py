@@ -1,4 +1,4 @@
-"""ralphex plans: each `### Task N:` section is one Todo, and its boxes are its steps."""
+"""Parses ralphex plans. Each `### Task N:` section is one Todo, and the boxes in it are its steps."""
 
 import re
 import shlex
@@ -13,6 +13,7 @@ _TASK = re.compile(r"((?:Task|Iteration)\s+\d[\w.]*)\s*:\s*(.*)", re.IGNORECASE)
 
 
 def recognises(outline: Outline) -> bool:
+    """Whether the file has Task sections, and its boxes are not all outside them."""
     tasks = [
         body
         for start, title, body in _sections(outline, 3)
@@ -22,13 +23,17 @@ def recognises(outline: Outline) -> bool:
 
 
 def _sections(outline: Outline, deepest: int) -> Iterator[tuple[int, str, range]]:
+    """Yield the line, title and body of each section whose heading is no deeper than that level."""
     starts = [number for number, (level, _) in outline.headings.items() if level <= deepest]
     for start, end in pairwise([*starts, len(outline.lines)]):
         yield start, outline.headings[start][1], range(start + 1, end)
 
 
 def _validation(outline: Outline, builder: PlanBuilder) -> str | None:
-    """All of the commands, or none: half a check would pass what the owner means to fail."""
+    """Join the plan's Validation Commands into one check.
+
+    If any of them cannot be read, return None, because half a check would pass work that the owner means to fail.
+    """
     deepest, commands = 0, []
     for start, heading, body in _sections(outline, deepest=6):
         level = outline.headings[start][0]

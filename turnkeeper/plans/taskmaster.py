@@ -1,4 +1,4 @@
-"""Taskmaster's `tasks.json`. A task is one Todo, and its subtasks are in its detail."""
+"""Parses Taskmaster's `tasks.json`. A task is one Todo, and its subtasks go into the Todo's detail."""
 
 from pydantic import Field
 
@@ -35,6 +35,7 @@ def _tags(top: object) -> list[str]:
 
 
 def recognises(document: Document) -> bool:
+    """Whether the file has a list of tasks at its top or under a tag."""
     top = document.value
     if not isinstance(top, dict) or "userStories" in top:
         return False

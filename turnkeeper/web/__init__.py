@@ -1,1 +1,1 @@
-"""The web page: server-rendered, and a thin caller of the SDK."""
+"""The web pages of `turnkeeper ui`. They are rendered on the server, and only call the SDK."""

@@ -1,4 +1,4 @@
-"""Each page, and each form's action."""
+"""The routes of the web pages, and the actions of their forms."""
 
 from datetime import UTC, datetime
 from urllib.parse import urlencode
@@ -23,7 +23,7 @@ _LOG_BYTES = 64 << 10
 
 
 def _shown(value: object) -> object:
-    """Escaping keeps markup out. This spells out what would reorder or hide the text around it."""
+    """Spell out characters that would reorder or hide the text around them. Jinja's escaping only handles markup."""
     return printable(value) if isinstance(value, str) and not isinstance(value, Markup) else value
 
 
@@ -33,6 +33,8 @@ def _number(request: Request, name: str) -> int | None:
 
 
 class Pages:
+    """The Starlette app, as `app`. It puts the token in every link, and `server.guarded` checks it."""
+
     def __init__(self, keeper: Keeper, token: str) -> None:
         self._keeper, self._token = keeper, token
         self._templates = jinja2.Environment(
@@ -121,6 +123,7 @@ class Pages:
         )
 
     async def _act(self, request: Request) -> Response:
+        """Carry out a form's action, and redirect to the Goal's page."""
         goal = self._open(request)
         async with request.form(max_files=0) as fields:
             form = {name: str(value).replace("\r\n", "\n") for name, value in fields.items()}

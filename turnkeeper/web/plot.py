@@ -1,4 +1,4 @@
-"""Usage against a Limit, as the points of a small plot."""
+"""Computes the small SVG plots of usage against a Limit."""
 
 from dataclasses import dataclass
 
@@ -10,12 +10,15 @@ WIDTH, HEIGHT = 200, 60
 
 @dataclass(frozen=True)
 class Plot:
+    """One plot. `line` is the points of an SVG polyline, and `limit_y` is the height of the Limit if there is one."""
+
     gauge: Gauge
     line: str
     limit_y: float | None
 
 
 def plot(gauge: Gauge, history: dict[int, Totals]) -> Plot:
+    """Scale one measure of usage to the plot's size. `history` has the Goal's totals by Turn number."""
     values = {number: float(getattr(totals, gauge.field) or 0) for number, totals in history.items()}
     top, last = max(gauge.limit or 0, *values.values()) or 1, max(history) or 1
 

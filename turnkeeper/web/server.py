@@ -1,4 +1,4 @@
-"""Listening on loopback, and who is let in."""
+"""Serves the web pages on loopback, to requests that have the token."""
 
 import asyncio
 import re
@@ -26,7 +26,10 @@ _POLICY = (
 
 
 def _refusal(request: Request, token: str) -> str | None:
-    """The token is in each link and not in a cookie, which every other port of this machine would be sent."""
+    """Return why a request is refused, or None if it is allowed.
+
+    The token is in each link and not in a cookie, because a browser would send a cookie to every port of this machine.
+    """
     host = request.headers.get("host", "")
     if not re.fullmatch(r"(127\.0\.0\.1|localhost)(:\d+)?", host):
         return "This page answers only to 127.0.0.1 and localhost."
@@ -40,6 +43,8 @@ def _refusal(request: Request, token: str) -> str | None:
 
 
 def guarded(app: ASGIApp, token: str) -> ASGIApp:
+    """Wrap an app so that it answers only allowed requests, and so that every response has the security headers."""
+
     async def guard(scope: Scope, receive: Receive, send: Send) -> None:
         nonce = scope["nonce"] = secrets.token_urlsafe(16)
 
@@ -58,6 +63,7 @@ def guarded(app: ASGIApp, token: str) -> ASGIApp:
 
 
 async def serve(keeper: Keeper, port: int, announce: Callable[[str], None], over: asyncio.Event) -> None:
+    """Serve the pages until `over` is set. `announce` is called with the link, which holds a new token."""
     refuse_inside_turn()
     await keeper.goal_ids()  # A ledger that cannot be opened is an error at once.
     token = secrets.token_urlsafe(24)

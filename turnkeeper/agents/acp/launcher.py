@@ -1,4 +1,4 @@
-"""`--agent acp:CMD`: any Agent Client Protocol agent, through the official SDK."""
+"""Runs an agent that speaks the Agent Client Protocol, and talks to it through the protocol's official SDK."""
 
 import asyncio
 import json
@@ -25,7 +25,7 @@ _AUTHENTICATION, _QUOTA, _OVERLOADED, _GEMINI_RATE_LIMIT = -32000, -32003, -3200
 
 
 class _Wire:
-    """The SDK's transport, over the streams of a command that a supervisor runs."""
+    """A transport for the ACP SDK, over the stdin and stdout of a process that Turnkeeper's supervisor runs."""
 
     def __init__(self, writer: asyncio.StreamWriter) -> None:
         self._writer = writer
@@ -56,6 +56,8 @@ def _tokens(counts: schema.Usage | schema.CumulativeUsage) -> Usage:
 
 
 class _Client:
+    """Handles the agent's calls to us: updates on its progress, and requests for permission."""
+
     def __init__(self, launch: Launch) -> None:
         self._launch, self._streamed = launch, Usage()
         self.answer = ""
@@ -81,7 +83,7 @@ class _Client:
     async def request_permission(
         self, session_id: str, tool_call: schema.ToolCallUpdate, options: list[schema.PermissionOption], **_: object
     ) -> schema.RequestPermissionResponse:
-        """Allow it this once, unless it fetches from the network or names a path outside the workspace."""
+        """Allow a tool call once, unless it fetches, switches mode or names a path outside the workspace."""
         cwd, root = self._launch.shell.cwd, self._launch.worktree
         inside = all(Path(cwd, place.path).resolve().is_relative_to(root) for place in tool_call.locations or [])
         wanted = "allow_once" if inside and tool_call.kind not in ("fetch", "switch_mode") else "reject_once"
@@ -93,7 +95,7 @@ class _Client:
 
 
 def result_in(answer: str) -> str | None:
-    """The last JSON object in a message that has an `outcome`."""
+    """Return the last JSON object in a message that has the key `outcome`, or None."""
     for start in reversed([found.start() for found in re.finditer(r'\{\s*"', answer)][-500:]):
         with suppress(ValueError, RecursionError):
             value, _ = json.JSONDecoder().raw_decode(answer, start)
@@ -112,6 +114,7 @@ def _classify(error: acp.RequestError) -> Failure:
 
 
 async def _converse(launch: Launch, wire: _Wire, earlier: str | None) -> Failure | None:
+    """Open or resume a session, send the prompt and save the result. Return None if that all went well."""
     client, cwd = _Client(launch), str(launch.shell.cwd)
     async with acp.connect_to_agent(cast(acp.Client, client), wire, use_unstable_protocol=True) as agent:
         wishes = schema.ClientCapabilities.model_validate({"session": {"tokenUsage": {}}})
@@ -142,6 +145,8 @@ async def _converse(launch: Launch, wire: _Wire, earlier: str | None) -> Failure
 
 
 async def run(launch: Launch) -> TurnResult | Failure:
+    """Start the agent's command, and hold one conversation with it over its stdin and stdout."""
+
     async def attempt(session_id: str | None) -> TurnResult | Failure:
         ours, theirs = socket.socketpair()
         wire, finished = _Wire((await asyncio.open_connection(sock=ours))[1]), asyncio.Event()

@@ -1,4 +1,7 @@
-"""`--agent claude`: Claude Code. It may edit the workspace and run the Goal's checks, and nothing else."""
+"""Runs Claude Code, and reads its stream of events.
+
+It may edit the workspace and run the Goal's checks. In the sandbox it may also add and remove dependencies.
+"""
 
 import asyncio
 import json
@@ -84,7 +87,10 @@ class _Event(Model):
 
 
 class _Run:
-    """One run's events. Failures are read from their typed fields, and never from anyone's text."""
+    """Follows the events of one process, to meter its usage and to find its result.
+
+    Failures are classified by the events' typed fields and never by text, which a tool's output could imitate.
+    """
 
     def __init__(self, launch: Launch) -> None:
         self._launch = launch
@@ -109,6 +115,7 @@ class _Run:
             self._end(event)
 
     def _count(self, message: _Message) -> None:
+        """Add up usage by model call. Several events repeat the running total of the same call."""
         if message.usage is None:
             return
         if message.id != self._call_id:
@@ -144,7 +151,7 @@ class _Run:
 
 
 def _allow_checks(launch: Launch) -> list[str]:
-    """Rules that let it run the checks: all together by one fixed name, and each plain command with more arguments."""
+    """Return the `--allowedTools` rules: `turnkeeper-check`, and each simple check command with any arguments."""
     decision = launch.decision
     checks = [check for check in decision.checks() if not is_function(check)]
     everything = [*checks, decision.done_when or ""]
@@ -156,6 +163,7 @@ def _allow_checks(launch: Launch) -> list[str]:
 
 
 def _appendix(launch: Launch) -> str:
+    """Return the text of each AGENTS.md that has no CLAUDE.md beside it, to be added to the prompt."""
     text = ""
     for folder in dict.fromkeys([launch.worktree, launch.shell.cwd]):
         if (rules := folder / "AGENTS.md").is_file() and not (folder / "CLAUDE.md").exists():
@@ -165,6 +173,7 @@ def _appendix(launch: Launch) -> str:
 
 
 async def run(launch: Launch) -> TurnResult | Failure:
+    """Run Claude Code on the Turn's prompt, resuming the Todo's conversation if there is one."""
     spec, schema = launch.goal.spec, json.dumps(stream.result_schema(launch.decision.todo is None))
     argv = [launch.program(), *_OPTIONS, "--json-schema", schema, "--allowedTools", *_allow_checks(launch)]
     # With the repository's settings off, this is the way to have its CLAUDE.md read all the same.

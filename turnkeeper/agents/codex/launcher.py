@@ -1,4 +1,4 @@
-"""`--agent codex`: the Codex CLI, in its own sandbox where that works, and otherwise in ours."""
+"""Runs the Codex CLI and reads its events. It runs in its own sandbox where that works, and otherwise in ours."""
 
 import asyncio
 import json
@@ -60,9 +60,10 @@ class _Record(Model):
 
 
 class _SessionFile:
-    """Codex's stream has usage only at a good ending. Its session file has it after every model call.
+    """Meters a running launch by following Codex's session file.
 
-    The format is Codex's own affair, so whatever cannot be read there is passed over.
+    Codex's event stream gives usage only when a run succeeds, but the file has it after every model call. The file's
+    format is not a public interface, so lines that cannot be read are ignored.
     """
 
     def __init__(self, launch: Launch) -> None:
@@ -86,6 +87,7 @@ class _SessionFile:
             self._launch.count(self._used)
 
     def read_on(self) -> None:
+        """Count the usage in whatever has been appended since the last call."""
         if path := self._path():
             with suppress(OSError), path.open("rb") as file:
                 file.seek(self._offsets.get(path, 0))
@@ -95,7 +97,10 @@ class _SessionFile:
 
 
 def reset_time(message: str, now: datetime) -> datetime | None:
-    """It is in the local zone, with no date if it is today, and with the seconds cut off."""
+    """Find in a usage-limit message when the limit resets.
+
+    Codex writes local time, and leaves out the date if it is today. It drops the seconds, so a minute is added.
+    """
     found = re.search(r"again at (?:(\w{3}) (\d+)\w\w, (\d{4}) )?(\d+:\d\d [AP]M)", message)
     if found is None:
         return None
@@ -106,6 +111,7 @@ def reset_time(message: str, now: datetime) -> datetime | None:
 
 
 def classify(message: str) -> Failure:
+    """Turn the message of a `turn.failed` event into a `Failure` of the right kind."""
     reason = f"Codex failed: {message}"
     if _USAGE_LIMIT.match(message):
         return Failure("usage_limit", reason, retry_at=reset_time(message, datetime.now().astimezone()))
@@ -128,11 +134,12 @@ async def _choose_sandbox(launch: Launch) -> tuple[Shell, list[str]]:
 
 
 def _where_the_check_is(launch: Launch) -> str:
-    """Codex may run a command in a login shell, which on some systems resets PATH."""
+    """Give the check command's full path, because Codex may use a login shell that resets PATH."""
     return f"If `{CHECK_COMMAND}` is not found, it is {launch.folder / 'bin' / CHECK_COMMAND}"
 
 
 async def run(launch: Launch) -> TurnResult | Failure:
+    """Run `codex exec` on the Turn's prompt, resuming the Todo's conversation if there is one."""
     schema = launch.save("schema.json", json.dumps(stream.result_schema(launch.decision.todo is None)))
     argv = [launch.program(), "exec", "--json", "--skip-git-repo-check", "--output-schema", str(schema)]
     argv += ["-C", str(launch.shell.cwd), *(word for setting in _SETTINGS for word in ("-c", setting))]

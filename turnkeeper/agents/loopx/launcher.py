@@ -1,4 +1,4 @@
-"""`--agent loopx:CMD`: a host adapter written for LoopX's generic command protocol, unchanged."""
+"""Runs a LoopX host adapter: one JSON request on its stdin, and one JSON answer on its stdout."""
 
 import hashlib
 import json
@@ -36,6 +36,7 @@ def _digest(value: object) -> str:
 
 
 def _envelope(launch: Launch) -> dict[str, object]:
+    """Describe the Turn in LoopX's own envelope format."""
     decision, todo = launch.decision, launch.decision.todo
     selected = todo and {"todo_id": todo.todo_id, "text": todo.title, "status": "open", "claimed_by": decision.agent_id}
     action = {
@@ -68,6 +69,7 @@ def _envelope(launch: Launch) -> dict[str, object]:
 
 
 def _claim(answer: _Answer, is_replan: bool) -> Claim:
+    """Translate a LoopX result kind into the outcome that a Turn claims."""
     if answer.result_kind == "user_action_required":
         return "blocked"
     if answer.result_kind == "wait":
@@ -79,6 +81,7 @@ def _claim(answer: _Answer, is_replan: bool) -> Claim:
 
 
 async def run(launch: Launch) -> TurnResult | Failure:
+    """Send the Turn to the adapter, and translate its answer into a result."""
     decision = launch.decision
     assert decision.settlement
     turn_key = _digest(decision.settlement.effect_id)
