@@ -50,22 +50,28 @@ FORMS = {
 }
 
 
-@pytest.mark.parametrize("form", FORMS)
-def test_a_checklist_gives_the_same_todos_however_it_is_saved_and_a_tick_changes_one_character(form):
-    raw = FORMS[form] if isinstance(FORMS[form], bytes) else FORMS[form].encode()
-    plan = read(raw)
-    assert [(item.title, item.done, item.detail) for item in plan.items] == [
+@pytest.fixture(params=FORMS)
+def checklist(request):
+    form = FORMS[request.param]
+    return form if isinstance(form, bytes) else form.encode()
+
+
+def test_a_checklist_gives_the_same_todos_however_it_is_saved(checklist):
+    assert [(item.title, item.done, item.detail) for item in read(checklist).items] == [
         ("Parse dates", False, ""),
         ("Перевести 日本語", True, ""),
         ("Twice", False, ""),
         ("Twice", False, ""),
     ]
-    ticked = tick(raw, origins(plan)[3])
+
+
+def test_a_tick_changes_one_character_of_a_checklist(checklist):
+    ticked = tick(checklist, origins(read(checklist))[3])
     assert [item.done for item in read(ticked).items] == [False, True, False, True]
-    before, after = (content.decode(json.detect_encoding(raw)) for content in (raw, ticked))
+    before, after = (content.decode(json.detect_encoding(checklist)) for content in (checklist, ticked))
     at = after.rindex("[x]")
     assert before in [after[: at + 1] + blank + after[at + 2 :] for blank in (" ", "", "\xa0")]
-    assert ticked[:2] == raw[:2]
+    assert ticked[:2] == checklist[:2]
 
 
 def test_fix_plan():
@@ -177,29 +183,31 @@ def story(number, **more):
     return {"id": f"US-{number}", "title": f"Story {number}", "passes": False, **more}
 
 
-def test_both_dialects_of_prd_json():
-    stories = [
-        story(
-            1,
-            priority=2,
-            notes='"passes": false',
-            acceptanceCriteria=["It works"],
-            description="Why",
-            extra={"passes": False},
-        ),
-        story(2, priority=1, passes=True),
-        story(3, dependsOn=["US-1"], notes=None),
-    ]
-    for top in ({"project": "Shop", "userStories": stories}, {"name": "Shop", "metadata": {}, "userStories": stories}):
-        plan = read(top, "prd.json")
-        assert outline(plan) == [
-            ("Story 1", False, 2, []),
-            ("Story 2", True, 1, []),
-            ("Story 3", False, 2, ["Story 1"]),
-        ]
-        assert plan.items[0].detail.startswith("Why\n\nAcceptance criteria:\n- It works")
+PRD_STORIES = [
+    story(
+        1,
+        priority=2,
+        notes='"passes": false',
+        acceptanceCriteria=["It works"],
+        description="Why",
+        extra={"passes": False},
+    ),
+    story(2, priority=1, passes=True),
+    story(3, dependsOn=["US-1"], notes=None),
+]
+
+
+@pytest.mark.parametrize("heading", [{"project": "Shop"}, {"name": "Shop", "metadata": {}}])
+def test_both_dialects_of_prd_json(heading):
+    plan = read({**heading, "userStories": PRD_STORIES}, "prd.json")
+    assert outline(plan) == [("Story 1", False, 2, []), ("Story 2", True, 1, []), ("Story 3", False, 2, ["Story 1"])]
+    assert plan.items[0].detail.startswith("Why\n\nAcceptance criteria:\n- It works")
+
+
+def test_a_tick_in_prd_json_changes_only_that_storys_own_passes():
+    top = {"name": "Shop", "metadata": {}, "userStories": PRD_STORIES}
     raw = b"\xef\xbb\xbf" + json.dumps(top, separators=(" ,\r\n", "\t: ")).encode()
-    assert tick(raw, origins(plan)[0]) == raw.replace(b'"passes"\t: false', b'"passes"\t: true', 1)
+    assert tick(raw, origins(read(top, "prd.json"))[0]) == raw.replace(b'"passes"\t: false', b'"passes"\t: true', 1)
 
 
 def bead(name, *edges, **more):
