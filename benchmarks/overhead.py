@@ -42,7 +42,7 @@ async def sandbox_cost(keeper, repo):
     context = keeper._session.context
     goal = await context.ledger.goal(handle.goal_id)
     space = Workspace(context.settings, goal, 1, context.settings.turn_folder(goal, 1))
-    async with space.taken(patience=1):
+    async with space.locked(patience=1):
         shells = {"`true`, in the sandbox": space.shell, "`true`, unconfined": replace(space.shell, sandbox=None)}
         for _ in range(200):
             for name, shell in shells.items():

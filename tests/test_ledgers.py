@@ -55,8 +55,8 @@ async def exported(rules):
     return file.getvalue()
 
 
-def take_in(rules, data):
-    return transfer.take_in(rules.ledger, io.BytesIO(data), "the export")
+def import_file(rules, data):
+    return transfer.import_file(rules.ledger, io.BytesIO(data), "the export")
 
 
 def journal(rules):
@@ -146,8 +146,8 @@ async def test_an_export_rebuilds_every_table_and_importing_it_again_changes_not
         await Rules(source.folder, goal, beside=source).configure(pool=size)
     data = await exported(source)
     assert not set("\x1b\x9b\u2028") & set(data.decode())
-    assert (await take_in(target, data)).goals == 3
-    assert (await take_in(target, data)).events == 0
+    assert (await import_file(target, data)).goals == 3
+    assert (await import_file(target, data)).events == 0
     assert await tables(target) == await tables(source)
     assert await exported(target) == data
 
@@ -156,15 +156,15 @@ async def test_an_export_rebuilds_every_table_and_importing_it_again_changes_not
 async def test_a_later_export_adds_what_is_new_and_one_that_differs_adds_nothing(opened, kind):
     source, target = opened("sqlite"), opened(kind)
     await source.configure("one", "two")
-    await take_in(target, await exported(source))
+    await import_file(target, await exported(source))
     await source.turn()
-    assert (await take_in(target, await exported(source))).known == 3
+    assert (await import_file(target, await exported(source))).known == 3
     await Rules(source.folder, "earlier-in-the-file", beside=source).configure()
     await source.do(steering.stop)
     await target.do(steering.leave_note, "Only here")
     before = await tables(target)
     with pytest.raises(Conflict, match="differs from event"):
-        await take_in(target, await exported(source))
+        await import_file(target, await exported(source))
     assert await tables(target) == before
 
 
@@ -200,11 +200,11 @@ async def test_an_export_as_people_save_it_is_taken_whole_and_a_damaged_one_not_
     await eventful_goal(source)
     data = (SAVED | DAMAGED)[how](await exported(source))
     if how in SAVED:
-        await take_in(target, data)
+        await import_file(target, data)
         assert await tables(target) == await tables(source)
     else:
         with pytest.raises(BadInput, match=how):
-            await take_in(target, data)
+            await import_file(target, data)
         assert await target.ledger.positions() == {}
 
 

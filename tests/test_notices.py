@@ -43,7 +43,7 @@ async def test_setting_notify_again_sends_only_what_happens_afterwards(rules, dr
 async def test_a_dropped_notice_that_was_already_on_its_way_does_not_change_the_count(rules, dropped):
     await rules.configure(notify="true")
     await rules.turn("blocked", question="New?")
-    await rules.do(notices.note_delivery, dropped.seq, True)
+    await rules.do(notices.record_delivery, dropped.seq, True)
     assert await unsent(rules) == 1
 
 

@@ -74,7 +74,7 @@ async def test_an_import_refuses_an_event_that_the_phase_forbids_and_names_its_l
     damaged = (await exported(rules)).replace(b'"kind":"WrittenBack"', b'"kind":"QuotaSpent"', 1)
     other = Rules(rules.folder, url=new_ledger("sqlite"))
     with pytest.raises(BadInput, match=r"Line \d+ of backup does not fit .* QuotaSpent in its phase writeback"):
-        await transfer.take_in(other.ledger, io.BytesIO(damaged), "backup")
+        await transfer.import_file(other.ledger, io.BytesIO(damaged), "backup")
     await other.ledger.close()
 
 
@@ -83,7 +83,7 @@ async def test_the_migration_gives_each_turn_the_phase_and_delay_that_a_replay_d
     with closing(sqlite3.connect(rules.ledger.database.path)) as connection:
         connection.executescript((STORED / version / "ledger.sql").read_text())
     replayed = Rules(rules.folder, url=new_ledger("sqlite"))
-    await transfer.take_in(replayed.ledger, io.BytesIO(await exported(rules)), "backup")
+    await transfer.import_file(replayed.ledger, io.BytesIO(await exported(rules)), "backup")
 
     def phases(state):
         return [(turn.phase, turn.delay, turn.delayed_at) for turn in state.turns(100)]
@@ -94,22 +94,22 @@ async def test_the_migration_gives_each_turn_the_phase_and_delay_that_a_replay_d
 
 async def test_a_delay_keeps_its_start_when_its_reason_changes(rules, ref):
     began = rules.now
-    await rules.do(settlement.note_delay, ref, "The disk is full.")
+    await rules.do(settlement.record_delay, ref, "The disk is full.")
     rules.now += timedelta(seconds=5)
-    await rules.do(settlement.note_delay, ref, "The remote is down.")
+    await rules.do(settlement.record_delay, ref, "The remote is down.")
     turn = await rules.do(turn_of, ref)
     assert (turn.delay, turn.delayed_at) == ("The remote is down.", began)
 
 
 async def test_an_empty_reason_ends_a_delay(rules, ref):
-    await rules.do(settlement.note_delay, ref, "The disk is full.")
-    await rules.do(settlement.note_delay, ref, "")
+    await rules.do(settlement.record_delay, ref, "The disk is full.")
+    await rules.do(settlement.record_delay, ref, "")
     turn = await rules.do(turn_of, ref)
     assert (turn.delay, turn.delayed_at) == (None, None)
 
 
 async def test_progress_ends_a_delay(rules, ref):
-    await rules.do(settlement.note_delay, ref, "The disk is full.")
+    await rules.do(settlement.record_delay, ref, "The disk is full.")
     await rules.do(execution.submit, ref, TurnResult(outcome="done"), None)
     turn = await rules.do(turn_of, ref)
     assert (turn.delay, turn.delayed_at) == (None, None)
@@ -117,7 +117,7 @@ async def test_progress_ends_a_delay(rules, ref):
 
 async def test_ending_a_delay_that_never_began_records_nothing(rules, ref):
     before = await rules.ledger.position("g")
-    await rules.do(settlement.note_delay, ref, "")
+    await rules.do(settlement.record_delay, ref, "")
     assert await rules.ledger.position("g") == before
 
 

@@ -18,7 +18,7 @@ from turnkeeper.core.payloads import TurnRef
 from turnkeeper.ledger import transfer
 from turnkeeper.views.report import report
 from turnkeeper.views.status import status
-from turnkeeper.worker.host import WORKFLOWS
+from turnkeeper.worker.pollers import WORKFLOWS
 
 STORED = Path(__file__).with_name("stored")
 
@@ -69,7 +69,7 @@ async def test_each_kind_of_ledger_of_format_0002_opens_whole_and_its_owed_turn_
         shutil.copy(stored, folder)
     else:
         with stored.open("rb") as file:
-            await transfer.take_in(rules.ledger, file, name)
+            await transfer.import_file(rules.ledger, file, name)
     found = await rules.ledger.read("g", report, lambda goal, slot: Path())
     assert [todo.verdict for todo in found.todos] == ["done", "waiting", "done", "open", "waiting"]
     assert (found.status.action, found.status.task_queue, found.failed.tokens) == ("settle", "turnkeeper", 7)
@@ -86,7 +86,7 @@ async def test_a_ledger_of_format_0003_opens_whole_with_what_screening_found_and
             connection.executescript(stored.read_text())
     else:
         with stored.open("rb") as file:
-            await transfer.take_in(rules.ledger, file, name)
+            await transfer.import_file(rules.ledger, file, name)
     found = await rules.ledger.read("g", report, lambda goal, slot: Path())
     assert (found.todos[0].left_out, found.changed_in_checkout) == ([".env (it may hold secrets)"], ["stray"])
     assert list((await rules.ledger.goal("g")).plans) == ["/srv/moved/plan.md"]

@@ -40,4 +40,4 @@ async def noticing_writes(context: ActivityContext, ref: TurnRef, goal: Goal) ->
     changed = sorted({os.path.relpath(path, checkout) for path, _ in before.items() ^ after.items()})
     if changed and checkout.is_dir():
         with suppress(LedgerFault):  # A busy ledger is no reason to throw away paid work.
-            await context.ledger.change(ref.goal_id, screening.note_checkout_changed, ref, changed)
+            await context.ledger.change(ref.goal_id, screening.record_checkout_changed, ref, changed)

@@ -68,7 +68,7 @@ class ActivityContext:
             space = Workspace(self.settings, goal, turn.workspace_number, logs)
             space.approvals = turn.approvals
             has_hosts_work = not turn.managed and turn.result is None
-            async with space.taken(math.inf if has_hosts_work else _PATIENCE_SECONDS, turn.base) as ours:
+            async with space.locked(math.inf if has_hosts_work else _PATIENCE_SECONDS, turn.base) as ours:
                 # Had this attempt been frozen before it got here, the folder could be another Turn's by now.
                 if space.is_in_use or goal.branch:
                     if _position((await self.goal_and_turn(ref))[1]) != _position(turn):

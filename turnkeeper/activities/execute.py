@@ -112,7 +112,7 @@ async def _persist(context: ActivityContext, ref: TurnRef, attempt: Callable[[],
             return await attempt()
         except (LedgerFault, RemoteFailed) as fault:
             with suppress(LedgerFault):
-                await context.ledger.change(ref.goal_id, settlement.note_delay, ref, str(fault))
+                await context.ledger.change(ref.goal_id, settlement.record_delay, ref, str(fault))
             await asyncio.sleep(_STORE_AGAIN_SECONDS)
 
 
@@ -126,7 +126,7 @@ async def _snapshot(
         try:
             await space.branch.remote.share(snapshot.commit, snapshot.base)
         except RemoteFailed:
-            if not (reason := await context.ledger.read(ref.goal_id, execution.unwanted, ref, turn.launches)):
+            if not (reason := await context.ledger.read(ref.goal_id, execution.why_unwanted, ref, turn.launches)):
                 raise
             return f"{reason} Its work could not be pushed, and is commit {snapshot.commit} on {socket.gethostname()}."
         return None
@@ -177,6 +177,6 @@ class _Meter:
         if (usage, session) != (self._usage, self._session) or reading.time >= execution.METER_INTERVAL:
             await ledger.change(ref.goal_id, execution.meter, ref, reading)
             self._usage, self._session, self._at = usage, session, self._at + reading.time.total_seconds()
-        reason = await ledger.read(ref.goal_id, execution.interruption, ref, self._number, self.reading())
+        reason = await ledger.read(ref.goal_id, execution.why_agent_must_end, ref, self._number, self.reading())
         self.interruption = self.interruption or reason
         return reason is not None

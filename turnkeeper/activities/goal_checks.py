@@ -6,7 +6,7 @@ from contextlib import asynccontextmanager, suppress
 from turnkeeper.activities.context import ActivityContext
 from turnkeeper.activities.judging import judge
 from turnkeeper.core import steering
-from turnkeeper.core.decision import awaits_verdict
+from turnkeeper.core.decision import awaits_final_check
 from turnkeeper.core.errors import CannotRun
 from turnkeeper.core.models import FinalCheckResult, Goal
 from turnkeeper.core.text import one_line, tail
@@ -29,7 +29,7 @@ async def _idle_workspace(context: ActivityContext, goal: Goal) -> AsyncIterator
         while True:
             goal = await context.ledger.goal(goal.goal_id)
             space = Workspace(context.settings, goal, goal.next_workspace, folder)
-            async with space.taken(patience=1) as ours:
+            async with space.locked(patience=1) as ours:
                 if ours and (await context.ledger.goal(goal.goal_id)).next_workspace == goal.next_workspace:
                     await space.end_leftovers()
                     yield space
@@ -58,7 +58,7 @@ async def check_baseline_in(context: ActivityContext, space: Workspace) -> None:
         return
     tree, head = space.checks, await _head(context, goal)
     await tree.reset(head)
-    await Guard.over(tree, [], head)  # Before the check, so that what it builds is no part of the baseline.
+    await Guard.load(tree, [], head)  # Before the check, so that what it builds is no part of the baseline.
     run = await tree.check(spec.check) if spec.check else None
 
     def first_turn_may_bring(command: str | None) -> bool:
@@ -74,12 +74,12 @@ async def check_baseline_in(context: ActivityContext, space: Workspace) -> None:
         await context.ledger.change(goal.goal_id, steering.record_baseline, run)
 
 
-async def give_verdict(context: ActivityContext, goal_id: str) -> None:
+async def run_final_check(context: ActivityContext, goal_id: str) -> None:
     """With `--no-replan` and nothing left to do, run `--done-when`, once for each head of the branch."""
 
     async def is_due(goal: Goal) -> bool:
         verdict = goal.current_verdict
-        return await context.ledger.read(goal_id, awaits_verdict) and not (
+        return await context.ledger.read(goal_id, awaits_final_check) and not (
             verdict and verdict.head == await _head(context, goal)
         )
 

@@ -29,12 +29,14 @@ async def prepare(context: ActivityContext, ref: TurnRef, space: Workspace, turn
     if space.turn == turn.effect_id:
         return turn
     if space.tree and turn.base is None:
-        turn = await context.ledger.change(ref.goal_id, admission.note_prepared, ref, (await space.branch.tip()).commit)
+        turn = await context.ledger.change(
+            ref.goal_id, admission.record_prepared, ref, (await space.branch.tip()).commit
+        )
         if turn.base is None:
             raise Superseded(f"Turn {turn.turn_id} has ended.")
     earlier = todo.attempts.snapshot if todo else None
     await space.reset(turn.base, earlier, turn.todo_id)
-    await Guard.over(space, [todo.check] if todo and todo.check else [], turn.base)
+    await Guard.load(space, [todo.check] if todo and todo.check else [], turn.base)
     if earlier:
         await space.branch.remote.compact_refs()
     space.turn = turn.effect_id

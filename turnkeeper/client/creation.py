@@ -9,7 +9,7 @@ from functools import partial
 from pathlib import Path
 
 from turnkeeper import agents
-from turnkeeper.activities.errands import apprise_target
+from turnkeeper.activities.owner_commands import apprise_target
 from turnkeeper.client.goal import GoalHandle
 from turnkeeper.client.options import default_goal_id, project_folder, read_config
 from turnkeeper.client.placement import known_place, new_place, publish_branch

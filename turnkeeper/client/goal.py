@@ -129,7 +129,7 @@ class GoalHandle(GoalViews):
         from turnkeeper.worker.goals import run_goal
 
         goal = await self._ready()
-        await self._session.give_verdict(goal)  # The owner may have mended the branch by hand.
+        await self._session.run_final_check(goal)  # The owner may have mended the branch by hand.
         runtime = await self._session.runtime()
         await self._ledger.change(self.goal_id, steering.start)
         await run_goal(runtime, goal, wait=wait, drain=drain or asyncio.Event())
@@ -234,7 +234,7 @@ class GoalHandle(GoalViews):
         refuse_inside_turn()
         for ref in await self._ledger.change(self.goal_id, lift):
             await TurnHandle(self._session, ref).submit()
-        await self._session.give_verdict(await self._ledger.goal(self.goal_id))
+        await self._session.run_final_check(await self._ledger.goal(self.goal_id))
         return await self.should_run()
 
     async def void(self, effect_id: str) -> bool:

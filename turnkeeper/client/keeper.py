@@ -163,13 +163,13 @@ class Keeper:
 
         refuse_inside_turn()
         if not isinstance(source, str | Path):
-            return await transfer.take_in(self._session.ledger, source, "the input")
+            return await transfer.import_file(self._session.ledger, source, "the input")
         try:
             file = Path(source).open("rb")  # noqa: SIM115
         except OSError as error:
             raise BadInput(f"{source} cannot be read: {error.strerror}.") from None
         with file:
-            return await transfer.take_in(self._session.ledger, file, str(source))
+            return await transfer.import_file(self._session.ledger, file, str(source))
 
     async def stuck(self, goal_id: str | None = None) -> list["StuckTurn"]:
         """The Turns that are not getting on, and the Goals that have no worker."""

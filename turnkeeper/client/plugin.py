@@ -9,12 +9,12 @@ from temporalio.plugin import SimplePlugin
 from temporalio.worker import Worker, WorkflowRunner
 from temporalio.worker.workflow_sandbox import SandboxedWorkflowRunner
 
-from turnkeeper.activities.registry import Activities
+from turnkeeper.activities.definitions import Activities
 from turnkeeper.client.keeper import DEFAULT_MAX_AGENTS
 from turnkeeper.client.session import Session
 from turnkeeper.core.payloads import Role
 from turnkeeper.settings import Settings
-from turnkeeper.worker.host import WORKFLOWS
+from turnkeeper.worker.pollers import WORKFLOWS
 from turnkeeper.worker.standing import StandingWorker, until_first
 
 _IN_THE_WORKER: tuple[Role, ...] = ("goal", "settlement")

@@ -8,8 +8,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
 
 from turnkeeper.activities.context import ActivityContext
-from turnkeeper.activities.goal_checks import give_verdict
-from turnkeeper.core.decision import awaits_verdict
+from turnkeeper.activities.goal_checks import run_final_check
+from turnkeeper.core.decision import awaits_final_check
 from turnkeeper.core.errors import BadInput, InsideTurn, LedgerFault
 from turnkeeper.core.models import Goal
 from turnkeeper.ledger.ledger import Ledger
@@ -20,7 +20,7 @@ from turnkeeper.workspace.git import repository_top
 if TYPE_CHECKING:
     from temporalio.client import Client
 
-    from turnkeeper.worker.runtime import Runtime
+    from turnkeeper.worker.connection import Runtime
 
 T = TypeVar("T")
 
@@ -79,16 +79,16 @@ class Session:
             await asyncio.sleep(1)
         return await read(*arguments)
 
-    async def give_verdict(self, goal: Goal) -> None:
+    async def run_final_check(self, goal: Goal) -> None:
         """Have `--done-when` judge a Goal that does not replan, if it is due to."""
-        if not goal.spec.no_replan or not await self.ledger.read(goal.goal_id, awaits_verdict):
+        if not goal.spec.no_replan or not await self.ledger.read(goal.goal_id, awaits_final_check):
             return
         if goal.place.queue:
-            from turnkeeper.worker.turns import ask_for_verdict
+            from turnkeeper.worker.turns import ask_for_final_check
 
-            await ask_for_verdict(await self.runtime(), goal)
+            await ask_for_final_check(await self.runtime(), goal)
         elif not self.is_elsewhere(goal):
-            await give_verdict(self.context, goal.goal_id)
+            await run_final_check(self.context, goal.goal_id)
 
     def is_elsewhere(self, goal: Goal) -> bool:
         """Whether it is another machine's own Goal, which this one can read and steer but not run."""
@@ -98,7 +98,7 @@ class Session:
         async with self._connecting:
             if self._runtime is None:
                 # Imported here, because reads need only the ledger and Temporal's SDK is slow to load.
-                from turnkeeper.worker.runtime import Runtime
+                from turnkeeper.worker.connection import Runtime
 
                 runtime = Runtime(self.context)
                 try:

@@ -3,8 +3,8 @@
 from collections.abc import Mapping
 
 from turnkeeper.activities.admit import admit_self_driven
-from turnkeeper.activities.errands import poll_once, send_notices
 from turnkeeper.activities.goal_checks import check_baseline, needs_baseline
+from turnkeeper.activities.owner_commands import poll_once, send_notices
 from turnkeeper.activities.snapshots import prepare, snapshot_workspace
 from turnkeeper.client.session import Session, refuse_inside_turn
 from turnkeeper.core import execution, settlement
@@ -46,7 +46,7 @@ class TurnHandle:
         goal = await self._ledger.goal(self.ref.goal_id)
         if goal.turns == 0 and needs_baseline(goal):
             await check_baseline(self._context, goal)
-        await self._session.give_verdict(goal)
+        await self._session.run_final_check(goal)
         decision = await admit_self_driven(self._context, self.ref)
         if decision.action == "wait" and await poll_once(self._context, goal.goal_id):
             decision = await admit_self_driven(self._context, self.ref)
@@ -67,7 +67,7 @@ class TurnHandle:
     async def _store(self, result: TurnResult) -> None:
         context, ref = self._context, self.ref
         async with context.exclusively(*await context.goal_and_turn(ref)):
-            if not await self._ledger.read(ref.goal_id, execution.takes_result, ref, result):
+            if not await self._ledger.read(ref.goal_id, execution.is_new_result, ref, result):
                 return
             goal, turn, todo = await context.assignment(ref)
             async with context.workspace(goal, turn) as space:
@@ -97,7 +97,7 @@ class TurnHandle:
         from turnkeeper.worker.turns import finish_turn
 
         decision = await finish_turn(await self._session.runtime(), goal, self.ref, launch=launch)
-        await self._session.give_verdict(goal)
+        await self._session.run_final_check(goal)
         if goal.spec.notify and not goal.place.queue:
             await send_notices(self._context, goal.goal_id, only_if_new=True)
         return decision

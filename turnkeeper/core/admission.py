@@ -63,7 +63,7 @@ def admit(state: GoalState, ref: TurnRef, managed: bool) -> Ruling:
     return decide(state, ref.agent_id, ref.turn_id)
 
 
-def note_prepared(state: GoalState, ref: TurnRef, base: str) -> Turn:
+def record_prepared(state: GoalState, ref: TurnRef, base: str) -> Turn:
     """Record the commit on which the Turn's work builds.
 
     Only the first is recorded, because another machine may hold work that was begun on it.

@@ -3,7 +3,7 @@
 from itertools import count
 
 from turnkeeper.core.admission import admit
-from turnkeeper.core.decision import AT_REST, awaits_verdict, decide
+from turnkeeper.core.decision import AT_REST, awaits_final_check, decide
 from turnkeeper.core.goal_state import GoalState, ref_of
 from turnkeeper.core.models import Turn
 from turnkeeper.core.payloads import MANAGED_AGENT, Agenda, Role, TurnRef
@@ -30,7 +30,7 @@ def agenda(state: GoalState, running: list[TurnRef], *, wait: bool, draining: bo
     if draining or goal.stop_reason:
         return Agenda(decide(state).action, last=True)
     start = [ref for turn in awaiting_work(state) if (ref := ref_of(goal, turn)) not in running]
-    if not start and not running and awaits_verdict(state) and goal.current_verdict is None:
+    if not start and not running and awaits_final_check(state) and goal.current_verdict is None:
         return Agenda("wait", judge=True)
     lanes = [MANAGED_AGENT, *(f"{MANAGED_AGENT}-{number}" for number in range(2, goal.spec.parallel + 1))]
     busy = [ref.agent_id for ref in (*running, *start)]

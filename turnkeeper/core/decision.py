@@ -49,7 +49,7 @@ def decide(state: GoalState, agent_id: str | None = None, turn_id: str | None = 
             return _ruling_for_phase(state, earlier)
     if is_terminal(state) and not state.unfinished():
         return Ruling("terminal_no_followup", f"No Todo is open, and `{goal.spec.final_check}` passed.")
-    if halt := limits.reached(goal) or getting_nowhere(state):
+    if halt := limits.why_no_more_launches(goal) or getting_nowhere(state):
         return Ruling("halted", halt)
     if hold := limits.hold(state):
         return Ruling("wait", hold.reason, retry_at=hold.until)
@@ -68,7 +68,7 @@ def is_at_rest(state: GoalState) -> bool:
     Turn, or the final check after it, may yet end the Goal.
     """
     action = decide(state).action
-    is_judged = not (state.goal.started and awaits_verdict(state)) or state.goal.current_verdict is not None
+    is_judged = not (state.goal.started and awaits_final_check(state)) or state.goal.current_verdict is not None
     return action == "paused" or (action in AT_REST and not state.unfinished() and is_judged)
 
 
@@ -126,7 +126,7 @@ def getting_nowhere(state: GoalState) -> str | None:
     return f"Getting nowhere: two replans with no Todo done between them.{cause} {advice}"
 
 
-def awaits_verdict(state: GoalState) -> bool:
+def awaits_final_check(state: GoalState) -> bool:
     """Say whether the Goal has `--no-replan` and no work left, so that `--done-when` alone decides if it has ended."""
     goal = state.goal
     return goal.spec.no_replan and not (goal.stop_reason or goal.open_todos or state.unfinished())
@@ -161,7 +161,7 @@ def _wait_ruling(state: GoalState) -> Ruling:
         reason = f"{one_line(gate.question, 400)} {how_to_answer(goal.goal_id, gate.gate_id, gate.protected_change)}"
     elif turns := state.unfinished():
         reason = _ruling_for_phase(state, turns[0]).reason
-    elif awaits_verdict(state):
+    elif awaits_final_check(state):
         reason = f"No Todo is open, and `{goal.spec.final_check}` has yet to judge the Goal."
     elif waiting := state.todos("waiting", 1):
         todo = waiting[0]

@@ -58,7 +58,7 @@ def withdrawn(state: GoalState, turn: Turn) -> str | None:
     return None
 
 
-def unwanted(state: GoalState, ref: TurnRef, launch: int) -> str | None:
+def why_unwanted(state: GoalState, ref: TurnRef, launch: int) -> str | None:
     """Return why this launch's result would be of no use any more, or None."""
     turn = turn_of(state, ref)
     if turn.launches != launch or turn.phase == "closed":
@@ -66,14 +66,14 @@ def unwanted(state: GoalState, ref: TurnRef, launch: int) -> str | None:
     return state.goal.stop_reason or withdrawn(state, turn)
 
 
-def interruption(state: GoalState, ref: TurnRef, launch: int, unrecorded: UsageReading) -> str | None:
+def why_agent_must_end(state: GoalState, ref: TurnRef, launch: int, unrecorded: UsageReading) -> str | None:
     """Return why a running agent must be ended now, or None.
 
     It records `unrecorded` in order to compare the total with the Limits, so call it inside `Ledger.read`, which
     discards changes.
     """
     meter(state, ref, unrecorded)
-    return unwanted(state, ref, launch) or limits.used_up(state.goal)
+    return why_unwanted(state, ref, launch) or limits.used_up(state.goal)
 
 
 def account_for_crash(state: GoalState, ref: TurnRef) -> None:
@@ -112,7 +112,7 @@ def launch(state: GoalState, ref: TurnRef, earlier: Snapshot | None) -> tuple[Tu
     agent = limits.agent_for(state, turn.todo_id)
     if turn.phase != "execute":
         return turn, None
-    reason = state.goal.stop_reason or withdrawn(state, turn) or limits.reached(state.goal)
+    reason = state.goal.stop_reason or withdrawn(state, turn) or limits.why_no_more_launches(state.goal)
     if closed := limits.hours_hold(state):  # A retry after a crash can come at any hour.
         reason = reason or closed.reason
     if reason or agent is None:
@@ -184,7 +184,7 @@ def give_up(state: GoalState, ref: TurnRef, launches: int, failure: Failure) -> 
     return turn
 
 
-def takes_result(state: GoalState, ref: TurnRef, result: TurnResult) -> bool:
+def is_new_result(state: GoalState, ref: TurnRef, result: TurnResult) -> bool:
     """Say whether a self-driven host's result is new, and not a repeat. Refuse one that the Turn cannot take."""
     turn = turn_of(state, ref)
     if turn.result == result:
@@ -202,7 +202,7 @@ def submit(
     state: GoalState, ref: TurnRef, result: TurnResult, snapshot: Snapshot | None, found: Screening | None = None
 ) -> None:
     """Store a self-driven host's result. Submitting the same result again changes nothing."""
-    if takes_result(state, ref, result):
+    if is_new_result(state, ref, result):
         turn = turn_of(state, ref)
         meter(state, ref, UsageReading(result.usage or Usage(), state.now - turn.metered_at))
         screening.record(state, turn, found)

@@ -136,7 +136,7 @@ def used_up(goal: Goal) -> str | None:
     return None
 
 
-def reached(goal: Goal) -> str | None:
+def why_no_more_launches(goal: Goal) -> str | None:
     """Return the message for any Limit that forbids another launch, or None."""
     if goal.launches >= goal.max_launches:
         return _limit_message(goal, f"{goal.max_launches} launches", "--max-launches N")

@@ -65,7 +65,7 @@ class Admission:
 
 
 @dataclass(frozen=True)
-class Errand:
+class BackgroundJob:
     goal_id: str
     kind: Literal["verdict", "send_notices", "poll_waits"]
 

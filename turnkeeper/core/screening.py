@@ -31,7 +31,7 @@ def record(state: GoalState, turn: Turn, screening: Screening | None) -> None:
         state.record(ev.SnapshotScreened(effect_id=turn.effect_id, screening=screening))
 
 
-def note_checkout_changed(state: GoalState, ref: TurnRef, paths: list[str]) -> None:
+def record_checkout_changed(state: GoalState, ref: TurnRef, paths: list[str]) -> None:
     """Record files in the owner's checkout that changed while this Turn's commands ran with no sandbox."""
     turn = turn_of(state, ref)
     if not turn.has_ended and (new := [path for path in named(paths) if path not in turn.changed_in_checkout]):

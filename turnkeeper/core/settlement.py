@@ -222,7 +222,7 @@ def void(state: GoalState, effect_id: str) -> bool:
     return True
 
 
-def note_delay(state: GoalState, ref: TurnRef, reason: str) -> None:
+def record_delay(state: GoalState, ref: TurnRef, reason: str) -> None:
     """Record why the Turn's step is being retried, once for each cause. An empty reason ends the delay."""
     turn, reason = state.find_turn(ref.agent_id, ref.turn_id), one_line(reason, 600)
     if turn and not turn.has_ended and (turn.delay or "") != reason:

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from turnkeeper.core import events as ev
 from turnkeeper.core import frontier
 from turnkeeper.core.closing import ask_for_approval
-from turnkeeper.core.decision import AT_REST, awaits_verdict, decide, getting_nowhere
+from turnkeeper.core.decision import AT_REST, awaits_final_check, decide, getting_nowhere
 from turnkeeper.core.errors import BadInput, Conflict
 from turnkeeper.core.goal_state import GoalState
 from turnkeeper.core.models import MAX_NOTES, CheckRun, FinalCheckResult, Gate, Goal, Place, Todo
@@ -164,7 +164,7 @@ def record_baseline(state: GoalState, run: CheckRun) -> None:
 
 def record_verdict(state: GoalState, verdict: FinalCheckResult) -> None:
     """Store the result of `--done-when` for a Goal with `--no-replan`, unless the Todos have changed since."""
-    if awaits_verdict(state) and verdict.frontier_version == state.goal.frontier_version:
+    if awaits_final_check(state) and verdict.frontier_version == state.goal.frontier_version:
         state.record(ev.VerdictRecorded(verdict=verdict))
         if verdict.run.protected_change and not state.open_gates():
             ask_for_approval(state, None, verdict.run, None)

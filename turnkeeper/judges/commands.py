@@ -54,7 +54,7 @@ class CheckCommand:
         tree, commit = candidate.tree, candidate.commit
         if failure := await Setup().judge(candidate):
             return failure
-        guard = await Guard.over(tree, self.all_commands, candidate.base)
+        guard = await Guard.load(tree, self.all_commands, candidate.base)
         changed = await guard.changed_paths(commit)
         run = await tree.check(self.command)
         if run.exit_code == _COMMAND_NOT_FOUND:

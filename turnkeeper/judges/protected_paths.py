@@ -47,7 +47,7 @@ class ChangedPaths:
 
 
 class Guard:
-    """Compares one folder's protected paths with their baseline. Make one with `Guard.over`."""
+    """Compares one folder's protected paths with their baseline. Make one with `Guard.load`."""
 
     def __init__(self, space: Folder) -> None:
         self._space, self._untracked, spec = space, UntrackedBaseline(space), space.goal.spec
@@ -55,7 +55,7 @@ class Guard:
         self._baseline, self._setup_scripts = "", set[str]()
 
     @classmethod
-    async def over(cls, space: Folder, commands: list[str], base: str | None) -> "Guard":
+    async def load(cls, space: Folder, commands: list[str], base: str | None) -> "Guard":
         """Return the guard for work that began on `base` and is checked by `commands`.
 
         A protected file outside git that has no baseline yet is copied as it is now. So call this once before the agent

@@ -29,7 +29,7 @@ P = ParamSpec("P")
 T = TypeVar("T")
 
 _GOALS = sa.select(goals.c.body).order_by(goals.c.goal_id)
-_PULSE = sa.select(sa.func.sum(goals.c.seq), FORMAT)
+_CHANGE_COUNTER = sa.select(sa.func.sum(goals.c.seq), FORMAT)
 _ENTRIES = (
     sa.select(events.c.seq, events.c.at, events.c.kind, events.c.body)
     .where(events.c.goal_id == sa.bindparam("goal"), events.c.seq > sa.bindparam("after"))
@@ -100,9 +100,9 @@ class Ledger:
         bodies = await self.query(lambda connection: list(connection.scalars(_GOALS)), list[str]())
         return [Goal.model_validate_json(body) for body in bodies]
 
-    async def pulse(self) -> int:
+    async def change_counter(self) -> int:
         """Return a number that changes whenever any Goal does. It is cheap enough to poll."""
-        found: Sequence[Any] = await self.query(lambda connection: connection.execute(_PULSE).one(), (0, ""))
+        found: Sequence[Any] = await self.query(lambda connection: connection.execute(_CHANGE_COUNTER).one(), (0, ""))
         refuse_newer(found[1], "The ledger")
         return int(found[0] or 0)
 

@@ -57,6 +57,6 @@ async def export(ledger: Ledger, positions: dict[str, int], file: BinaryIO) -> N
     file.write(lines.ended(held, more=False))
 
 
-async def take_in(ledger: Ledger, file: BinaryIO, name: str) -> Imported:
+async def import_file(ledger: Ledger, file: BinaryIO, name: str) -> Imported:
     """Import an export in one transaction, so that all of it is added or none."""
     return await ledger.transact(lambda transaction: replay(transaction, lines.records(file, name)), write=True)

@@ -12,7 +12,7 @@ from temporalio.service import RPCError, RPCStatusCode
 from turnkeeper.core.errors import LedgerFault, Unavailable
 from turnkeeper.logs import log
 from turnkeeper.settings import scaled
-from turnkeeper.worker.runtime import Runtime
+from turnkeeper.worker.connection import Runtime
 from turnkeeper.worker.starting import Handle
 from turnkeeper.workflows.turn import LONGEST_RETRY_SECONDS
 

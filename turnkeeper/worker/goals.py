@@ -3,12 +3,12 @@
 import asyncio
 from typing import get_args
 
-from turnkeeper.activities.errands import Errands, poll_once
+from turnkeeper.activities.owner_commands import Errands, poll_once
 from turnkeeper.core.models import Goal
 from turnkeeper.core.payloads import Role
+from turnkeeper.worker.connection import Runtime
 from turnkeeper.worker.following import POLL_SECONDS, Patience, despite_restarts, follow
 from turnkeeper.worker.reconciler import Look, Reconciler, look_at
-from turnkeeper.worker.runtime import Runtime
 from turnkeeper.worker.seat import Seat
 from turnkeeper.worker.starting import wake_goal
 from turnkeeper.worker.turns import has_workflow

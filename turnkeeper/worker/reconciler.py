@@ -14,7 +14,7 @@ from temporalio.exceptions import ApplicationError
 from temporalio.service import RPCError
 
 from turnkeeper.activities.context import ActivityContext
-from turnkeeper.activities.registry import STUCK_ATTEMPT
+from turnkeeper.activities.definitions import STUCK_ATTEMPT
 from turnkeeper.activities.search_attributes import flag
 from turnkeeper.core import settlement
 from turnkeeper.core.agenda import agenda, awaiting_work
@@ -128,7 +128,7 @@ class Reconciler:
         no_worker = await absence(context, goal, {"settlement" if turn.result else "agents"})
         trouble = diagnose(goal, turn, workflow, no_worker)
         if trouble and trouble.cause == "workflow_failing":
-            await context.ledger.change(goal.goal_id, settlement.note_delay, order.turn, trouble.last_error)
+            await context.ledger.change(goal.goal_id, settlement.record_delay, order.turn, trouble.last_error)
             return
         shown = workflow.typed_search_attributes.get(STUCK)
         if bool(trouble) != shown and (trouble or shown or _seconds_at_step(turn) > _LABEL_SECONDS):

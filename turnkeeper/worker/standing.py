@@ -10,15 +10,15 @@ from functools import partial
 from temporalio.api.workflowservice.v1 import GetSystemInfoRequest
 from temporalio.service import RPCError
 
-from turnkeeper.activities.registry import Activities
+from turnkeeper.activities.definitions import Activities
 from turnkeeper.core.errors import LedgerFault
 from turnkeeper.core.payloads import Role, queue_for
 from turnkeeper.ledger import board
 from turnkeeper.logs import log
 from turnkeeper.worker.around import Around
-from turnkeeper.worker.host import Host
+from turnkeeper.worker.connection import Runtime
 from turnkeeper.worker.monitor import Monitor
-from turnkeeper.worker.runtime import Runtime
+from turnkeeper.worker.pollers import Host
 from turnkeeper.worker.sweep import Sweep
 
 
@@ -51,7 +51,7 @@ class StandingWorker:
     async def serve(self, drain: asyncio.Event, listen: str | None = None) -> None:
         sweep = Sweep(self._runtime, self._queue, self._roles, drain, hosts=not self._is_guest)
         self._monitor.facts = sweep.facts
-        await self._runtime.context.ledger.pulse()  # A ledger that cannot be opened is an error at once.
+        await self._runtime.context.ledger.change_counter()  # A ledger that cannot be opened is an error at once.
         if {"agents", "settlement"} <= set(self._roles) and not self._is_guest:
             self._runtime.attend_all()
         with self._monitor.listening(listen) if listen else nullcontext():
@@ -72,7 +72,7 @@ class StandingWorker:
         await self._host.close(at_once=False)
 
     async def _show(self, roles: list[Role]) -> None:
-        await self._runtime.context.ledger.pulse()  # A worker ends here once the ledger is newer than it.
+        await self._runtime.context.ledger.change_counter()  # A worker ends here once the ledger is newer than it.
         if self._queue:
             await board.show_life(self._runtime.context.ledger, self._id, self._queue, roles)
 

@@ -6,9 +6,9 @@ from temporalio.client import Client, WorkflowHandle
 from temporalio.common import WorkflowIDConflictPolicy
 
 from turnkeeper.activities.search_attributes import is_searchable
-from turnkeeper.core.payloads import Errand, GoalRef, TurnInput
+from turnkeeper.core.payloads import BackgroundJob, GoalRef, TurnInput
 from turnkeeper.settings import history_limit, scaled
-from turnkeeper.workflows.errand import ErrandWorkflow
+from turnkeeper.workflows.background import BackgroundWorkflow
 from turnkeeper.workflows.goal import HISTORY_LIMIT, GoalWorkflow
 from turnkeeper.workflows.labels import of_goal
 from turnkeeper.workflows.turn import TASK_TIMEOUT_SECONDS, TurnWorkflow, start_options
@@ -39,9 +39,9 @@ async def start_turn(client: Client, order: TurnInput) -> Handle:
     )
 
 
-async def start_errand(client: Client, goal: GoalRef, errand: Errand) -> Handle:
+async def start_background_job(client: Client, goal: GoalRef, errand: BackgroundJob) -> Handle:
     return await client.start_workflow(
-        ErrandWorkflow.run,
+        BackgroundWorkflow.run,
         errand,
         id=f"{goal.workflow_id}:{errand.kind}",
         task_queue=goal.queue("goal"),

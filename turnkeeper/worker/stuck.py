@@ -11,7 +11,7 @@ from temporalio.api.workflowservice.v1 import ResetActivityRequest
 from temporalio.client import Client, WorkflowExecutionDescription, WorkflowExecutionStatus
 from temporalio.service import RPCError, RPCStatusCode
 
-from turnkeeper.activities.registry import STUCK_ATTEMPT
+from turnkeeper.activities.definitions import STUCK_ATTEMPT
 from turnkeeper.core.models import Goal, Turn
 from turnkeeper.core.payloads import TurnInput
 from turnkeeper.core.text import one_line

@@ -10,17 +10,17 @@ from dataclasses import dataclass
 
 from temporalio.service import RPCError
 
-from turnkeeper.activities.errands import has_waits, poll_once, send_notices
+from turnkeeper.activities.owner_commands import has_waits, poll_once, send_notices
 from turnkeeper.core.errors import Delay, LedgerFault, Refusal
 from turnkeeper.core.goal_state import GoalState, ref_of
-from turnkeeper.core.payloads import Errand, Role
+from turnkeeper.core.payloads import BackgroundJob, Role
 from turnkeeper.logs import log
+from turnkeeper.worker.connection import Runtime
 from turnkeeper.worker.goals import run_goal
 from turnkeeper.worker.monitor import Facts
 from turnkeeper.worker.reconciler import INSPECT_SECONDS, Look, Reconciler, look_at
-from turnkeeper.worker.runtime import Runtime
 from turnkeeper.worker.seat import Seat
-from turnkeeper.worker.starting import start_errand
+from turnkeeper.worker.starting import start_background_job
 from turnkeeper.worker.turns import finish_turn
 from turnkeeper.workspace.clearing import clear
 
@@ -81,7 +81,7 @@ class Sweep:
                 await asyncio.sleep(TICK_SECONDS)
 
     async def _note_changes(self) -> None:
-        if (pulse := await self._context.ledger.pulse()) == self._pulse:
+        if (pulse := await self._context.ledger.change_counter()) == self._pulse:
             return
         for goal_id, seq in (await self._context.ledger.positions()).items():
             if goal_id not in self._watches:
@@ -139,9 +139,9 @@ class Sweep:
             if goal.started and (watch.was_active or not todo.last):
                 await watch.reconciler.wake(look)
             if waits:
-                await start_errand(client, goal.ref, Errand(goal.goal_id, "poll_waits"))
+                await start_background_job(client, goal.ref, BackgroundJob(goal.goal_id, "poll_waits"))
             if notices:
-                await start_errand(client, goal.ref, Errand(goal.goal_id, "send_notices"))
+                await start_background_job(client, goal.ref, BackgroundJob(goal.goal_id, "send_notices"))
         next_wake = watch.reconciler.seconds_to_wake
         watch.was_active = next_wake is not None or not todo.last
         is_awaited = next_wake is None and goal.started and not todo.last and (todo.start or todo.judge)

@@ -6,14 +6,14 @@ from dataclasses import replace
 from turnkeeper.core import admission
 from turnkeeper.core.goal_state import ref_of, turn_input_of
 from turnkeeper.core.models import Goal, Turn
-from turnkeeper.core.payloads import Errand, Role, TurnInput, TurnRef
+from turnkeeper.core.payloads import BackgroundJob, Role, TurnInput, TurnRef
 from turnkeeper.logs import log
 from turnkeeper.views.envelope import Decision
 from turnkeeper.worker import starting
 from turnkeeper.worker.attendance import absence
+from turnkeeper.worker.connection import Runtime
 from turnkeeper.worker.following import Patience, despite_restarts, follow
 from turnkeeper.worker.reconciler import hasten
-from turnkeeper.worker.runtime import Runtime
 from turnkeeper.worker.seat import Seat
 from turnkeeper.worker.stuck import running
 
@@ -96,7 +96,7 @@ async def finish_turn(
     return await despite_restarts(runtime, attempt)
 
 
-async def ask_for_verdict(runtime: Runtime, goal: Goal) -> None:
+async def ask_for_final_check(runtime: Runtime, goal: Goal) -> None:
     """Have a worker of the cluster run `--done-when`, and wait while there is one."""
     patience, absent = Patience(), _Absence(runtime, goal)
 
@@ -104,7 +104,7 @@ async def ask_for_verdict(runtime: Runtime, goal: Goal) -> None:
         return patience.is_out(await absent.of("settlement"))
 
     async def attempt() -> bool:
-        errand = await starting.start_errand(runtime.client, goal.ref, Errand(goal.goal_id, "verdict"))
+        errand = await starting.start_background_job(runtime.client, goal.ref, BackgroundJob(goal.goal_id, "verdict"))
         await follow(runtime, errand, give_up)
         return True
 

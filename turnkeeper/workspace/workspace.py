@@ -26,7 +26,7 @@ _MAX_SET_ASIDE = 200
 
 
 class Workspace(Folder):
-    """One of a Goal's numbered folders for agents. Enter `taken` before using it."""
+    """One of a Goal's numbered folders for agents. Enter `locked` before using it."""
 
     def __init__(self, settings: Settings, goal: Goal, workspace_number: int, logs: Path) -> None:
         super().__init__(settings, goal, settings.workspace_root(goal, workspace_number), logs)
@@ -44,7 +44,7 @@ class Workspace(Folder):
         return self.check_tree if self.goal.branch else self
 
     @asynccontextmanager
-    async def taken(self, patience: float, base: str | None = None) -> AsyncIterator[bool]:
+    async def locked(self, patience: float, base: str | None = None) -> AsyncIterator[bool]:
         """Lock the workspace and its check tree. Yield False if another attempt still has it after `patience` seconds.
 
         `base` is the commit on which the Turn in the workspace began. Only a workspace of an older release needs it.

@@ -14,11 +14,11 @@ from temporalio.api.workflowservice.v1 import ResetStickyTaskQueueRequest
 from temporalio.exceptions import ApplicationError, ApplicationErrorCategory
 from temporalio.service import RPCError
 
-from turnkeeper.activities import errands
+from turnkeeper.activities import owner_commands
 from turnkeeper.activities.admit import admit
 from turnkeeper.activities.context import ActivityContext
 from turnkeeper.activities.execute import execute
-from turnkeeper.activities.goal_checks import give_verdict
+from turnkeeper.activities.goal_checks import run_final_check
 from turnkeeper.activities.quota_spend import quota_spend
 from turnkeeper.activities.search_attributes import flag, is_searchable
 from turnkeeper.activities.validate import validate
@@ -105,21 +105,21 @@ class Activities:
     async def verdict(self, goal_id: str) -> None:
         async with self._alive():
             try:
-                await give_verdict(self.context, goal_id)
+                await run_final_check(self.context, goal_id)
             except CannotRun as error:
                 await self.context.ledger.change(goal_id, steering.stop, str(error))
 
     @activity.defn
     async def send_notices(self, goal_id: str) -> None:
         async with self._alive():
-            if not await errands.send_notices(self.context, goal_id):
+            if not await owner_commands.send_notices(self.context, goal_id):
                 raise _not_yet("A notification could not be sent.")
 
     @activity.defn
     async def poll_waits(self, goal_id: str) -> None:
         async with self._alive():
-            await errands.poll_once(self.context, goal_id, patiently=True)
-            if await self.context.ledger.read(goal_id, errands.has_waits):
+            await owner_commands.poll_once(self.context, goal_id, patiently=True)
+            if await self.context.ledger.read(goal_id, owner_commands.has_waits):
                 raise _not_yet("A Todo is still waiting.")
 
     @activity.defn
@@ -191,7 +191,7 @@ class Activities:
             elif info.attempt.bit_count() == 1 and info.attempt >= STUCK_ATTEMPT and info.workflow_id:
                 await flag(activity.client(), info.workflow_id, stuck=True)  # This needs no ledger.
             with suppress(LedgerFault):
-                await ledger.change(ref.goal_id, settlement.note_delay, ref, str(fault))
+                await ledger.change(ref.goal_id, settlement.record_delay, ref, str(fault))
             raise
         except Refusal as refusal:
             raise ApplicationError(str(refusal), type=refusal.code, non_retryable=True) from None

@@ -3,17 +3,17 @@
 from temporalio import workflow
 from temporalio.common import RetryPolicy
 
-from turnkeeper.core.payloads import Errand
+from turnkeeper.core.payloads import BackgroundJob
 from turnkeeper.workflows.turn import HEARTBEAT_TIMEOUT_SECONDS, NO_DEADLINE
 
 with workflow.unsafe.imports_passed_through():
     from turnkeeper.settings import scaled
 
 
-@workflow.defn
-class ErrandWorkflow:
+@workflow.defn(name="ErrandWorkflow")  # The name that stored histories have.
+class BackgroundWorkflow:
     @workflow.run
-    async def run(self, errand: Errand) -> None:
+    async def run(self, errand: BackgroundJob) -> None:
         """Retries add no history, so a wait of a month is as small as one of a second."""
         await workflow.execute_activity(
             errand.kind,

@@ -10,13 +10,13 @@ from temporalio.service import RPCError
 from temporalio.worker import Interceptor
 
 from turnkeeper.activities.context import ActivityContext
-from turnkeeper.activities.registry import Activities
+from turnkeeper.activities.definitions import Activities
 from turnkeeper.core.errors import Unavailable
 from turnkeeper.core.models import Goal
 from turnkeeper.core.payloads import GoalRef
 from turnkeeper.core.text import one_line
 from turnkeeper.worker.address import connect_config
-from turnkeeper.worker.host import Host
+from turnkeeper.worker.pollers import Host
 from turnkeeper.worker.seat import Attendance
 from turnkeeper.worker.server import EmbeddedServer
 

@@ -8,16 +8,20 @@ from temporalio.client import Client
 from temporalio.worker import Interceptor, Worker
 from temporalio.worker.workflow_sandbox import SandboxedWorkflowRunner, SandboxRestrictions
 
-from turnkeeper.activities.registry import Activities
+from turnkeeper.activities.definitions import Activities
 from turnkeeper.core.errors import Unavailable
 from turnkeeper.core.payloads import Role
 from turnkeeper.settings import scaled
 from turnkeeper.worker.fault_injection import crash_drill
-from turnkeeper.workflows.errand import ErrandWorkflow
+from turnkeeper.workflows.background import BackgroundWorkflow
 from turnkeeper.workflows.goal import GoalWorkflow
 from turnkeeper.workflows.turn import NO_DEADLINE, TurnWorkflow
 
-WORKFLOWS: dict[Role, list[type]] = {"goal": [GoalWorkflow, ErrandWorkflow], "agents": [], "settlement": [TurnWorkflow]}
+WORKFLOWS: dict[Role, list[type]] = {
+    "goal": [GoalWorkflow, BackgroundWorkflow],
+    "agents": [],
+    "settlement": [TurnWorkflow],
+}
 _RUNNER = SandboxedWorkflowRunner(restrictions=SandboxRestrictions.default.with_passthrough_modules("turnkeeper"))
 
 

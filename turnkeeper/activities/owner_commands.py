@@ -90,7 +90,7 @@ async def send_notices(context: ActivityContext, goal_id: str, *, only_if_new: b
             assert isinstance(entry.event, NoticeQueued)
             delivered = await _send(context, goal, entry.seq, entry.event)
             await context.ledger.change(
-                goal_id, notices.note_delivery, (entry if delivered else queued[-1]).seq, delivered
+                goal_id, notices.record_delivery, (entry if delivered else queued[-1]).seq, delivered
             )
             if not delivered:
                 return False
