@@ -80,21 +80,20 @@ def test_a_rejected_push_is_found_by_stuck_and_in_the_temporal_ui_and_settles_on
 HOLDER = """
 import asyncio, sys, turnkeeper
 from pathlib import Path
-from turnkeeper.activities import registry
+from turnkeeper.activities import definitions
 
 def held(step):
-    async def wait_then_run(site, ref):
+    async def wait_then_run(context, ref):
         if step.__name__ in ref.goal_id and ref.turn_id == TURN[step.__name__ in ("execute", "validate")]:
             Path(sys.argv[1], f"at-{ref.goal_id}").touch()
             while not Path(sys.argv[1], f"go-{ref.goal_id}").exists():
                 await asyncio.sleep(0.05)
-        return await step(site, ref)
-    wait_then_run.__name__ = step.__name__
+        return await step(context, ref)
     return wait_then_run
 
 TURN = ["turn-2", "turn-1"]
 for name in sys.argv[2:]:
-    setattr(registry, name, held(getattr(registry, name)))
+    setattr(definitions, name, held(getattr(definitions, name)))
 
 async def main():
     async with turnkeeper.connect() as keeper:
@@ -196,7 +195,7 @@ async def test_a_workflow_that_cannot_be_replayed_shows_in_status_and_retry_repl
         monkeypatch.setenv(name, value)
     async with turnkeeper.connect() as keeper:
         turn = await keeper.goal("g").start_turn("t")
-        client = (await keeper._session.runtime()).client
+        client = (await keeper._session.worker()).client
         options = {"workflows": [TurnOfAnotherVersion], "workflow_runner": UnsandboxedWorkflowRunner()}
         handle = client.get_workflow_handle(cluster.workflow_id("sdk", "t"))
         async with Worker(client, task_queue=cluster.env["TURNKEEPER_TASK_QUEUE"], max_cached_workflows=0, **options):

@@ -25,7 +25,7 @@ STORED = Path(__file__).with_name("stored")
 
 async def replay(text):
     history = WorkflowHistory.from_json("stored", json.loads(text))
-    await Replayer(workflows=[workflow for each in WORKFLOWS.values() for workflow in each]).replay_workflow(history)
+    await Replayer(workflows=WORKFLOWS).replay_workflow(history)
 
 
 @pytest.mark.parametrize("path", sorted(STORED.glob("*/*.json")), ids=lambda path: f"{path.parent.name}/{path.stem}")

@@ -50,4 +50,6 @@ def log_to_stderr() -> None:
     logging.basicConfig(handlers=[handler], level=logging.ERROR, force=True)
     logging.captureWarnings(True)  # Otherwise a library's warning would be a line that is not JSON.
     asked = logging.getLevelNamesMapping().get(os.environ.get("TURNKEEPER_LOG_LEVEL", "").upper())
+    logging.getLogger("temporalio").setLevel(logging.ERROR if terminal else logging.WARNING)
+    logging.getLogger("temporalio.activity").setLevel(logging.ERROR)  # It would repeat each failure that we log.
     logging.getLogger("turnkeeper").setLevel(asked or (logging.WARNING if terminal else logging.INFO))

@@ -1,4 +1,4 @@
-"""The steps of a Turn. Each reads its precondition from the ledger, and may run more than once.
+"""The steps of a Turn, and the jobs around them. Each reads from the ledger whether it is due, so it may run twice.
 
-They are plain functions. `registry` alone makes Temporal activities of them.
+They are plain functions, one to a file. `definitions.py` makes Temporal activities of them.
 """

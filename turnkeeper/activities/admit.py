@@ -12,18 +12,19 @@ from turnkeeper.views.envelope import Decision
 
 
 def admit(state: GoalState, ref: TurnRef) -> Admission:
-    """For a Turn's workflow: which steps are still to do."""
+    """Admit a managed Turn unless it is admitted already, and tell its workflow which steps are still to do."""
     ruling = admission.admit(state, ref, managed=True)
     turn = ruling.turn
     if turn is None or turn.turn_id != ref.turn_id:
         return Admission(ruling.action)
-    if turn.result or turn.ending:
-        return Admission(ruling.action, turn.effect_id, list(turn.remaining))
-    return Admission(ruling.action, turn.effect_id, ["execute", *turn.remaining] if turn.managed else [])
+    steps: list[str] = list(turn.remaining)
+    if turn.phase == "execute":  # A self-driven Turn has no step to run until its host submits a result.
+        steps = ["execute", *steps] if turn.managed else []
+    return Admission(ruling.action, turn.effect_id, steps, turn.todo_id or turn.obligation_id)
 
 
 async def admit_self_driven(context: ActivityContext, ref: TurnRef) -> Decision:
-    """For an outside host: admit the Turn under a lease, with its workspace ready."""
+    """Admit a Turn for a host that does the work itself. The Turn gets a lease, and its workspace is made ready."""
 
     def describe(state: GoalState) -> Decision:
         return context.describe(state, ref.agent_id, ref.turn_id)

@@ -31,6 +31,10 @@ _PATIENCE_SECONDS = 3
 class ActivityContext:
     settings: Settings
     ledger: Ledger
+    # The id of the worker that runs the step, if a worker does.
+    worker_id: str | None = None
+    # Whether this process only passes by, as `resume` does, and has not taken the Goal over.
+    is_visitor: bool = False
 
     async def goal_and_turn(self, ref: TurnRef) -> tuple[Goal, Turn]:
         return await self.ledger.read(ref.goal_id, lambda state: (state.goal, turn_of(state, ref)))

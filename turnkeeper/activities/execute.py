@@ -15,18 +15,21 @@ from turnkeeper.activities.agent_check import offering_checks
 from turnkeeper.activities.checkout_changes import noticing_writes
 from turnkeeper.activities.context import ActivityContext, watching
 from turnkeeper.activities.goal_checks import check_baseline_in
+from turnkeeper.activities.running import fail_attempt
+from turnkeeper.activities.shells import adopt_shell
 from turnkeeper.activities.snapshots import holds_work_of, prepare, snapshot_workspace
 from turnkeeper.agents import IN_PROCESS
 from turnkeeper.agents.launch import Launch, read_result, result_path
 from turnkeeper.core import admission, execution, limits, settlement
 from turnkeeper.core.agent_choice import AgentChoice
-from turnkeeper.core.errors import CannotLand, CannotRun, LedgerFault
+from turnkeeper.core.errors import CannotLand, CannotRun, LedgerFault, Superseded
 from turnkeeper.core.execution import Failure, UsageReading
 from turnkeeper.core.goal_state import GoalState
 from turnkeeper.core.models import Goal, Snapshot, Turn
 from turnkeeper.core.payloads import TurnRef
 from turnkeeper.core.result import TurnResult, Usage
 from turnkeeper.core.screening import ScreenedSnapshot
+from turnkeeper.ledger.workers import served_roles
 from turnkeeper.runner.output import Log
 from turnkeeper.runner.programs import missing_program
 from turnkeeper.views.envelope import Decision
@@ -39,9 +42,12 @@ T = TypeVar("T")
 
 
 async def execute(context: ActivityContext, ref: TurnRef) -> Turn:
+    """Launch the agent, unless an earlier launch has left a result. After a crash it starts on its earlier edits."""
     goal, turn, todo = await context.assignment(ref)
     if turn.result or turn.ending:
         return turn
+    if turn.launches:
+        await _leave_to_live_worker(context, turn)
     async with context.workspace(goal, turn) as space:
         snapshot = None
         if turn.launches:  # The worker died, or was given up on, during that launch.
@@ -70,6 +76,12 @@ async def execute(context: ActivityContext, ref: TurnRef) -> Turn:
         return await _launch(context, ref, space, snapshot)
 
 
+async def _leave_to_live_worker(context: ActivityContext, turn: Turn) -> None:
+    """Fail this attempt if another worker is still running the Turn's agent, so that it is not launched again."""
+    if await served_roles(context.ledger, context.settings, turn.effect_id, besides=context.worker_id):
+        raise Superseded(turn.delay or "The agent is still running on another worker.")
+
+
 async def _refuse_missing_agent(context: ActivityContext, space: Workspace, turn: Turn) -> None:
     agent = await context.ledger.read(space.goal.goal_id, limits.agent_for, turn.todo_id)
     if agent is None or agent.kind in IN_PROCESS or (space.goal.spec.setup and agent.command):
@@ -88,6 +100,7 @@ async def _launch(context: ActivityContext, ref: TurnRef, space: Workspace, earl
         return turn
     folder = context.settings.turn_folder(space.goal, turn.number)
     space.interrupt.clear()
+    adopt_shell(context.settings, goal)
     with Log(folder / "agent.log") as log:
         session = turn.session if turn.session and turn.session.agent == agent.label else None
         result = result_path(folder, turn.launches)
@@ -106,13 +119,17 @@ async def _launch(context: ActivityContext, ref: TurnRef, space: Workspace, earl
 
 
 async def _persist(context: ActivityContext, ref: TurnRef, attempt: Callable[[], Awaitable[T]]) -> T:
-    """Temporal's own retry could go to another host, which would have to pay for the agent's work again."""
+    """Repeat an attempt to store the agent's work until it succeeds.
+
+    The step must not end meanwhile, because only this host has the work. Each fault still fails Temporal's attempt.
+    """
     while True:
         try:
             return await attempt()
         except (LedgerFault, RemoteFailed) as fault:
             with suppress(LedgerFault):
                 await context.ledger.change(ref.goal_id, settlement.record_delay, ref, str(fault))
+            fail_attempt(fault)
             await asyncio.sleep(_STORE_AGAIN_SECONDS)
 
 
@@ -122,7 +139,7 @@ async def _snapshot(
     result = report if isinstance(report, TurnResult) else None
 
     async def keep(snapshot: Snapshot) -> str | None:
-        """Why it is given up on, if it is."""
+        """Push the snapshot to the remote. If that fails and the work is no longer wanted, return why."""
         try:
             await space.branch.remote.share(snapshot.commit, snapshot.base)
         except RemoteFailed:

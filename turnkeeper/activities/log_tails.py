@@ -6,7 +6,7 @@ from contextlib import asynccontextmanager, suppress
 from pathlib import Path
 
 from turnkeeper.core.errors import LedgerFault
-from turnkeeper.ledger import board
+from turnkeeper.ledger import log_tails
 from turnkeeper.ledger.ledger import Ledger
 from turnkeeper.runner.output import log_files, read_tail
 
@@ -23,9 +23,9 @@ async def sharing_tails(ledger: Ledger, goal_id: str, number: int, folder: Path)
 
     async def share() -> None:
         now = _versions(folder)
-        if news := {file.stem: read_tail(file, board.TAIL_BYTES) for file in now if now[file] != shared.get(file)}:
+        if news := {file.stem: read_tail(file, log_tails.TAIL_BYTES) for file in now if now[file] != shared.get(file)}:
             with suppress(LedgerFault):
-                await board.pin_tails(ledger, goal_id, number, news)
+                await log_tails.pin_tails(ledger, goal_id, number, news)
                 shared.update(now)
 
     async def keep_sharing() -> None:

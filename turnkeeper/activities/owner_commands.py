@@ -3,15 +3,14 @@
 import asyncio
 import json
 import logging
-import math
 import re
 import tempfile
-import time
 from dataclasses import replace
 from datetime import timedelta
 
 from turnkeeper.activities.context import ActivityContext
 from turnkeeper.core import notices, steering
+from turnkeeper.core.agenda import polled_todos
 from turnkeeper.core.errors import BadInput, Superseded
 from turnkeeper.core.events import NoticeQueued
 from turnkeeper.core.goal_state import GoalState
@@ -26,7 +25,6 @@ _POLL_TIMEOUT = timedelta(minutes=5)
 # For a caller that is waiting for the answer.
 _SINGLE_POLL_TIMEOUT = timedelta(seconds=15)
 _NOTICE_TIMEOUT = timedelta(seconds=10)
-_LONGEST_GAP_SECONDS = 60
 _AT_ONCE = 32
 
 
@@ -97,64 +95,21 @@ async def send_notices(context: ActivityContext, goal_id: str, *, only_if_new: b
     return True
 
 
-def _awaited(state: GoalState) -> tuple[Goal, list[Todo]]:
-    return state.goal, [] if state.goal.stop_reason else [todo for todo in state.todos("waiting") if todo.wait_for]
+async def poll_waits(
+    context: ActivityContext, goal_id: str, todo_id: str | None = None, *, patiently: bool = False
+) -> bool:
+    """Try the `--wait-for` command of one Todo, or of all, and say whether any of them is still waiting."""
 
+    def waiting(state: GoalState) -> list[Todo]:
+        return [todo for todo in polled_todos(state) if todo_id in (None, todo.todo_id)]
 
-async def _poll(context: ActivityContext, goal: Goal, todo: Todo, timeout: timedelta = _POLL_TIMEOUT) -> None:
-    assert todo.wait_for
-    if await _succeeds(_shell(context, goal, f"wait-{todo.todo_id}", timeout), todo.wait_for):
-        await context.ledger.change(goal.goal_id, steering.wait_is_over, todo.todo_id, todo.wait_for)
+    async def poll(todo: Todo) -> None:
+        assert todo.wait_for
+        shell = _shell(context, goal, f"wait-{todo.todo_id}", _POLL_TIMEOUT if patiently else _SINGLE_POLL_TIMEOUT)
+        if await _succeeds(shell, todo.wait_for):
+            await context.ledger.change(goal_id, steering.wait_is_over, todo.todo_id, todo.wait_for)
 
-
-def has_waits(state: GoalState) -> bool:
-    return not state.goal.stop_reason and any(todo.wait_for for todo in state.todos("waiting"))
-
-
-async def poll_once(context: ActivityContext, goal_id: str, *, patiently: bool = False) -> bool:
-    """Say whether there was anything to poll."""
-    goal, todos = await context.ledger.read(goal_id, _awaited)
-    timeout = _POLL_TIMEOUT if patiently else _SINGLE_POLL_TIMEOUT
+    goal, todos = await context.ledger.read(goal_id, lambda state: (state.goal, waiting(state)))
     for start in range(0, len(todos), _AT_ONCE):
-        await asyncio.gather(*(_poll(context, goal, todo, timeout) for todo in todos[start : start + _AT_ONCE]))
-    return bool(todos)
-
-
-class Errands:
-    """Runs both in the background, each less and less often, so that neither holds up a Turn."""
-
-    def __init__(self, context: ActivityContext, goal_id: str) -> None:
-        self._context, self._goal_id = context, goal_id
-        self._running: dict[str, asyncio.Task[object]] = {}
-        # For each errand: when it is next due, and the gap after that.
-        self._due: dict[str, tuple[float, float]] = {}
-        self._looked_at = -math.inf
-
-    def _take(self, name: str) -> bool:
-        due, gap = self._due.get(name, (0, 1))
-        if name in self._running or time.monotonic() < due:
-            return False
-        self._due[name] = time.monotonic() + gap, min(gap * 1.5, _LONGEST_GAP_SECONDS)
-        return True
-
-    async def tend(self) -> None:
-        if time.monotonic() < self._looked_at + 0.5:
-            return
-        self._looked_at = time.monotonic()
-        for name in [name for name, task in self._running.items() if task.done()]:
-            if self._running.pop(name).result():
-                del self._due[name]
-        goal, todos = await self._context.ledger.read(self._goal_id, _awaited)
-        if goal.notices_waiting and self._take("notices"):
-            self._running["notices"] = asyncio.create_task(send_notices(self._context, self._goal_id))
-        for todo in sorted(todos, key=lambda todo: self._due.get(todo.todo_id, (0, 0))):
-            if len(self._running) < _AT_ONCE and self._take(todo.todo_id):
-                self._running[todo.todo_id] = asyncio.create_task(_poll(self._context, goal, todo))
-
-    async def close(self, *, at_once: bool) -> None:
-        sending = None if at_once else self._running.pop("notices", None)
-        for task in self._running.values():
-            task.cancel()
-        await asyncio.gather(*self._running.values(), return_exceptions=True)
-        if not at_once and (sending is None or await sending):
-            await send_notices(self._context, self._goal_id)
+        await asyncio.gather(*map(poll, todos[start : start + _AT_ONCE]))
+    return bool(todos and await context.ledger.read(goal_id, waiting))

@@ -9,10 +9,11 @@ another attempt has overtaken it.
 """
 
 import asyncio
-from collections.abc import Callable, Coroutine, Hashable
+from collections.abc import Callable, Coroutine, Hashable, Iterator
 from contextvars import ContextVar
-from typing import Any, TypeVar, cast
+from typing import Any, Generic, TypeVar, cast
 
+K = TypeVar("K", bound=Hashable)
 T = TypeVar("T")
 
 # The attempts that are waiting for the step in whose task this is read.
@@ -26,16 +27,16 @@ def fail_attempt(fault: Exception) -> None:
             attempt.set_exception(fault)
 
 
-class RunningSteps:
+class RunningSteps(Generic[K]):
     """The tasks of one worker's steps, each under a key that its retries share."""
 
     def __init__(self) -> None:
-        self._steps: dict[Hashable, tuple[asyncio.Task[object], set[asyncio.Future[None]]]] = {}
+        self._steps: dict[K, tuple[asyncio.Task[object], set[asyncio.Future[None]]]] = {}
 
-    def keys(self) -> list[Hashable]:
-        return list(self._steps)
+    def __iter__(self) -> Iterator[K]:
+        return iter(list(self._steps))
 
-    async def start_or_join(self, key: Hashable, step: Callable[[], Coroutine[Any, Any, T]]) -> T:
+    async def start_or_join(self, key: K, step: Callable[[], Coroutine[Any, Any, T]]) -> T:
         """Wait for the step with this key, starting it unless it is running. Cancelling the wait leaves it running."""
         if key not in self._steps:
             self._start(key, step)
@@ -49,7 +50,7 @@ class RunningSteps:
             raise fault
         return cast(T, task.result())
 
-    def _start(self, key: Hashable, step: Callable[[], Coroutine[Any, Any, object]]) -> None:
+    def _start(self, key: K, step: Callable[[], Coroutine[Any, Any, object]]) -> None:
         waiting: set[asyncio.Future[None]] = set()
 
         async def run() -> object:
@@ -64,7 +65,7 @@ class RunningSteps:
         self._steps[key] = (task := asyncio.create_task(run())), waiting
         task.add_done_callback(forget)
 
-    def end(self, key: Hashable) -> None:
+    def end(self, key: K) -> None:
         """Cancel the step, which ends its commands."""
         if key in self._steps and not (task := self._steps[key][0]).cancelling():
             task.cancel()

@@ -9,10 +9,14 @@ from weakref import WeakKeyDictionary
 from temporalio.api.enums.v1 import IndexedValueType
 from temporalio.api.operatorservice.v1 import AddSearchAttributesRequest, ListSearchAttributesRequest
 from temporalio.client import Client
+from temporalio.common import SearchAttributeKey
 from temporalio.service import RPCError, RPCStatusCode
 
 from turnkeeper.core.errors import Unavailable
-from turnkeeper.workflows.labels import GOAL, STEP, STUCK
+
+GOAL = SearchAttributeKey.for_keyword("TurnkeeperGoal")
+STEP = SearchAttributeKey.for_keyword("TurnkeeperStep")
+STUCK = SearchAttributeKey.for_bool("TurnkeeperStuck")
 
 _TIMEOUT = timedelta(seconds=2)
 _PROBE = f"{GOAL.name} = '-' AND {STEP.name} = '-' AND {STUCK.name} = true"
@@ -21,7 +25,10 @@ _known: WeakKeyDictionary[Client, tuple[bool, float]] = WeakKeyDictionary()
 
 
 async def is_searchable(client: Client) -> bool:
-    """It asks by a query, because Temporal Cloud does not let a worker list the attributes."""
+    """Say whether the namespace has the attributes.
+
+    It asks by a query, because Temporal Cloud does not let a worker list the attributes.
+    """
     found, until = _known.get(client, (False, -math.inf))
     if time.monotonic() > until:
         _known[client] = found, time.monotonic() + _TRUST_SECONDS[False]  # Meanwhile others take the last answer.
@@ -35,6 +42,7 @@ async def is_searchable(client: Client) -> bool:
 
 
 async def flag(client: Client, workflow_id: str, *, stuck: bool) -> None:
+    """Have a Turn's workflow set `TurnkeeperStuck`, which only the workflow itself can do."""
     if await is_searchable(client):
         with suppress(RPCError):  # It has ended meanwhile.
             await client.get_workflow_handle(workflow_id).signal("stuck", stuck, rpc_timeout=_TIMEOUT)

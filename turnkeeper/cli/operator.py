@@ -56,7 +56,7 @@ def worker(
 
     async def work(keeper: "Keeper") -> None:
         ui = await keeper.temporal_ui()
-        say(f"Serving the Goals of {keeper.ledger_name}" + f"\nTemporal UI: {ui}" * bool(ui))
+        say(f"Serving the Goals of {keeper.ledger_name}" + (f"\nTemporal UI: {ui}" if ui else ""))
         await until_signalled(
             lambda drain: keeper.serve(
                 drain,
@@ -74,9 +74,10 @@ def worker(
 
 
 def _stuck_lines(turn: "StuckTurn") -> str:
-    since = f", since {turn.since.astimezone():%Y-%m-%d %H:%M:%S %Z}" if turn.since else ""
+    attempt = f", attempt {turn.attempts}" if turn.attempts else ""
+    since = f", stuck since {turn.since.astimezone():%Y-%m-%d %H:%M:%S %Z}" if turn.since else ""
     lines = [
-        f"{turn.effect_id or f'Goal {turn.goal_id}'} is at {turn.step}, attempt {turn.attempts}{since}",
+        f"{turn.effect_id or f'Goal {turn.goal_id}'} is at {turn.step}{attempt}{since}",
         turn.last_error,
         turn.no_worker or _ADVICE[turn.cause],
         turn.link or f"Workflow {turn.workflow_id}",
@@ -91,8 +92,9 @@ def stuck(
 ) -> None:
     """List the Turns that are not getting on, with the step, the error and a link to the Temporal UI."""
     if retry is not None:
-        call(lambda keeper: keeper.retry(retry))
-        report(as_json, {"retried": retry}, f"{retry} is being tried again.")
+        no_worker = call(lambda keeper: keeper.retry(retry))
+        text = f"{retry} cannot be tried again yet. {no_worker}" if no_worker else f"{retry} is being tried again."
+        report(as_json, {"retried": retry, "no_worker": no_worker}, text)
         return
     turns = call(lambda keeper: keeper.stuck(goal))
     report(as_json, turns, "\n".join(map(_stuck_lines, turns)) or "No Turn is stuck.")

@@ -19,7 +19,7 @@ from turnkeeper.client.options import CONFIG_NAME, project_folder, read_config
 from turnkeeper.client.session import Session
 from turnkeeper.core.errors import Delay, Refusal
 from turnkeeper.core.text import one_line
-from turnkeeper.ledger import board
+from turnkeeper.ledger import workers
 from turnkeeper.runner.environment import environment
 from turnkeeper.runner.processes import Shell
 from turnkeeper.runner.programs import missing_program
@@ -128,15 +128,17 @@ async def _ledger(session: Session, folder: Path) -> _Found:
 
 
 async def _server(session: Session, folder: Path) -> _Found:
-    runtime = await session.runtime()
-    address = runtime.client.service_client.config.target_host
-    ui = f"; UI at {runtime.ui}" if runtime.ui else ""
-    yield "ok", f"{address}, namespace {runtime.client.namespace}{ui}", ""
-    if not runtime.is_embedded and not await is_searchable(runtime.client):
+    connection = (await session.worker()).connection
+    address = connection.client.service_client.config.target_host
+    ui = f"; UI at {connection.ui}" if connection.ui else ""
+    yield "ok", f"{address}, namespace {connection.client.namespace}{ui}", ""
+    if not connection.is_embedded and not await is_searchable(connection.client):
         yield "warning", "The UI cannot list stuck Turns.", "Run: turnkeeper register"
     if session.is_cluster or session.settings.queue:
         queue = session.settings.queue or DEFAULT_QUEUE
-        for role in sorted({"agents", "settlement"} - await board.served_roles(session.ledger, queue)):
+        for role in sorted(
+            {"agents", "settlement"} - await workers.served_roles(session.ledger, session.settings, queue)
+        ):
             yield "warning", f"No worker is polling {queue} for {role}.", "Start one with: turnkeeper worker"
 
 

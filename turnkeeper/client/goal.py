@@ -23,7 +23,7 @@ from turnkeeper.core.payloads import TurnRef
 from turnkeeper.core.result import ProposedTodo, TurnResult
 from turnkeeper.core.spec import NewTodo, Options, Remark
 from turnkeeper.core.values import checked_id, parse
-from turnkeeper.ledger import board
+from turnkeeper.ledger import log_tails
 from turnkeeper.plans import importing
 from turnkeeper.runner import functions
 from turnkeeper.views.envelope import Decision
@@ -75,14 +75,14 @@ class GoalHandle(GoalViews):
 
     async def start_turn(self, turn_id: str, *, agent_id: str | None = None) -> TurnHandle:
         """Start one Turn of the Goal's own agent. The same id again is the same Turn."""
-        from turnkeeper.worker.turns import start_turn
+        from turnkeeper.worker.driving import start_turn
 
         turn = self.turn(turn_id, agent_id=agent_id)
         goal, turn.started = await self._ready(), True
         # Admitted here and now, it is safe in the ledger whatever becomes of Temporal or of this program.
         ruling = await self._ledger.change(self.goal_id, admission.admit, turn.ref, managed=True)
         if ruling.action not in ("settled", "closed"):
-            await start_turn(await self._session.runtime(), goal, turn.ref, launch=True)
+            await start_turn(await self._session.worker(), goal, turn.ref)
         return turn
 
     async def preflight(self) -> Preflight:
@@ -126,13 +126,13 @@ class GoalHandle(GoalViews):
         Without `wait` it returns as soon as nothing can run. Setting `drain` lets the running Turn finish
         and then returns. Cancelling ends the agent at once, and a later `run` carries on.
         """
-        from turnkeeper.worker.goals import run_goal
+        from turnkeeper.worker.driving import run_goal
 
         goal = await self._ready()
         await self._session.run_final_check(goal)  # The owner may have mended the branch by hand.
-        runtime = await self._session.runtime()
+        worker = await self._session.worker()
         await self._ledger.change(self.goal_id, steering.start)
-        await run_goal(runtime, goal, wait=wait, drain=drain or asyncio.Event())
+        await run_goal(worker, goal, wait=wait, drain=drain or asyncio.Event())
         return await self.should_run()
 
     async def wait(self, until: asyncio.Event | None = None) -> Decision:
@@ -225,16 +225,21 @@ class GoalHandle(GoalViews):
         return await self.should_run()
 
     async def resume(self) -> Decision:
-        """Lift a stop or a stall, and settle the Turns that were held. It launches no agent."""
+        """Lift a stop or a stall, and settle the Turns that were held. It launches no agent.
+
+        If a check fails in another shell than the one that did the work, the Turn stays owed, for the next `run`.
+        """
 
         def lift(state: GoalState) -> list[TurnRef]:
             steering.resume(state)
             return [ref_of(state.goal, turn) for turn in state.unfinished() if turn.owes_steps]
 
         refuse_inside_turn()
-        for ref in await self._ledger.change(self.goal_id, lift):
-            await TurnHandle(self._session, ref).submit()
-        await self._session.run_final_check(await self._ledger.goal(self.goal_id))
+        held = await self._ledger.change(self.goal_id, lift)
+        goal = await self._ledger.goal(self.goal_id)
+        for ref in held:
+            await TurnHandle(self._session, ref)._finish(goal, launch=False, as_visitor=True)
+        await self._session.run_final_check(goal, as_visitor=True)
         return await self.should_run()
 
     async def void(self, effect_id: str) -> bool:
@@ -246,7 +251,7 @@ class GoalHandle(GoalViews):
         """Clear a finished Goal's workspaces and logs. Its branch and ledger stay. Returns the workspaces left."""
         refuse_inside_turn()
         goal = await self._ledger.change(self.goal_id, steering.clear)
-        await board.drop_tails(self._ledger, self.goal_id)
+        await log_tails.drop_tails(self._ledger, self.goal_id)
         return await clear(self._session.settings, goal)
 
 

@@ -1,4 +1,4 @@
-"""The SDK's front door."""
+"""The entry point of the SDK: `connect`, and the `Keeper` that it yields."""
 
 import asyncio
 from collections.abc import AsyncIterator, Callable, Sequence
@@ -47,6 +47,8 @@ async def connect(
 
 
 class Keeper:
+    """Creates and finds Goals, and does what concerns the whole ledger. Get one from `connect`."""
+
     def __init__(self, session: Session) -> None:
         self._session = session
 
@@ -177,23 +179,23 @@ class Keeper:
 
         return [turn for each in await self._positions(goal_id) for turn in await stuck_turns(self._session, each)]
 
-    async def retry(self, effect_id: str) -> None:
-        """Try a stuck Turn's step again now."""
+    async def retry(self, effect_id: str) -> str | None:
+        """Try a stuck Turn's step again now. If no worker is there to do that, return a message that says so."""
         from turnkeeper.client.operations import retry
 
         refuse_inside_turn()
-        await retry(self._session, effect_id)
+        return await retry(self._session, effect_id)
 
     async def register(self) -> list[str]:
         """Add the search attributes that the Temporal namespace lacks, and name them."""
         from turnkeeper.activities.search_attributes import register
 
         refuse_inside_turn()
-        return await register((await self._session.runtime()).client)
+        return await register((await self._session.worker()).client)
 
     async def temporal_ui(self) -> str | None:
         """The address of the Temporal UI, if it is known. This starts the embedded server if need be."""
-        return (await self._session.runtime()).ui
+        return (await self._session.worker()).connection.ui
 
     async def serve(
         self,
@@ -208,10 +210,10 @@ class Keeper:
 
         With a maximum of 0, that role is left to other workers.
         """
-        from turnkeeper.worker.standing import StandingWorker
+        from turnkeeper.worker.service import serve
 
         refuse_inside_turn()
-        runtime, settings = await self._session.runtime(), self._session.settings
+        session, settings = self._session, self._session.settings
         queue = checked_id("task queue", queue) if queue else settings.queue
         # On someone's cluster, a worker with a ledger of its own must not take that cluster's tasks.
         queue = queue or (DEFAULT_QUEUE if settings.has_postgres else None)
@@ -219,8 +221,8 @@ class Keeper:
             "agents": DEFAULT_MAX_AGENTS if max_agents is None else max_agents,
             "settlement": DEFAULT_MAX_SETTLEMENTS if max_settlements is None else max_settlements,
         }
-        worker = StandingWorker(runtime, queue, {role: count for role, count in slots.items() if count})
-        await worker.serve(drain or asyncio.Event(), listen)
+        slots = {role: count for role, count in slots.items() if count}
+        await serve(session.context, session.temporal, queue, slots, drain or asyncio.Event(), listen=listen)
 
     async def down(self) -> bool:
         """Stop the embedded server, and say whether it was up. Nothing is lost."""

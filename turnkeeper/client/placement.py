@@ -7,8 +7,8 @@ from turnkeeper.client.session import Session
 from turnkeeper.core.errors import BadInput, Conflict
 from turnkeeper.core.models import Goal, Place, branch_name
 from turnkeeper.core.spec import GoalSpec
+from turnkeeper.ledger.workers import served_roles
 from turnkeeper.settings import DEFAULT_QUEUE
-from turnkeeper.worker.seat import Seat
 from turnkeeper.workspace import git
 from turnkeeper.workspace.branch import Branch
 from turnkeeper.workspace.owners_repository import existing_tip
@@ -81,7 +81,7 @@ async def known_place(session: Session, goal: Goal, remote: str | None) -> Place
         raise BadInput(f"Goal {goal.goal_id} lives on {place.remote}, and cannot leave it.")
     moved = place.model_copy(update={"remote": address})
     moved.queue = place.queue or _queue(session, moved)
-    if moved != place and Seat(session.settings, goal).is_taken():
+    if moved != place and "goal" in await served_roles(session.ledger, session.settings, goal.ref.workflow_id):
         raise Conflict(f"Goal {goal.goal_id} cannot move while a `run` is driving it. End that first.")
     return moved
 

@@ -15,9 +15,7 @@ from turnkeeper.client.session import Session
 from turnkeeper.core.payloads import Role
 from turnkeeper.settings import Settings
 from turnkeeper.worker.pollers import WORKFLOWS
-from turnkeeper.worker.standing import StandingWorker, until_first
-
-_IN_THE_WORKER: tuple[Role, ...] = ("goal", "settlement")
+from turnkeeper.worker.service import serve, until_first
 
 
 def _passing_through(runner: WorkflowRunner | None) -> WorkflowRunner:
@@ -30,7 +28,7 @@ def _passing_through(runner: WorkflowRunner | None) -> WorkflowRunner:
 class TurnkeeperPlugin(SimplePlugin):
     """Makes a worker serve the Goals whose `TURNKEEPER_TASK_QUEUE` is its task queue. One plugin serves one worker.
 
-    Agents get a task queue of their own beside it, so that settlement never waits behind them.
+    Agents and waits get task queues of their own beside it, so that settlement never waits behind them.
     """
 
     def __init__(
@@ -41,16 +39,15 @@ class TurnkeeperPlugin(SimplePlugin):
         activities = Activities(self._session.context)
         super().__init__(
             "turnkeeper",
-            workflows=[workflow for role in _IN_THE_WORKER for workflow in WORKFLOWS[role]],
-            activities=[activity for role in _IN_THE_WORKER for activity in activities.for_role(role)],
+            workflows=WORKFLOWS,
+            activities=activities.for_role("settlement"),
             workflow_runner=_passing_through,
         )
 
     async def run_worker(self, worker: Worker, next: Callable[[Worker], Awaitable[None]]) -> None:
-        self._session.temporal = worker.client
-        runtime = await self._session.runtime()
-        beside = StandingWorker(runtime, worker.task_queue, self._slots, is_guest=True)
+        context, queue = self._session.context, worker.task_queue
+        beside = serve(context, worker.client, queue, self._slots, asyncio.Event(), is_plugin=True)
         try:
-            await until_first(next(worker), beside.serve(asyncio.Event()))
+            await until_first(next(worker), beside)
         finally:
             await self._session.close(at_once=True)

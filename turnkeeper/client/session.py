@@ -4,13 +4,14 @@ import asyncio
 import os
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
 
 from turnkeeper.activities.context import ActivityContext
 from turnkeeper.activities.goal_checks import run_final_check
 from turnkeeper.core.decision import awaits_final_check
-from turnkeeper.core.errors import BadInput, InsideTurn, LedgerFault
+from turnkeeper.core.errors import BadInput, InsideTurn, LedgerFault, WrongShell
 from turnkeeper.core.models import Goal
 from turnkeeper.ledger.ledger import Ledger
 from turnkeeper.runner.processes import is_under_a_supervisor
@@ -20,22 +21,25 @@ from turnkeeper.workspace.git import repository_top
 if TYPE_CHECKING:
     from temporalio.client import Client
 
-    from turnkeeper.worker.connection import Runtime
+    from turnkeeper.worker.worker import Worker
 
 T = TypeVar("T")
 
 
 def refuse_inside_turn() -> None:
+    """Refuse a command that is the owner's alone, if an agent or a check is the caller."""
     if INSIDE_TURN in os.environ or is_under_a_supervisor():
         raise InsideTurn("Only the owner can do this, and this command is running inside a Turn.")
 
 
 class Session:
+    """One open connection of the SDK. `Keeper` and the handles that it gives out all hold the same one."""
+
     def __init__(self, settings: Settings, temporal: "Client | None" = None) -> None:
         self.temporal = temporal
         self.settings, self.ledger = settings, Ledger(settings.ledger)
         self.context = ActivityContext(settings, self.ledger)
-        self._runtime: Runtime | None = None
+        self._worker: Worker | None = None
         self._connecting = asyncio.Lock()
 
     async def goal_in(self, folder: Path) -> str:
@@ -72,46 +76,43 @@ class Session:
         return bool(self.temporal or connect_config().get("target_host"))
 
     async def patiently(self, read: Callable[..., Awaitable[T]], *arguments: object) -> T:
-        """For a stream that is to outlast a restart of PostgreSQL."""
+        """Repeat a read until PostgreSQL answers, so that a stream outlasts a restart of the database."""
         while self.settings.has_postgres:
             with suppress(LedgerFault):
                 return await read(*arguments)
             await asyncio.sleep(1)
         return await read(*arguments)
 
-    async def run_final_check(self, goal: Goal) -> None:
+    async def run_final_check(self, goal: Goal, *, as_visitor: bool = False) -> None:
         """Have `--done-when` judge a Goal that does not replan, if it is due to."""
         if not goal.spec.no_replan or not await self.ledger.read(goal.goal_id, awaits_final_check):
             return
         if goal.place.queue:
-            from turnkeeper.worker.turns import ask_for_final_check
+            from turnkeeper.worker.driving import ask_for_final_check
 
-            await ask_for_final_check(await self.runtime(), goal)
+            await ask_for_final_check(await self.worker(), goal)
         elif not self.is_elsewhere(goal):
-            await run_final_check(self.context, goal.goal_id)
+            with suppress(WrongShell):  # The Goal's own next command runs it again.
+                await run_final_check(replace(self.context, is_visitor=as_visitor), goal.goal_id)
 
     def is_elsewhere(self, goal: Goal) -> bool:
         """Whether it is another machine's own Goal, which this one can read and steer but not run."""
         return self.settings.has_postgres and not goal.place.queue and not goal.place.folder.is_dir()
 
-    async def runtime(self) -> "Runtime":
+    async def worker(self) -> "Worker":
+        """Return this session's worker, connecting to Temporal the first time. It serves nothing until asked."""
         async with self._connecting:
-            if self._runtime is None:
+            if self._worker is None:
                 # Imported here, because reads need only the ledger and Temporal's SDK is slow to load.
-                from turnkeeper.worker.connection import Runtime
+                from turnkeeper.worker.connection import Connection
+                from turnkeeper.worker.worker import Worker
 
-                runtime = Runtime(self.context)
-                try:
-                    await runtime.connect(self.temporal)
-                except BaseException:
-                    await runtime.close(at_once=True)
-                    raise
-                self._runtime = runtime
-        return self._runtime
+                self._worker = Worker(self.context, await Connection.open(self.settings, self.temporal))
+        return self._worker
 
     async def close(self, *, at_once: bool) -> None:
         try:
-            if self._runtime:
-                await self._runtime.close(at_once=at_once)
+            if self._worker:
+                await self._worker.close(at_once=at_once)
         finally:
             await self.ledger.close()

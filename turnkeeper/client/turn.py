@@ -4,10 +4,12 @@ from collections.abc import Mapping
 
 from turnkeeper.activities.admit import admit_self_driven
 from turnkeeper.activities.goal_checks import check_baseline, needs_baseline
-from turnkeeper.activities.owner_commands import poll_once, send_notices
+from turnkeeper.activities.owner_commands import poll_waits, send_notices
+from turnkeeper.activities.shells import adopt_shell
 from turnkeeper.activities.snapshots import prepare, snapshot_workspace
 from turnkeeper.client.session import Session, refuse_inside_turn
 from turnkeeper.core import execution, settlement
+from turnkeeper.core.agenda import polled_todos
 from turnkeeper.core.errors import BadInput, MalformedResult, OutOfOrder
 from turnkeeper.core.models import Goal
 from turnkeeper.core.payloads import TurnRef
@@ -48,7 +50,9 @@ class TurnHandle:
             await check_baseline(self._context, goal)
         await self._session.run_final_check(goal)
         decision = await admit_self_driven(self._context, self.ref)
-        if decision.action == "wait" and await poll_once(self._context, goal.goal_id):
+        polled = await self._ledger.read(goal.goal_id, polled_todos) if decision.action == "wait" else []
+        if polled:
+            await poll_waits(self._context, goal.goal_id)
             decision = await admit_self_driven(self._context, self.ref)
         if goal.spec.notify and not goal.place.queue:
             await send_notices(self._context, goal.goal_id, only_if_new=True)
@@ -70,6 +74,7 @@ class TurnHandle:
             if not await self._ledger.read(ref.goal_id, execution.is_new_result, ref, result):
                 return
             goal, turn, todo = await context.assignment(ref)
+            adopt_shell(context.settings, goal)
             async with context.workspace(goal, turn) as space:
                 turn = await prepare(context, ref, space, turn, todo)
                 taken = await snapshot_workspace(context, space, turn, result)
@@ -89,15 +94,16 @@ class TurnHandle:
             decision = await self._finish(goal, launch=False)
         return owed and decision.settlement is not None and not decision.settlement.remaining
 
-    async def _finish(self, goal: Goal, *, launch: bool) -> Decision:
+    async def _finish(self, goal: Goal, *, launch: bool, as_visitor: bool = False) -> Decision:
+        """See the Turn through its workflow, and then do what its end calls for: the final check and notices."""
         if goal.stop_reason or self._session.is_elsewhere(goal):
             return await self.decision()
         if not goal.place.queue:
             warm_up()
-        from turnkeeper.worker.turns import finish_turn
+        from turnkeeper.worker.driving import finish_turn
 
-        decision = await finish_turn(await self._session.runtime(), goal, self.ref, launch=launch)
-        await self._session.run_final_check(goal)
+        decision = await finish_turn(await self._session.worker(), goal, self.ref, launch=launch, as_visitor=as_visitor)
+        await self._session.run_final_check(goal, as_visitor=as_visitor)
         if goal.spec.notify and not goal.place.queue:
             await send_notices(self._context, goal.goal_id, only_if_new=True)
         return decision

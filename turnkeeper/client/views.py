@@ -14,12 +14,12 @@ from turnkeeper.core.events import Entry
 from turnkeeper.core.goal_state import GoalState
 from turnkeeper.core.models import Gate, Goal, Totals, Turn
 from turnkeeper.core.payloads import Role
-from turnkeeper.ledger import board
+from turnkeeper.ledger import log_tails
 from turnkeeper.runner.output import LEFT_OUT, LOG_NAMES, Tail, log_files, read_tail
 from turnkeeper.views import timeline
 from turnkeeper.views.status import Status, TodoView, status, todo_page
 from turnkeeper.views.timeline import TurnRecord
-from turnkeeper.worker.attendance import absence
+from turnkeeper.worker.liveness import missing_worker
 from turnkeeper.workspace import diffs
 from turnkeeper.workspace.branch import Branch
 
@@ -67,7 +67,7 @@ class GoalViews:
             return status(state, self._session.settings.workspace, todo_limit), state.goal, roles_needed(state)
 
         found, goal, roles = await self._ledger.read(self.goal_id, look)
-        found.no_worker = await absence(self._context, goal, roles)
+        found.no_worker = await missing_worker(self._context, goal, roles)
         return found
 
     async def report(self) -> "Report":
@@ -148,7 +148,7 @@ class GoalViews:
         )
         found = []
         for each in turns:
-            tails = await board.read_tails(self._ledger, self.goal_id, each.number)
+            tails = await log_tails.read_tails(self._ledger, self.goal_id, each.number)
             files = log_files(self._session.settings.turn_folder(goal, each.number))
             # On a cluster, this host's file may be from an attempt that another host has replaced.
             files = [file for file in files if not (goal.place.queue and file.stem in tails)]
@@ -158,7 +158,7 @@ class GoalViews:
     async def activity(self, number: int) -> str:
         """The last thing that a Turn's agent or check has said or done."""
         [logs] = await self.logs(number)
-        lines = [line for log in logs.narrated(board.TAIL_BYTES).values() for line in log if line.strip()]
+        lines = [line for log in logs.narrated(log_tails.TAIL_BYTES).values() for line in log if line.strip()]
         return next((line for line in reversed(lines) if line != LEFT_OUT.strip()), "")
 
     async def follow_logs(self, until: asyncio.Event) -> AsyncIterator[tuple[str, str, str]]:
@@ -174,7 +174,7 @@ class GoalViews:
             followed, newest = {number: {} for number in range(newest + 1, goal.turns + 1)} | followed, goal.turns
             for number, seen in sorted(followed.items()):
                 [logs] = await self._session.patiently(self.logs, number)
-                for name, tail in logs.tails(board.TAIL_BYTES * 8).items():
+                for name, tail in logs.tails(log_tails.TAIL_BYTES * 8).items():
                     text, seen[name] = tail.since(seen.get(name, 0), whole_lines=number in unfinished)
                     for line in _lines(name, text):
                         yield logs.effect_id, name, line

@@ -111,6 +111,10 @@ class Superseded(Delay):
     """Another attempt at this step got in first, so this one must not write."""
 
 
+class WrongShell(Delay):
+    """A check failed in a process that lacks the Goal's environment, so the failure says nothing about the work."""
+
+
 class LedgerFault(Delay):
     """The database failed. The change was written whole or not at all, and a later try may well work."""
 

@@ -45,7 +45,7 @@ def quota_balance(state: GoalState) -> QuotaBalance:
 
 def hold(state: GoalState) -> Hold | None:
     """Return why no Turn may start just now, whatever work there is, or None."""
-    return _quota_hold(state) or _pool_hold(state) or _provider_hold(state) or hours_hold(state)
+    return _quota_hold(state) or pool_hold(state) or _provider_hold(state) or hours_hold(state)
 
 
 def _full_until(state: GoalState, debits: Debits, allowed: int, window: timedelta, reserved: int) -> datetime | None:
@@ -64,7 +64,7 @@ def _quota_hold(state: GoalState) -> Hold | None:
     return Hold(f"The Quota of {quota} is used up.", until) if until else None
 
 
-def _pool_hold(state: GoalState) -> Hold | None:
+def pool_hold(state: GoalState) -> Hold | None:
     """Hold the Goal if its pool is full.
 
     For each Goal that has waited longer, this one sees a slot become free a little later. So no Goal starves, and one

@@ -4,13 +4,14 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 # Each has its own task queue, so a process can settle Turns without ever launching an agent.
-Role = Literal["goal", "agents", "settlement"]
+Role = Literal["goal", "agents", "settlement", "background"]
 # The agent id of the Turns that `run` starts. With `--parallel`, the other lanes are `main-2` and so on.
 MANAGED_AGENT = "main"
 
 
 def queue_for(shared_queue: str, role: Role) -> str:
-    return f"{shared_queue}-agents" if role == "agents" else shared_queue
+    """Return the task queue of one role, for a cluster's queue."""
+    return f"{shared_queue}-{role}" if role in ("agents", "background") else shared_queue
 
 
 @dataclass(frozen=True)
@@ -59,19 +60,28 @@ class StepInput:
 
 @dataclass(frozen=True)
 class Admission:
+    """The answer of `admit`: the Decision's action, and the steps that the Turn has still to do."""
+
     action: str
     effect_id: str | None = None
     steps: list[str] = field(default_factory=list)
+    # The id of the Turn's Todo or replan.
+    binding: str | None = None
 
 
 @dataclass(frozen=True)
 class BackgroundJob:
+    """Work that belongs to no Turn. `kind` is the name of its activity; `verdict` is that of the final check."""
+
     goal_id: str
     kind: Literal["verdict", "send_notices", "poll_waits"]
+    todo_id: str | None = None
 
 
 @dataclass(frozen=True)
 class Survey:
+    """The input of `survey`: a Goal, and the Turns that its workflow is already waiting for."""
+
     goal_id: str
     running: list[TurnRef]
 
@@ -82,8 +92,10 @@ class Agenda:
 
     action: str
     start: list[TurnRef] = field(default_factory=list)
+    # Whether to run the final check.
     judge: bool = False
     sleep_seconds: float | None = None
+    # Whether the Goal is at rest, so that the workflow should end.
     last: bool = False
     # Whether the namespace has Turnkeeper's search attributes.
     searchable: bool = False

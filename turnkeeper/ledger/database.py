@@ -50,6 +50,10 @@ class Database(ABC):
         """Say whether the ledger does not exist yet, so that a read need not create it."""
         return False
 
+    def is_gone(self) -> bool:
+        """Say whether the ledger was deleted while this process had it open."""
+        return False
+
     def run(self, work: Callable[[Transaction], T], *, write: bool, first_lock: str = "") -> T:
         """Run `work` in one transaction on this thread's connection. A database error becomes a `LedgerFault`."""
         try:

@@ -70,6 +70,9 @@ class Journal(Sqlite):
     def is_absent(self) -> bool:
         return not self._file.exists() and super().is_absent()
 
+    def is_gone(self) -> bool:
+        return not self._file.exists() and super().is_gone()
+
     def connect(self) -> sa.Connection:
         """Open the index. One that is corrupt is deleted, to be rebuilt from the file."""
         if not self.path.exists():

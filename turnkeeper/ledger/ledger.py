@@ -106,10 +106,10 @@ class Ledger:
         refuse_newer(found[1], "The ledger")
         return int(found[0] or 0)
 
-    async def entries(self, goal_id: str, after: int = 0, kind: type[Event] | None = None) -> list[Entry]:
-        """Return up to a thousand of the Goal's events after the number `after`, of one kind or of all."""
+    async def entries(self, goal_id: str, after: int = 0, *kinds: type[Event]) -> list[Entry]:
+        """Return up to a thousand of the Goal's events after the number `after`, of these kinds or of all."""
         values = {"goal": goal_id, "after": after}
-        query = _ENTRIES.where(events.c.kind == kind.__name__) if kind else _ENTRIES
+        query = _ENTRIES.where(events.c.kind.in_([kind.__name__ for kind in kinds])) if kinds else _ENTRIES
         rows: list[Any] = await self.query(lambda connection: list(connection.execute(query, values)), [])
         return [Entry(seq, moment(at), KINDS[name].model_validate_json(body)) for seq, at, name, body in rows]
 

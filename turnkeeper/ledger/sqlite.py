@@ -38,6 +38,9 @@ class Sqlite(Database):
     def is_absent(self) -> bool:
         return not self._connections and not self.path.exists()
 
+    def is_gone(self) -> bool:
+        return bool(self._connections) and not self.path.exists()
+
     def connect(self) -> sa.Connection:
         self.path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
         if not self.path.exists():

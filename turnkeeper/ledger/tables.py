@@ -103,8 +103,8 @@ workers = sa.Table(
     "workers",
     metadata,
     sa.Column("worker_id", sa.Text, primary_key=True),
+    sa.Column("subject", sa.Text, primary_key=True),
     sa.Column("role", sa.Text, primary_key=True),
-    sa.Column("queue", sa.Text, nullable=False),
     sa.Column("seen_at", sa.Double, nullable=False),
 )
 

@@ -3,9 +3,10 @@
 import socket
 import threading
 import time
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass
+from http.client import HTTPConnection
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import prometheus_client as prometheus
@@ -33,11 +34,14 @@ class Facts:
 
 
 class Monitor:
-    def __init__(self) -> None:
-        self.facts: Mapping[str, Facts] = {}
+    """Holds what the endpoints report. `sdk_metrics` is where Temporal's SDK serves its own, which `/metrics` adds."""
+
+    def __init__(self, sdk_metrics: str | None = None) -> None:
+        self.sdk_metrics = sdk_metrics
+        self.facts: dict[str, Facts] = {}
         # Why this worker cannot take work, if it cannot.
         self.unready: str | None = "starting"
-        self.pulse_at = time.monotonic()
+        self.checked_at = time.monotonic()
         self._registry = registry = prometheus.CollectorRegistry()
         prometheus.ProcessCollector(registry=registry)
         self._steps = prometheus.Histogram(
@@ -59,6 +63,7 @@ class Monitor:
 
     @contextmanager
     def measuring(self, step: str) -> Iterator[None]:
+        """Count the block as a running step, and record how long it took."""
         began, result = time.monotonic(), "error"
         try:
             with self._busy.labels(step).track_inprogress():
@@ -67,18 +72,26 @@ class Monitor:
         finally:
             self._steps.labels(step, result).observe(time.monotonic() - began)
 
+    def _read_sdk_metrics(self) -> bytes:
+        if self.sdk_metrics:
+            with suppress(OSError), closing(HTTPConnection(self.sdk_metrics, timeout=5)) as connection:
+                connection.request("GET", "/metrics")
+                return connection.getresponse().read()
+        return b""
+
     def _answer(self, path: str) -> tuple[int, bytes]:
         match path.partition("?")[0]:
             case "/metrics":
-                return 200, prometheus.generate_latest(self._registry)
+                return 200, prometheus.generate_latest(self._registry) + self._read_sdk_metrics()
             case "/healthz":  # A server that is down is no reason to kill a worker, and its agents with it.
-                return (200, b"ok\n") if time.monotonic() - self.pulse_at < _HUNG_SECONDS else (503, b"hung\n")
+                return (200, b"ok\n") if time.monotonic() - self.checked_at < _HUNG_SECONDS else (503, b"hung\n")
             case "/readyz":
                 return (503, f"{self.unready}\n".encode()) if self.unready else (200, b"ok\n")
         return 404, b"Try /healthz, /readyz or /metrics.\n"
 
     @contextmanager
     def listening(self, address: str) -> Iterator[None]:
+        """Serve the endpoints at `[HOST:]PORT` during the block."""
         host, _, port = address.rpartition(":")
         answer = self._answer
 

@@ -1,57 +1,51 @@
-"""The Temporal workers that this process hosts: for one Goal's own task queues, or for a cluster's."""
+"""The Temporal workers that poll one set of task queues: those of one Goal, or those of a cluster."""
 
 import asyncio
-from collections.abc import Callable, Mapping, Sequence
-from typing import get_args
+from collections.abc import Callable, Collection, Mapping, Sequence
 
+import temporalio.worker
 from temporalio.client import Client
-from temporalio.worker import Interceptor, Worker
 from temporalio.worker.workflow_sandbox import SandboxedWorkflowRunner, SandboxRestrictions
 
 from turnkeeper.activities.definitions import Activities
 from turnkeeper.core.errors import Unavailable
 from turnkeeper.core.payloads import Role
 from turnkeeper.settings import scaled
-from turnkeeper.worker.fault_injection import crash_drill
 from turnkeeper.workflows.background import BackgroundWorkflow
 from turnkeeper.workflows.goal import GoalWorkflow
-from turnkeeper.workflows.turn import NO_DEADLINE, TurnWorkflow
+from turnkeeper.workflows.timeouts import NO_DEADLINE
+from turnkeeper.workflows.turn import TurnWorkflow
 
-WORKFLOWS: dict[Role, list[type]] = {
-    "goal": [GoalWorkflow, BackgroundWorkflow],
-    "agents": [],
-    "settlement": [TurnWorkflow],
-}
+WORKFLOWS = [GoalWorkflow, TurnWorkflow, BackgroundWorkflow]
 _RUNNER = SandboxedWorkflowRunner(restrictions=SandboxRestrictions.default.with_passthrough_modules("turnkeeper"))
 
 
-class Host:
+class Pollers:
+    """One Temporal worker for each role. `queue_of` names a role's task queue, and `slots` bounds its activities."""
+
     def __init__(
         self,
         client: Client,
         activities: Activities,
-        queue: Callable[[Role], str],
+        queue_of: Callable[[Role], str],
+        interceptors: Sequence[temporalio.worker.Interceptor],
         slots: Mapping[Role, int] = {},
-        interceptors: Sequence[Interceptor] = (),
     ) -> None:
         self.activities = activities
-        self._client, self._queue, self._slots = client, queue, slots
-        crash_at = activities.context.settings.crash_at
-        self._interceptors = [*interceptors, *([crash_drill(crash_at)] if crash_at else [])]
-        self._workers: dict[Role, tuple[Worker, asyncio.Task[None]]] = {}
+        self._client, self._queue_of, self._interceptors, self._slots = client, queue_of, interceptors, slots
+        self._workers: dict[Role, tuple[temporalio.worker.Worker, asyncio.Task[None]]] = {}
 
-    def serve(self, role: Role) -> None:
+    def start(self, role: Role) -> None:
+        """Poll the role's task queue, unless that is being done."""
         if role in self._workers:
-            if (running := self._workers[role][1]).done():
-                raise Unavailable(f"The Temporal worker stopped: {running.exception()}")
             return
-        roles = [other for other in get_args(Role) if self._queue(other) == self._queue(role)]
-        worker = Worker(
+        worker = temporalio.worker.Worker(
             self._client,
-            task_queue=self._queue(role),
-            workflows=[workflow for each in roles for workflow in WORKFLOWS[each]],
-            activities=[activity for each in roles for activity in self.activities.for_role(each)],
+            task_queue=self._queue_of(role),
+            workflows=[] if role == "agents" else WORKFLOWS,
+            activities=self.activities.for_role(role),
             workflow_runner=_RUNNER,
+            identity=self.activities.context.worker_id,
             build_id="turnkeeper",  # Its default is a hash of every module that is loaded.
             interceptors=self._interceptors,
             max_concurrent_activities=self._slots.get(role),
@@ -63,17 +57,30 @@ class Host:
         )
         self._workers[role] = worker, asyncio.create_task(worker.run())
 
-    async def close(self, *roles: Role, at_once: bool) -> None:
-        """Finish the activities that were taken, or end them so that a later worker runs them again."""
-        leaving = [self._workers.pop(role) for role in roles or list(self._workers) if role in self._workers]
-        closing = asyncio.gather(*(worker.shutdown() for worker, running in leaving if not running.done()))
-        ended: set[asyncio.Task[object]] = set()
+    def check(self) -> None:
+        """Raise `Unavailable` if one of the workers has stopped by itself."""
+        for _, polling in self._workers.values():
+            if polling.done():
+                raise Unavailable(f"The Temporal worker stopped: {polling.exception()}")
+
+    async def stop(self, roles: Collection[Role], *, at_once: bool) -> None:
+        """Stop polling, and let these roles' running steps finish.
+
+        With `at_once`, or if this call is cancelled, the steps are ended instead, and a later worker runs them again.
+        """
+        leaving = [self._workers.pop(role) for role in roles if role in self._workers]
+        shutdown = asyncio.gather(*(worker.shutdown() for worker, polling in leaving if not polling.done()))
         try:
-            if not at_once:
-                await asyncio.shield(closing)
+            await self._wait_for_steps(roles, shutdown, at_once=at_once)
         finally:
-            while not closing.done():
-                for task in self.activities.running - ended:
-                    ended.add(task)
-                    task.cancel()
-                await asyncio.wait([closing], timeout=0.05)
+            await self._wait_for_steps(roles, shutdown, at_once=True)
+
+    async def _wait_for_steps(
+        self, roles: Collection[Role], shutdown: "asyncio.Future[list[None]]", *, at_once: bool
+    ) -> None:
+        running, queues = self.activities.running, {self._queue_of(role) for role in roles}
+        while (steps := [key for key in running if key.task_queue in queues]) or not shutdown.done():
+            for key in steps:
+                if at_once or key.name == "poll_waits":  # A poll may take minutes, and nothing is lost with it.
+                    running.end(key)
+            await (asyncio.sleep(0.02) if shutdown.done() else asyncio.wait([shutdown], timeout=0.02))

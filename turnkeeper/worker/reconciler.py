@@ -1,172 +1,168 @@
-"""Keeping one Goal's workflows true to the ledger: wake what sleeps, and start again what is lost."""
+"""The reconciler: it keeps the workflows true to the ledger.
 
-import socket
+The owner's commands only write to the ledger, so there is no signal for a crash to lose. The reconciler sees each such
+change and does one of three things, all of which are safe to repeat:
+
+- It wakes the Goal's workflow, which then decides for itself what to do.
+- It starts a workflow that is missing: a Goal's, a Turn's, or that of a wait or a notification.
+- It reports a Turn that is stuck (see `stuck.py`).
+
+It never terminates a workflow.
+"""
+
+import math
 import time
-from contextlib import suppress
-from dataclasses import dataclass
-from datetime import UTC, datetime, timedelta
-from typing import Literal
+from collections.abc import Callable
+from dataclasses import dataclass, field
 
-import psutil
-from temporalio.api.enums.v1 import PendingActivityState
-from temporalio.client import Client, WorkflowExecutionDescription
-from temporalio.exceptions import ApplicationError
-from temporalio.service import RPCError
+from temporalio.client import Client
 
 from turnkeeper.activities.context import ActivityContext
-from turnkeeper.activities.definitions import STUCK_ATTEMPT
-from turnkeeper.activities.search_attributes import flag
-from turnkeeper.core import settlement
-from turnkeeper.core.agenda import agenda, awaiting_work
-from turnkeeper.core.goal_state import GoalState, ref_of, turn_input_of
+from turnkeeper.core.agenda import NEWS, Outlook, is_news, outlook
+from turnkeeper.core.goal_state import turn_input_of
 from turnkeeper.core.models import Goal, Turn
-from turnkeeper.core.payloads import Agenda
+from turnkeeper.core.payloads import BackgroundJob, Role
 from turnkeeper.logs import log
-from turnkeeper.worker.attendance import absence
-from turnkeeper.worker.starting import start_turn, wake_goal
-from turnkeeper.worker.stuck import diagnose, running
-from turnkeeper.workflows.labels import STUCK
+from turnkeeper.worker import starting, stuck
+from turnkeeper.worker.watching import NEVER, GoalWatcher
 
-INSPECT_SECONDS = 3
+# A healthy workflow fills a free lane, and most steps end, before the reconciler looks into either.
+_EMPTY_LANE_SECONDS, _FIRST_INSPECTION_SECONDS = 1, 3
 _LONGEST_GAP_SECONDS = 20
-_BEHIND_SECONDS, _DEAF_SECONDS = 1, 15
-# A healthy Turn gets its search attributes once one step has lasted this long.
-_LABEL_SECONDS = 15
 
 
-@dataclass(frozen=True)
-class Look:
-    goal: Goal
-    # The Turns that need a workflow, and what the Goal's own would do if it looked now.
-    loose: list[Turn]
-    agenda: Agenda
+@dataclass
+class _Memory:
+    """What the reconciler knows of one Goal from its earlier visits."""
+
+    # The number of the last event that the Goal's workflow has been told of, or None before the first visit.
+    position: int | None = None
+    # How many Turns had ended when the workflow last had every lane busy, or was woken.
+    ended_turns: int = 0
+    was_held_by_pool: bool = False
+    # For each thing that is checked now and then: when that is next due, and the gap after that.
+    checks: dict[object, tuple[float, float]] = field(default_factory=dict)
 
 
-def look_at(state: GoalState, *, wait: bool = True, draining: bool = False) -> Look:
-    """Ask it without writing."""
-    goal, loose = state.goal.model_copy(), awaiting_work(state)
-    return Look(goal, loose, agenda(state, [ref_of(goal, turn) for turn in loose], wait=wait, draining=draining))
+class _Checks:
+    """Spaces out one visit's checks. Whatever stays the same from visit to visit is checked less and less often."""
+
+    def __init__(self, memory: _Memory) -> None:
+        self._earlier, self.now = memory.checks, dict[object, tuple[float, float]]()
+
+    def is_due(self, key: object, first_in: float = 0) -> bool:
+        now = time.monotonic()
+        due, gap = self._earlier.get(key, (now + first_in, max(first_in, 1)))
+        self.now[key] = (now + gap, min(2 * gap, _LONGEST_GAP_SECONDS)) if due <= now else (due, gap)
+        return due <= now
+
+    @property
+    def seconds_to_next(self) -> float:
+        return min((due for due, _ in self.now.values()), default=math.inf) - time.monotonic()
 
 
 class Reconciler:
-    def __init__(self, context: ActivityContext, client: Client) -> None:
-        self._context, self._client = context, client
-        self._news: object = None
-        self._woken_at: float | None = None
-        self._due, self._patience, self._grace = 0.0, _DEAF_SECONDS, _BEHIND_SECONDS
-        self._inspections: dict[object, tuple[float, float]] = {}
+    """`roles_for` gives the worker's roles for a Goal. `may_serve` spares reading the Goals for which it has none."""
 
-    async def wake(self, look: Look) -> None:
-        """Once, and only for what is still there at a second look: between two Turns the workflow needs no telling."""
-        goal, todo, now = look.goal, look.agenda, time.monotonic()
-        has_news = todo.start or todo.judge or todo.last
-        news = (todo.start, todo.last, goal.turns, goal.frontier_version) if has_news else None
-        if news is None or news != self._news:
-            self._news, self._woken_at, self._due = news, None, now
-            self._patience, self._grace = _DEAF_SECONDS, _BEHIND_SECONDS
+    def __init__(
+        self,
+        context: ActivityContext,
+        client: Client,
+        roles_for: Callable[[Goal], set[Role]],
+        may_serve: Callable[[str], bool],
+    ) -> None:
+        self._context, self._client, self._roles_for, self._may_serve = context, client, roles_for, may_serve
+        self._memories: dict[str, _Memory] = {}
+        self._watcher = GoalWatcher(context.ledger, self.reconcile)
+
+    async def run(self) -> None:
+        await self._watcher.run()
+
+    def take_up(self, goal_id: str) -> None:
+        """Look at a Goal afresh and at once, because this worker has just begun to serve it."""
+        self._memories.pop(goal_id, None)
+        self._watcher.visit_now(goal_id)
+
+    async def reconcile(self, goal_id: str) -> float:
+        """Bring one Goal's workflows into line with the ledger, and return the seconds until it needs another look."""
+        if not self._may_serve(goal_id):
+            return NEVER
+        memory, ledger = self._memories.setdefault(goal_id, _Memory()), self._context.ledger
+        position = await ledger.position(goal_id)  # Read first, so that no event falls between the two.
+        now = await ledger.read(goal_id, outlook)
+        roles, checks, seconds = self._roles_for(now.goal), _Checks(memory), NEVER
+        if "settlement" in roles:
+            await self._inspect_turns(now, roles, checks, is_first=memory.position is None)
+        if "background" in roles:
+            await self._start_background_jobs(now, checks)
+        if "goal" in roles and now.goal.started:
+            await self._wake_goal(now, memory, checks)
+            if now.seconds_to_wait is not None:  # Its timer should fire then, unless its workflow has been lost.
+                seconds = now.seconds_to_wait + _FIRST_INSPECTION_SECONDS
+        memory.position, memory.checks = position, checks.now
+        return min(seconds, checks.seconds_to_next)
+
+    async def _wake_goal(self, now: Outlook, memory: _Memory, checks: _Checks) -> None:
+        goal, ended = now.goal, now.goal.turns - now.unfinished
+        if now.unfinished >= goal.spec.parallel:
+            memory.ended_turns = ended
+        if memory.position is None:
+            must_wake, memory.ended_turns = not now.is_at_rest, ended
+        else:
+            entries = await self._context.ledger.entries(goal.goal_id, memory.position, *NEWS)
+            must_wake = any(is_news(entry.event) for entry in entries)
+        # A Turn that the workflow did not start, such as a self-driven one, ends without telling it.
+        if ended > memory.ended_turns and checks.is_due(("empty lane", goal.turns, ended), _EMPTY_LANE_SECONDS):
+            must_wake = True
+        # Another Goal can free a slot in the pool, and that leaves no event in this one.
+        if now.is_held_by_pool:
+            checks.is_due("pool")
+        elif memory.was_held_by_pool:
+            must_wake = True
+        if must_wake:
+            wake = starting.wake_goal_if_running if now.is_at_rest else starting.wake_goal
+            await wake(self._client, goal.ref)
+            memory.ended_turns = ended
+        elif now.has_work_to_start and checks.is_due(("workflow", goal.turns), _FIRST_INSPECTION_SECONDS):
+            await self._start_goal_if_missing(goal)
+        memory.was_held_by_pool = now.is_held_by_pool
+
+    async def _start_goal_if_missing(self, goal: Goal) -> None:
+        if not await stuck.describe_if_running(self._client, goal.ref.workflow_id):
+            await starting.wake_goal(self._client, goal.ref)
+
+    async def _inspect_turns(self, now: Outlook, roles: set[Role], checks: _Checks, *, is_first: bool) -> None:
+        goal = now.goal
+        if is_first and not goal.place.queue:  # The last worker may have died after a step's last write.
+            for turn in await self._context.ledger.read(goal.goal_id, lambda state: state.turns(limit=1)):
+                if turn.has_ended:
+                    await self._inspect(goal, turn, may_start=False)
+        for turn in now.turns:
+            wait = 0 if is_first else _FIRST_INSPECTION_SECONDS
+            if checks.is_due((turn.effect_id, turn.phase, turn.delay), wait):
+                # A process that only settles its own Turn leaves the others alone, unless one is in its way.
+                await self._inspect(goal, turn, may_start="background" in roles or turn.holds_branch)
+
+    async def _inspect(self, goal: Goal, turn: Turn, *, may_start: bool) -> None:
+        """See that the Turn has a workflow which is getting on, and report it if it is not."""
+        context, input = self._context, turn_input_of(goal, turn)
+        workflow = await stuck.describe_if_running(self._client, input.workflow_id)
+        goal, turn = await context.goal_and_turn(input.turn)  # Read afterwards, because it may have ended meanwhile.
+        if workflow:
+            await stuck.skip_needless_waits(context, self._client, turn, workflow)
+        if goal.stop_reason or turn.has_ended:
             return
-        if now < self._due:
-            return
-        workflow = await running(self._client, goal.ref.workflow_id)
-        if workflow is None:
-            if not todo.last:
-                await wake_goal(self._client, goal.ref)
-        elif workflow.task_queue == goal.ref.queue("goal") and _is_behind(workflow):
-            # Signals would only add to what overloaded workers have to do.
-            self._due, self._grace = now + self._grace, min(2 * self._grace, _DEAF_SECONDS)
-            return
-        elif self._woken_at is None or datetime.now(UTC) < workflow.start_time + timedelta(seconds=_DEAF_SECONDS):
-            await self._tell(workflow, "wake")
-        elif not (todo.judge or (todo.last and look.loose)):
-            # It cannot be replayed, or waits for a child that was reset. It holds no facts, so it is replaced.
-            await self._tell(workflow, "terminate")
-            self._woken_at, self._patience = None, self._patience * 2
-            return
-        self._woken_at, self._due = now, now + self._patience
+        if workflow:
+            await stuck.report(context, self._client, goal, turn, workflow)
+        elif may_start:
+            log.info("starting a Turn's workflow", effect_id=turn.effect_id)
+            await starting.start_turn(self._client, input)
 
-    async def _tell(self, workflow: WorkflowExecutionDescription, order: Literal["wake", "terminate"]) -> None:
-        handle = self._client.get_workflow_handle(workflow.id, run_id=workflow.run_id)
-        with suppress(RPCError):  # It has ended meanwhile.
-            if order == "wake":
-                await handle.signal("wake")
-            else:
-                await handle.terminate(reason="It did not act on the ledger, so it is started anew.")
-
-    @property
-    def seconds_to_wake(self) -> float | None:
-        """How soon to look again, if the workflow has yet to be told of something."""
-        return max(0, self._due - time.monotonic()) if self._news is not None and self._woken_at is None else None
-
-    async def inspect(self, look: Look) -> float | None:
-        """See that each Turn has a workflow, and that the UI knows whether it is stuck. Says when to again.
-
-        One that has just moved on is not asked about. Most steps that last are healthy, so each is asked about less
-        and less often.
-        """
-        now, known = time.monotonic(), self._inspections
-        self._inspections = {}
-        for turn in look.loose:
-            key = turn.effect_id, turn.step, turn.delay
-            first = now + INSPECT_SECONDS - _seconds_at_step(turn), INSPECT_SECONDS
-            due, gap = self._inspections[key] = known.get(key, first)
-            if due <= now:
-                await self._inspect(look.goal, turn)
-                self._inspections[key] = now + gap, min(2 * gap, _LONGEST_GAP_SECONDS)
-        return min((due - now for due, _ in self._inspections.values()), default=None)
-
-    async def _inspect(self, goal: Goal, turn: Turn) -> None:
-        context, order = self._context, turn_input_of(goal, turn)
-        workflow = await running(self._client, order.workflow_id)
-        goal, turn = await context.goal_and_turn(order.turn)  # Afterwards, because it may have ended meanwhile.
-        if goal.stop_reason or not turn.remaining:
-            return
-        if workflow is None:
-            log.info("starting a Turn's workflow again", effect_id=turn.effect_id)
-            await start_turn(self._client, order)
-            return
-        await hasten(self._client, goal, turn, workflow)
-        no_worker = await absence(context, goal, {"settlement" if turn.result else "agents"})
-        trouble = diagnose(goal, turn, workflow, no_worker)
-        if trouble and trouble.cause == "workflow_failing":
-            await context.ledger.change(goal.goal_id, settlement.record_delay, order.turn, trouble.last_error)
-            return
-        shown = workflow.typed_search_attributes.get(STUCK)
-        if bool(trouble) != shown and (trouble or shown or _seconds_at_step(turn) > _LABEL_SECONDS):
-            await flag(self._client, order.workflow_id, stuck=bool(trouble))
-
-
-def _seconds_at_step(turn: Turn) -> float:
-    began = turn.metered_at if turn.result else turn.admitted_at or turn.metered_at
-    return max(0, (datetime.now(UTC) - max([began, *(receipt.at for receipt in turn.receipts)])).total_seconds())
-
-
-def _is_behind(workflow: WorkflowExecutionDescription) -> bool:
-    """Whether it has a task that a worker is yet to finish, and may well."""
-    raw = workflow.raw_description
-    return raw.HasField("pending_workflow_task") and raw.pending_workflow_task.attempt < STUCK_ATTEMPT
-
-
-def _is_dead(identity: str) -> bool:
-    """Whether the worker that Temporal names `pid@host` was a process on this host that has ended."""
-    pid, _, host = identity.partition("@")
-    if host != socket.gethostname() or not pid.isdecimal():
-        return False
-    with suppress(psutil.NoSuchProcess):
-        return psutil.Process(int(pid)).status() == psutil.STATUS_ZOMBIE
-    return True
-
-
-async def hasten(client: Client, goal: Goal, turn: Turn, workflow: WorkflowExecutionDescription) -> None:
-    """Spare a Turn the wait for a dead worker's heartbeat, or for a host of agents that it no longer needs."""
-    for pending in workflow.raw_description.pending_activities:
-        activity = client.get_async_activity_handle(
-            workflow_id=workflow.id, run_id=workflow.run_id, activity_id=pending.activity_id
-        )
-        started = pending.state == PendingActivityState.PENDING_ACTIVITY_STATE_STARTED
-        with suppress(RPCError):  # It has moved on meanwhile.
-            # A cluster's containers can share a host name and not see each other's processes.
-            if started and goal.place.queue is None and _is_dead(pending.last_worker_identity):
-                await activity.fail(ApplicationError("The worker died.", type="worker_died"))
-                started = False
-            if not started and pending.activity_id == "execute" and turn.result:
-                await activity.complete("settle")
+    async def _start_background_jobs(self, now: Outlook, checks: _Checks) -> None:
+        goal = now.goal
+        jobs = [BackgroundJob(goal.goal_id, "poll_waits", todo_id) for todo_id in now.polled_todos if goal.started]
+        if goal.notices_waiting:
+            jobs.append(BackgroundJob(goal.goal_id, "send_notices"))
+        for job in jobs:
+            if checks.is_due((job, None if job.todo_id else goal.notices_sent)):
+                await starting.start_background_job(self._client, goal.ref, job)

@@ -1,1 +1,1 @@
-"""Order and waiting only. Facts live in the ledger, and activities are called by name."""
+"""The Temporal workflows. They hold order and waiting only: every fact is in the ledger. Start reading at `turn.py`."""

@@ -1,24 +1,23 @@
-"""Work for a Goal that belongs to no Turn. Its workflow id sees to it that one of many workers does it."""
+"""The workflow of a job that belongs to no Turn: a Todo's wait, a Goal's notifications, or its final check.
+
+Its workflow id ensures that one of many workers does the job.
+"""
 
 from temporalio import workflow
-from temporalio.common import RetryPolicy
 
 from turnkeeper.core.payloads import BackgroundJob
-from turnkeeper.workflows.turn import HEARTBEAT_TIMEOUT_SECONDS, NO_DEADLINE
-
-with workflow.unsafe.imports_passed_through():
-    from turnkeeper.settings import scaled
+from turnkeeper.workflows import timeouts
 
 
 @workflow.defn(name="ErrandWorkflow")  # The name that stored histories have.
 class BackgroundWorkflow:
     @workflow.run
-    async def run(self, errand: BackgroundJob) -> None:
-        """Retries add no history, so a wait of a month is as small as one of a second."""
+    async def run(self, job: BackgroundJob) -> None:
+        """Retry the job's activity until it succeeds. Retries add no history, so a wait can last for months."""
         await workflow.execute_activity(
-            errand.kind,
-            errand.goal_id,
-            start_to_close_timeout=NO_DEADLINE,
-            heartbeat_timeout=scaled(HEARTBEAT_TIMEOUT_SECONDS),
-            retry_policy=RetryPolicy(initial_interval=scaled(1), backoff_coefficient=1.5, maximum_interval=scaled(60)),
+            job.kind,
+            args=[job.goal_id, job.todo_id] if job.todo_id else [job.goal_id],
+            start_to_close_timeout=timeouts.NO_DEADLINE,
+            heartbeat_timeout=timeouts.heartbeat_timeout(),
+            retry_policy=timeouts.background_retries(),
         )

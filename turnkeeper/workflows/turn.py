@@ -1,86 +1,72 @@
-"""One Turn: admit, execute, validate, writeback, quota_spend."""
+"""The workflow of one Turn: admit it, run the agent, and then settle its result in three steps.
 
-from datetime import timedelta
-from typing import TypedDict
+Each step first reads from the ledger whether it is still to be done. So this workflow may be retried, reset or started
+again at any moment, and the Turn resumes at its unfinished step.
+"""
+
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
 
 from temporalio import workflow
-from temporalio.common import RetryPolicy, TypedSearchAttributes
+from temporalio.exceptions import FailureError
 
 from turnkeeper.core.payloads import Admission, StepInput, TurnInput
-from turnkeeper.workflows.labels import STEP_SUMMARIES, Labels, of_goal, turn_summary
+from turnkeeper.workflows import timeouts
+from turnkeeper.workflows.labels import TurnLabels
 
 with workflow.unsafe.imports_passed_through():
-    from turnkeeper.settings import scaled
+    from turnkeeper.activities.definitions import Activities
 
-FIRST_RETRY_SECONDS, LONGEST_RETRY_SECONDS = 0.2, 5
-# A dead worker's workflow task is handed to another after this long.
-TASK_TIMEOUT_SECONDS = 4
-# Commands have their own deadlines. A dead worker is noticed by its heartbeat.
-NO_DEADLINE = timedelta(days=3650)
-LEDGER_TIMEOUT = timedelta(minutes=2)
-HEARTBEAT_TIMEOUT_SECONDS = 5
-# Longer, because a false alarm here runs a paid agent again.
-AGENT_HEARTBEAT_TIMEOUT_SECONDS = 10
-
-
-def retries() -> RetryPolicy:
-    """Retry without end, at gaps that double up to a few seconds."""
-    return RetryPolicy(initial_interval=scaled(FIRST_RETRY_SECONDS), maximum_interval=scaled(LONGEST_RETRY_SECONDS))
+Step = Callable[[Activities, StepInput], Awaitable[str]]
 
 
 @workflow.defn
 class TurnWorkflow:
     @workflow.init
-    def __init__(self, order: TurnInput) -> None:
-        self._labels = Labels(order.turn)
+    def __init__(self, input: TurnInput) -> None:
+        self._input, self._labels = input, TurnLabels(input.turn)
+        self._must_wake_goal = False
 
     @workflow.run
-    async def run(self, order: TurnInput) -> str:
-        admission: Admission = await workflow.execute_local_activity(
-            "admit", order.turn, result_type=Admission, start_to_close_timeout=LEDGER_TIMEOUT, retry_policy=retries()
+    async def run(self, input: TurnInput) -> str:
+        admission = await workflow.execute_local_activity_method(
+            Activities.admit,
+            input.turn,
+            start_to_close_timeout=timeouts.LEDGER_TIMEOUT,
+            retry_policy=timeouts.step_retries(),
         )
-        action = admission.action  # With no steps, this is where terminal stop is applied.
-        for step in admission.steps:
-            action = await self._step(step, order, admission.effect_id)
-            if action != "settle":
-                break  # The Turn settled, closed or is held. A held Turn goes on in a later run.
-        return action
+        # A Turn that is not admitted has no steps. That is how the run after the last Turn applies terminal stop.
+        outcome = admission.action
+        for step in (Activities.execute, Activities.validate, Activities.writeback, Activities.quota_spend):
+            if step.__name__ in admission.steps:
+                outcome = await self._run_step(step, admission)
+                if outcome != "settle":
+                    break  # The Turn has settled or closed, or a stop holds it until a later run.
+        self._labels.finish(admission, outcome)
+        if self._must_wake_goal:
+            with suppress(FailureError):  # The Goal's workflow has ended.
+                await workflow.get_external_workflow_handle(input.goal.workflow_id).signal("wake")
+        return outcome
 
-    async def _step(self, step: str, order: TurnInput, effect_id: str | None) -> str:
-        is_agent = step == "execute"
-        self._labels.enter(step, effect_id)
-        answer = await workflow.execute_activity(
+    async def _run_step(self, step: Step, admission: Admission) -> str:
+        name, is_agent = step.__name__, step is Activities.execute
+        return await workflow.execute_activity_method(
             step,
-            StepInput(order.turn, effect_id),
-            activity_id=step,
-            summary=STEP_SUMMARIES[step],
-            task_queue=order.goal.queue("agents" if is_agent else "settlement"),
-            start_to_close_timeout=NO_DEADLINE,
-            heartbeat_timeout=scaled(AGENT_HEARTBEAT_TIMEOUT_SECONDS if is_agent else HEARTBEAT_TIMEOUT_SECONDS),
-            retry_policy=retries(),
+            StepInput(self._input.turn, admission.effect_id),
+            activity_id=name,
+            summary=self._labels.begin_step(name, admission),
+            task_queue=self._input.goal.queue("agents" if is_agent else "settlement"),
+            start_to_close_timeout=timeouts.NO_DEADLINE,
+            heartbeat_timeout=timeouts.heartbeat_timeout(for_agent=is_agent),
+            retry_policy=timeouts.step_retries(),
         )
-        return str(answer)  # An operator who completes the activity by hand can answer anything.
+
+    @workflow.signal
+    def wake_goal_at_end(self) -> None:
+        """Sent by a run of the Goal's workflow that is not this Turn's parent, and so would not hear of its end."""
+        self._must_wake_goal = True
 
     @workflow.signal
     def stuck(self, stuck: bool) -> None:
-        """From whoever has seen a step keep failing. The next step clears it."""
-        self._labels.flag(stuck=stuck)
-
-
-class StartOptions(TypedDict):
-    id: str
-    task_queue: str
-    task_timeout: timedelta
-    static_summary: str
-    search_attributes: TypedSearchAttributes
-
-
-def start_options(order: TurnInput, searchable: bool) -> StartOptions:
-    """The same whether its Goal starts it or a client does."""
-    return StartOptions(
-        id=order.workflow_id,
-        task_queue=order.goal.queue("settlement"),
-        task_timeout=scaled(TASK_TIMEOUT_SECONDS),
-        static_summary=turn_summary(order.turn),
-        search_attributes=of_goal(order.turn.goal_id, searchable),
-    )
+        """Sent by a worker that has seen this Turn get stuck, or move again. The next step also clears it."""
+        self._labels.set_stuck(stuck)

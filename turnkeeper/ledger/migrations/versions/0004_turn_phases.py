@@ -1,4 +1,7 @@
-"""Store each Turn's phase and the start of its delay, and keep every answer of the owner's, not only the latest."""
+"""Store each Turn's phase and the start of its delay, and keep every answer of the owner's, not only the latest.
+
+A worker may now also serve several task queues in one role.
+"""
 
 import json
 from collections import defaultdict
@@ -13,6 +16,14 @@ down_revision = "0003"
 
 
 def upgrade() -> None:
+    op.drop_table("workers")  # Its rows are rewritten every few seconds.
+    op.create_table(
+        "workers",
+        sa.Column("worker_id", sa.Text, primary_key=True),
+        sa.Column("subject", sa.Text, primary_key=True),
+        sa.Column("role", sa.Text, primary_key=True),
+        sa.Column("seen_at", sa.Double, nullable=False),
+    )
     connection = op.get_bind()
     for goal_id in connection.scalars(sa.text("SELECT goal_id FROM goals")).all():
         _upgrade_turns(connection, goal_id)

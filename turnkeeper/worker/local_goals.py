@@ -1,0 +1,77 @@
+"""How a standing worker serves the Goals of its own machine.
+
+Each such Goal has task queues of its own, and polling them costs memory. So the worker serves a Goal only while it has
+something to run, and only if no other process does.
+"""
+
+import asyncio
+import time
+from collections.abc import Collection
+
+from turnkeeper.core.agenda import Outlook
+from turnkeeper.core.models import Goal
+from turnkeeper.core.payloads import Role
+from turnkeeper.ledger.workers import served_roles
+from turnkeeper.worker.driving import finish_running_turns
+from turnkeeper.worker.watching import NEVER
+from turnkeeper.worker.worker import ALL_ROLES, Worker
+
+_MOST_AT_ONCE = 64
+# Time for a Goal's workflows to end, after the ledger shows that their work has.
+_LINGER_SECONDS = 2
+_ASK_AGAIN_SECONDS = 1
+_POOL_SECONDS = 10
+
+
+class LocalGoals:
+    """`roles` are the most that the worker takes for any Goal."""
+
+    def __init__(self, worker: Worker, roles: Collection[Role]) -> None:
+        self._worker, self._roles = worker, set(roles)
+        # The Goals whose Turns this worker serves, with the last time at which each had any to run.
+        self._busy: dict[str, tuple[Goal, float]] = {}
+        self._leaving: set[asyncio.Task[None]] = set()
+
+    def _has_work(self, now: Outlook) -> bool:
+        if "agents" not in self._roles:
+            return any(turn.owes_steps for turn in now.turns)
+        return bool(now.turns) or (now.goal.started and now.has_work_to_start)
+
+    async def visit(self, now: Outlook) -> float:
+        """Begin or stop serving one Goal, and return the seconds until it needs another look."""
+        worker, goal, name = self._worker, now.goal, now.goal.ref.workflow_id
+        has_work, last_busy = self._has_work(now), self._busy.get(name, (goal, -NEVER))[1]
+        if has_work or time.monotonic() - last_busy < _LINGER_SECONDS:
+            wanted = self._roles
+        elif goal.notices_waiting or (goal.started and now.polled_todos):
+            wanted = {"background"}
+        else:
+            wanted = set()
+        if wanted != self._roles:
+            self._busy.pop(name, None)
+            if worker.roles_for(goal) - wanted:
+                self._leaving.add(task := asyncio.create_task(worker.stop_serving(name, ALL_ROLES - wanted)))
+                task.add_done_callback(self._leaving.discard)
+        if wanted and not (await self._is_free(name, wanted) and await worker.serve_goal(goal, wanted)):
+            return _ASK_AGAIN_SECONDS
+        if has_work:
+            self._busy[name] = goal, time.monotonic()
+        if wanted == self._roles:
+            return _LINGER_SECONDS
+        seconds = now.seconds_to_wait if goal.started and now.seconds_to_wait is not None else NEVER
+        # Neither a slot that another Goal frees nor the exit of another process leaves an event in this Goal.
+        return min(seconds, _POOL_SECONDS) if wanted or (goal.started and now.is_held_by_pool) else seconds
+
+    async def _is_free(self, name: str, wanted: set[Role]) -> bool:
+        if name in self._busy:
+            return True
+        if wanted == self._roles and len(self._busy) >= _MOST_AT_ONCE:
+            return False
+        context = self._worker.context
+        taken = await served_roles(context.ledger, context.settings, name, besides=context.worker_id)
+        return taken.isdisjoint(wanted - {"background"} or wanted)
+
+    async def drain(self) -> None:
+        """Start no more Turns, and wait for those that are running."""
+        if "agents" in self._roles:
+            await asyncio.gather(*(finish_running_turns(self._worker, goal) for goal, _ in self._busy.values()))
