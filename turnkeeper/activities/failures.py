@@ -47,7 +47,7 @@ async def translated(context: ActivityContext, goal_id: str, turn: TurnRef | Non
         log.exception("stopping the Goal", goal=goal_id)
         await context.ledger.change(goal_id, steering.stop, f"Turnkeeper met a fault of its own: {bug!r}.")
         failure = ApplicationError(one_line(repr(bug), 1000), type="bug", non_retryable=True)
-    raise failure
+    raise failure from None
 
 
 async def _report_delay(context: ActivityContext, turn: TurnRef | None, fault: Exception) -> None:
