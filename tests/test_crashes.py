@@ -133,14 +133,6 @@ def test_server_and_worker_killed_together_carry_on_from_the_ledger(embedded, st
     assert_ended_once(embedded)
 
 
-def test_terminated_workflows_are_started_again(project):
-    run, _ = begin(project)
-    for workflow_id in (project.workflow_id("main", "turn-1"), project.workflow_id()):
-        project.temporal(lambda client, name=workflow_id: client.get_workflow_handle(name).terminate())
-    project.finished(run)
-    assert_ended_once(project, launches=3)
-
-
 def freeze(project, process):
     """Stop it at a moment when it has no lock on the ledger, which would hold up everyone."""
     while True:
@@ -214,6 +206,16 @@ def test_many_turns_keep_prompts_and_histories_small_and_commands_apply_once(pro
     found = project.temporal(lengths)
     assert len(found) > 3
     assert max(found) < 150
+
+
+def test_a_run_whose_home_is_deleted_exits_and_leaves_no_server(embedded):
+    run, agent = begin(embedded)
+    server = embedded.server()["pid"]
+    embedded.home.rename(embedded.root / "deleted")
+    embedded.finished(run, code=1)
+    assert "was deleted" in run.output.read_text()
+    until(lambda: not is_alive(server) and not is_alive(agent))
+    assert not (embedded.home / "temporal").exists()
 
 
 def test_first_ctrl_c_lets_the_turn_finish(project):

@@ -29,6 +29,14 @@ async def test_a_bug_of_our_own_stops_the_goal_instead_of_launching_again_and_ag
     assert "fault of its own" in stopped.reason
 
 
+@pytest.mark.parametrize("function", ["admit", "agenda", "run_final_check"])
+async def test_a_bug_outside_the_steps_stops_the_goal_too(sdk, monkeypatch, function):
+    monkeypatch.setattr(f"turnkeeper.activities.definitions.{function}", lambda *arguments, **options: 1 / 0)
+    async with turnkeeper.connect() as keeper:
+        goal = await keeper.create_goal("Do it", agent_command=sdk.agent(), check="true", no_replan=True)
+        assert "fault of its own" in (await goal.run()).reason
+
+
 async def test_a_program_drives_a_turn_itself(sdk):
     async with turnkeeper.connect() as keeper:
         goal = await keeper.create_goal("Do it", check="test -e made", no_replan=True)
