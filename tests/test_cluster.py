@@ -29,7 +29,13 @@ def get(port, path):
 
 
 def metric(port, name):
-    return next(float(line.split()[1]) for line in get(port, "/metrics")[1].splitlines() if line.startswith(name))
+    return next(float(line.split()[-1]) for line in get(port, "/metrics")[1].splitlines() if line.startswith(name))
+
+
+def last_failure(project, workflow_id):
+    """What the Temporal UI shows under Pending Activities."""
+    pending = project.described(workflow_id).raw_description.pending_activities
+    return pending[0].last_failure.message if pending else ""
 
 
 def test_ten_goals_end_while_workers_are_killed_and_frozen_and_each_server_is_restarted(tmp_path):
@@ -109,6 +115,7 @@ def test_sigterm_drains_and_health_readiness_and_logs_follow(cluster):
     until(lambda: "working on it" in followers[0].output.read_text())
     until(lambda: (get(port, "/healthz")[0], get(port, "/readyz")[0]) == (200, 200))
     assert metric(port, 'turnkeeper_running_steps{step="execute"}') == 1
+    assert metric(port, "temporal_worker_task_slots_used") >= 0
 
     worker.terminate()
     until(lambda: get(port, "/readyz") == (503, "draining\n"))
@@ -157,10 +164,12 @@ def test_max_settlements_runs_one_check_at_a_time(cluster):
 def test_work_that_cannot_be_pushed_is_kept_and_not_paid_for_twice(cluster):
     cluster.managed(check="! grep -qs edited todo-1")
     cluster.reject_pushes("*")
-    cluster.worker("worker")
+    worker = cluster.worker("worker")
     cluster.run("--detach")
     [turn] = until(lambda: [turn for turn in cluster.json("stuck") if turn["cause"] == "step_failing"])
     assert (turn["step"], "The branch is frozen" in turn["last_error"]) == ("execute", True)
+    until(lambda: "The branch is frozen" in last_failure(cluster, turn["workflow_id"]))
+    assert "The branch is frozen" in worker.output.read_text()
     cluster.write({"todo-1": "edited"}, cluster.launches()[0]["workspace"])  # The check must still get the snapshot.
     cluster.signal("mended")
     cluster.until_ended()

@@ -3,6 +3,7 @@
 import asyncio
 import os
 import subprocess
+from datetime import datetime, timedelta
 from urllib.parse import quote
 
 import pytest
@@ -41,6 +42,12 @@ def stuck_by(cluster, cause):
     return until(lambda: [turn for turn in cluster.json("stuck") if turn["cause"] == cause and turn["effect_id"]])[0]
 
 
+async def first_delay(keeper):
+    (caught_up := asyncio.Event()).set()
+    delays = [entry.at async for entry in keeper.goal("g").events(until=caught_up) if entry.kind == "TurnDelayed"]
+    return pytest.approx(delays[0], abs=timedelta(milliseconds=1))
+
+
 def test_a_rejected_push_is_found_by_stuck_and_in_the_temporal_ui_and_settles_once_mended(cluster):
     cluster.managed()
     cluster.reject_pushes()
@@ -52,6 +59,7 @@ def test_a_rejected_push_is_found_by_stuck_and_in_the_temporal_ui_and_settles_on
     assert cluster.described(workflow_id).search_attributes["TurnkeeperGoal"] == ["g"]
     turn = stuck_by(cluster, "step_failing")
     assert (turn["effect_id"], turn["step"], turn["attempts"] > 1) == (WORK, "writeback", True)
+    assert datetime.fromisoformat(turn["since"]) == cluster.sdk(first_delay)
     assert "The branch is frozen" in turn["last_error"] and turn["link"] in cluster.cli("stuck").stdout
     until(lambda: metric(port, "turnkeeper_delayed_turns") == 1)
     assert metric(port, "turnkeeper_oldest_unsettled_turn_seconds") > 0
@@ -176,6 +184,7 @@ def test_a_paused_step_is_listed_and_retry_lets_it_go_on(cluster, operator):
     until(lambda: not is_executing(cluster.described(turn["workflow_id"])))
     cluster.signal("mended")
     assert stuck_by(cluster, "paused")["effect_id"] == WORK
+    until(lambda: "paused in Temporal" in str(cluster.status()["needs"]))
     assert cluster.json("stuck", "--retry", "g:main:todo-9:turn-9", code=2)["error"]["code"] == "bad_input"
     cluster.cli("stuck", "--retry", WORK)
     cluster.until_ended()
@@ -206,6 +215,29 @@ async def test_a_workflow_that_cannot_be_replayed_shows_in_status_and_retry_repl
         until(lambda: "workflow task keeps failing" in str(cluster.status()["unfinished"]))
         await keeper.retry(stuck_by(cluster, "workflow_failing")["effect_id"])
         assert (await turn.result()).action == "settled"
+
+
+@workflow.defn(name="GoalWorkflow", sandboxed=False)
+class GoalOfAnotherVersion:
+    @workflow.run
+    async def run(self, goal):
+        await workflow.sleep(3600)
+
+
+def test_a_goals_workflow_that_cannot_be_replayed_gives_way_to_a_new_one(project):
+    project.managed()
+    name = project.workflow_id()
+
+    async def start_another_version(client):
+        options = {"workflows": [GoalOfAnotherVersion], "workflow_runner": UnsandboxedWorkflowRunner()}
+        async with Worker(client, task_queue=f"{name}:goal", max_cached_workflows=0, **options):
+            goal = {"goal_id": "g", "nonce": name.partition("@")[2]}
+            handle = await client.start_workflow("GoalWorkflow", goal, id=name, task_queue=f"{name}:goal")
+            while (await handle.describe()).history_length < 5:
+                await asyncio.sleep(0.02)
+
+    project.temporal(start_another_version)
+    assert project.run()["action"] == "terminal_no_followup"
 
 
 @pytest.mark.extended
