@@ -84,7 +84,12 @@ def taken_over(root, moment):
     """On a cluster nobody types anything, and the dead worker is noticed by its heartbeat."""
     queue = {"TURNKEEPER_TASK_QUEUE": name()}
     command("run", goal := name(), "--goal", goal, *options_for(root, moment), "--detach", **queue)
-    killed(root, moment, ["worker"], **queue)
+    # In a home of its own, because a worker of the same home would see at once that its process is gone.
+    ledger = {
+        "TURNKEEPER_LEDGER": f"sqlite:///{root}/home/ledger.db",
+        "TEMPORAL_ADDRESS": f"127.0.0.1:{server()['port']}",
+    }
+    killed(root, moment, ["worker"], TURNKEEPER_HOME=str(root / name()), **ledger, **queue)
     with timing(f"A cluster's worker killed during {moment}, to the Goal's end"):
         other = subprocess.Popen([COMMAND, "worker"], env=os.environ | queue, **QUIET)
         command("watch", goal)
