@@ -8,7 +8,7 @@ patches:
   - path: every-worker.yaml
     target: { kind: Deployment }
 images:
-  - { name: turnkeeper, newName: registry.example.com/turnkeeper, newTag: "0.3.0" }
+  - { name: turnkeeper, newName: registry.example.com/turnkeeper, newTag: "0.4.0" }
 configMapGenerator:
   - name: turnkeeper
     literals:
