@@ -50,7 +50,7 @@ def _tick(goal: Goal, todo: Todo, result: TurnResult | None) -> Tick | None:
         return None
     from turnkeeper.plans import formats  # Its parsers are slow to load.
 
-    return Tick(path, lambda raw: formats.tick(raw, origin), even_alone=todo.check is not None)
+    return Tick(path, lambda raw: formats.tick(raw, origin), even_alone=todo.check is not None or result.has_finding)
 
 
 async def wording_for(context: ActivityContext, goal_id: str, turn: Turn, result: TurnResult | None) -> Wording:

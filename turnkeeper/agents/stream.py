@@ -55,6 +55,8 @@ def result_schema(is_replan: bool) -> dict[str, object]:
     return record(
         outcome={"type": "string", "enum": REPLAN_CLAIMS if is_replan else WORK_CLAIMS},
         summary=text,
+        commit_message=maybe_text,
+        learned={"type": "array", "items": text},
         todos={"type": "array", "items": todo},
         skip={"type": "array", "items": text},
         question=maybe_text,

@@ -14,6 +14,7 @@ import typer
 from turnkeeper.cli import (
     demo,
     history,
+    lessons,
     operator,
     project_setup,
     report,
@@ -34,6 +35,7 @@ _GROUPS = {
     "": "Drive a coding agent toward a Goal, in Turns that survive any crash.",
     "goal": "Make a Goal without running it, or clear one.",
     "todo": "See and change a Goal's Todos.",
+    "lesson": "See and change what a Goal's Turns have learnt.",
     "quota": "For self-driven hosts: ask, and spend.",
     "turn": "For self-driven hosts: submit.",
 }
@@ -69,6 +71,10 @@ _COMMANDS: dict[str, Callable[..., None]] = {
     "todo move": todos.move,
     "todo skip": todos.skip,
     "todo import": todos.import_plan,
+    "lesson list": lessons.list_lessons,
+    "lesson add": lessons.add,
+    "lesson edit": lessons.edit,
+    "lesson remove": lessons.remove,
     "quota should-run": self_driven.should_run,
     "quota read-capture": self_driven.read_capture,
     "quota spend-slot": self_driven.spend_slot,

@@ -32,6 +32,7 @@ def _totals(found: "Report") -> list[tuple[str, str]]:
     lists = {
         "Skipped": found.skipped,
         "Done, but unchecked": found.unchecked,
+        "Done, and changed nothing": [todo.todo_id for todo in found.todos if todo.changed_nothing],
         "Left out of commits": list(dict.fromkeys(path for todo in found.todos for path in todo.left_out)),
         "Changed in your checkout during Turns": found.changed_in_checkout,
     }
@@ -54,7 +55,7 @@ def as_text(found: "Report") -> str:
     for row, todo in zip(rows, found.todos, strict=True):
         lines.append(row)
         if todo.reason:
-            lines.append(f"  {one_line(todo.reason, 300)}")
+            lines.append(f"  {one_line(todo.reason, 8000 if todo.changed_nothing else 300)}")
     return "\n".join([*lines, "", *table([*_totals(found), *status.advice])])
 
 
@@ -74,7 +75,12 @@ def as_markdown(found: "Report") -> str:
     room = _MAX_MARKDOWN - sum(map(len, lines))
     for index, todo in enumerate(found.todos):
         _, *cells, cost = _cells(todo)
-        row = [f"{todo.todo_id} {_plain(todo.title, 200)}", *cells, _plain(cost, 30), _plain(todo.reason, 300)]
+        row = [
+            f"{todo.todo_id} {_plain(todo.title, 200)}",
+            *cells,
+            _plain(cost, 30),
+            _plain(todo.reason, 2000 if todo.changed_nothing else 300),
+        ]
         if (room := room - len(line := f"| {' | '.join(row)} |") - 1) < 0:
             lines += ["", f"And {len(found.todos) - index:,} more: `turnkeeper report {status.goal_id}`"]
             break

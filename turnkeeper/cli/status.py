@@ -19,7 +19,7 @@ _LISTED_TODOS = 10
 def _todo_line(todo: "TodoView") -> str:
     remark = f" ({one_line(todo.summary, 100)})" if todo.status == "skipped" and todo.summary else ""
     remark += f" (waits for {one_line(todo.waiting, 60)})" if todo.waiting else ""
-    unchecked = " (unchecked)" if todo.unchecked else ""
+    unchecked = " (changed nothing)" if todo.changed_nothing else " (unchecked)" if todo.unchecked else ""
     return f"{todo.todo_id:<9} {todo.status:<8} {one_line(todo.title, 100)}{unchecked}{remark}"
 
 

@@ -14,11 +14,11 @@ from turnkeeper.client.plan_files import load_plan, vanished_plans
 from turnkeeper.client.session import Session, refuse_inside_turn
 from turnkeeper.client.turn import TurnHandle
 from turnkeeper.client.views import GoalViews
-from turnkeeper.core import admission, frontier, settlement, steering
+from turnkeeper.core import admission, frontier, lessons, settlement, steering
 from turnkeeper.core.decision import is_at_rest
 from turnkeeper.core.errors import BadInput
 from turnkeeper.core.goal_state import GoalState, ref_of
-from turnkeeper.core.models import CheckRun, Goal, Todo
+from turnkeeper.core.models import CheckRun, Goal, Lesson, Todo
 from turnkeeper.core.payloads import TurnRef
 from turnkeeper.core.result import ProposedTodo, TurnResult
 from turnkeeper.core.spec import NewTodo, Options, Remark
@@ -217,6 +217,20 @@ class GoalHandle(GoalViews):
         """Leave a note for the next Turn alone."""
         refuse_inside_turn()
         await self._ledger.change(self.goal_id, steering.leave_note, _remark(text))
+
+    async def add_lesson(self, text: str) -> list[Lesson]:
+        """Add to what every prompt is told. This and the next two return the whole list."""
+        return await self._edit_lessons(None, _remark(text))
+
+    async def edit_lesson(self, number: int, text: str) -> list[Lesson]:
+        return await self._edit_lessons(number, _remark(text))
+
+    async def remove_lesson(self, number: int) -> list[Lesson]:
+        return await self._edit_lessons(number, None)
+
+    async def _edit_lessons(self, number: int | None, text: str | None) -> list[Lesson]:
+        refuse_inside_turn()
+        return await self._ledger.change(self.goal_id, lessons.edit, number, text)
 
     async def stop(self) -> Decision:
         """End running agents and hold every Turn that has a result, until `resume`."""

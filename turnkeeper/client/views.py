@@ -12,7 +12,7 @@ from turnkeeper.core.agenda import roles_needed
 from turnkeeper.core.errors import BadInput
 from turnkeeper.core.events import Entry
 from turnkeeper.core.goal_state import GoalState
-from turnkeeper.core.models import Gate, Goal, Totals, Turn
+from turnkeeper.core.models import Gate, Goal, Lesson, Totals, Turn
 from turnkeeper.core.payloads import Role
 from turnkeeper.ledger import log_tails
 from turnkeeper.runner.output import LEFT_OUT, LOG_NAMES, Tail, log_files, read_tail
@@ -77,6 +77,10 @@ class GoalViews:
         found = await self._ledger.read(self.goal_id, report, self._session.settings.workspace)
         found.status.no_worker = (await self.status(todo_limit=0)).no_worker
         return found
+
+    async def lessons(self) -> list[Lesson]:
+        """What the Goal's Turns have learnt, oldest first."""
+        return (await self._ledger.goal(self.goal_id)).lessons
 
     async def todo(self, todo_id: str) -> TodoView:
         return await self._ledger.read(self.goal_id, lambda state: TodoView.of(state, state.todo(todo_id)))

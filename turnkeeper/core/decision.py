@@ -100,13 +100,19 @@ def _is_frontier_covered(state: GoalState) -> bool:
     return goal.covered_version == goal.frontier_version
 
 
-def _agent_only_skipped(goal: Goal) -> bool:
+def _agent_did_no_work(goal: Goal) -> bool:
     return goal.agent_skips > 0 and goal.agent_dones == 0
 
 
+def _nothing_to_show(goal: Goal) -> str:
+    if not goal.findings:
+        return "The agent skipped every Todo."
+    return f"No Todo changed any file. Read what the agent found with: turnkeeper report {goal.goal_id}."
+
+
 def is_terminal(state: GoalState) -> bool:
-    """Say whether the Goal has ended well. It has not if the agent got there only by skipping Todos."""
-    return _is_frontier_covered(state) and not _agent_only_skipped(state.goal)
+    """Say whether the Goal has ended well. It has not if the agent closed every Todo with no work to show."""
+    return _is_frontier_covered(state) and not _agent_did_no_work(state.goal)
 
 
 def getting_nowhere(state: GoalState) -> str | None:
@@ -114,7 +120,7 @@ def getting_nowhere(state: GoalState) -> str | None:
     goal = state.goal
     advice = f"Add a Todo (turnkeeper todo add {goal.goal_id} TITLE), or: turnkeeper resume {goal.goal_id}"
     if _is_frontier_covered(state):
-        return f"The agent skipped every Todo. {advice}" if _agent_only_skipped(goal) else None
+        return f"{_nothing_to_show(goal)} {advice}" if _agent_did_no_work(goal) else None
     if goal.spec.no_replan:
         verdict = None if state.open_gates() else goal.current_verdict
         return f"No Todo is open, but {verdict.run.verdict}. {advice}" if verdict else None

@@ -107,6 +107,13 @@ class NoteLeft(Event):
     text: str
 
 
+class LessonEdited(Event):
+    """The owner changed the lesson with this number, or with no number added one. An empty text removes it."""
+
+    number: int | None
+    text: str
+
+
 class BaselineChecked(Event):
     """`--check` ran before any work was done, so that the first prompt can say what already fails."""
 
@@ -195,6 +202,7 @@ class TodoClosed(Event):
     author: Author
     summary: str
     checked: bool = False
+    changed_nothing: bool = False
 
 
 class TodoReset(Event):

@@ -108,6 +108,11 @@ def would_change(state: GoalState, result: TurnResult) -> bool:
     return bool(_todos_to_skip(state, result) or _todos_to_add(state, result, leaving=[]))
 
 
+def has_changed_nothing(state: GoalState, turn: Turn) -> bool:
+    """Say whether the Turn's agent left every file as it was. In place, that cannot be told."""
+    return bool(state.goal.branch) and (turn.snapshot is None or turn.screening.changed_nothing)
+
+
 def apply_claim(state: GoalState, turn: Turn, result: TurnResult) -> None:
     """Close, skip and add the Todos that a written-back result names. A replan also resets the stalled ones."""
     skips = _todos_to_skip(state, result)
@@ -117,8 +122,14 @@ def apply_claim(state: GoalState, turn: Turn, result: TurnResult) -> None:
     elif result.outcome == "skipped" and state.todo(turn.todo_id).status == "open":
         skips = [turn.todo_id]
     elif result.outcome == "done" and state.todo(turn.todo_id).status == "open":
+        changed_nothing = has_changed_nothing(state, turn) and not state.todo(turn.todo_id).has_landed_work
         done = ev.TodoClosed(
-            todo_id=turn.todo_id, status="done", author="agent", summary=result.summary, checked=bool(turn.checked_by)
+            todo_id=turn.todo_id,
+            status="done",
+            author="agent",
+            summary=result.summary,
+            checked=state.todo(turn.todo_id).check in turn.checked_by if changed_nothing else bool(turn.checked_by),
+            changed_nothing=changed_nothing,
         )
         state.record(done)
     additions = _todos_to_add(state, result, leaving=skips)

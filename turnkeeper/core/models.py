@@ -114,6 +114,10 @@ class Screening(StoredModel):
     ignored: list[str] = Field(default_factory=list)
     # Why the snapshot cannot land, whatever the checks would say.
     flaw: str | None = None
+    # The agent changed no file. There can be a snapshot all the same, which ticks the Todo in its plan.
+    changed_nothing: bool = False
+    # Whether files that look like the agent's work were left out or are ignored, as opposed to installs and caches.
+    withheld_work: bool = False
 
 
 class AgentSession(StoredModel):
@@ -174,6 +178,10 @@ class Todo(NewTodo):
     summary: str = ""
     # Whether a check passed on the Turn that finished it.
     checked: bool = False
+    # Whether any of its Turns has landed a change of the agent's.
+    has_landed_work: bool = False
+    # It was done with no change to any file, so its summary is a finding.
+    changed_nothing: bool = False
     # The open Gate that blocks it.
     gate_id: str | None = None
     # The Gates about this Todo that the owner has answered, oldest first. Every prompt for it has the answers.
@@ -197,6 +205,14 @@ class Todo(NewTodo):
     def due_at(self) -> datetime | None:
         """The earliest time at which it may run: the later of the owner's time and the one that an agent asked for."""
         return max(filter(None, [self.not_before, self.attempts.not_before]), default=None)
+
+
+class Lesson(StoredModel):
+    """One fact about the project that later Turns are told. Its number never changes."""
+
+    number: int
+    text: str
+    author: Author
 
 
 class Gate(StoredModel):
@@ -375,6 +391,11 @@ class Goal(StoredModel):
     answered_gates: list[str] = Field(default_factory=list)
     # What was left out of the latest Turn that was written back, for the next Turn to be told.
     left_out: list[str] = Field(default_factory=list)
+    # What prompts remember: the lessons, the Todos that were done last, and the last of those that changed nothing.
+    lessons: list[Lesson] = Field(default_factory=list)
+    lessons_learnt: int = 0
+    latest_done: list[str] = Field(default_factory=list)
+    findings: list[str] = Field(default_factory=list)
 
     # Counts. The first three also give the next Turn, Gate and Todo their numbers.
     turns: int = 0
@@ -383,6 +404,7 @@ class Goal(StoredModel):
     open_todos: int = 0
     done_todos: int = 0
     owner_todos: int = 0
+    # Todos that an agent closed with no work to show, by skipping them or with a finding, and those with some.
     agent_skips: int = 0
     agent_dones: int = 0
     # The digest of each plan as last imported.

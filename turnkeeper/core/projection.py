@@ -6,9 +6,13 @@ always stored.
 """
 
 from turnkeeper.core import events as ev
+from turnkeeper.core import lessons
 from turnkeeper.core.goal_state import GoalState, attempts_of
 from turnkeeper.core.models import MAX_NOTES, Approval, Attempts, Ending, Gate, Goal, Place, Receipt, Todo, Totals, Turn
 from turnkeeper.core.phases import phase_after
+
+# How many finished Todos, and how many findings, the Goal lists for its prompts.
+_REMEMBERED = 8
 
 
 def apply(state: GoalState, event: ev.Event) -> None:
@@ -71,6 +75,8 @@ def _apply_to_goal(state: GoalState, event: ev.Event) -> None:
                 goal.verdict = None
         case ev.NoteLeft():
             goal.notes.append(event.text)
+        case ev.LessonEdited():
+            lessons.apply_edit(goal, event)
         case ev.BaselineChecked():
             goal.baseline = event.run
         case ev.VerdictRecorded():
@@ -150,9 +156,7 @@ def _apply_to_todo(state: GoalState, event: ev.TodoChanged | ev.TodoClosed | ev.
             goal.open_todos -= 1
             goal.frontier_version += 1
             if event.status == "done":
-                goal.done_todos += 1
-                goal.agent_dones += event.author == "agent"
-                goal.idle_replans = 0
+                _count_done(goal, todo, event)
             elif event.author == "agent":
                 goal.agent_skips += 1
                 # Other Todos may have taken this one's place, and what the owner said holds for them too.
@@ -161,6 +165,21 @@ def _apply_to_todo(state: GoalState, event: ev.TodoChanged | ev.TodoClosed | ev.
             for dependant in state.waiting_on(todo.todo_id):
                 _update_waits_on(state, dependant)
     _update_waits_on(state, todo)
+
+
+def _count_done(goal: Goal, todo: Todo, event: ev.TodoClosed) -> None:
+    """Count a finished Todo. One that changed nothing is no evidence of progress, since any agent can claim that."""
+    goal.done_todos += 1
+    todo.changed_nothing = event.changed_nothing
+    if event.author == "agent":
+        goal.latest_done = [*goal.latest_done, todo.todo_id][-_REMEMBERED:]
+    if event.changed_nothing:
+        goal.findings = [*goal.findings, todo.todo_id][-_REMEMBERED:]
+    if event.changed_nothing and not event.checked:
+        goal.agent_skips += 1
+    else:
+        goal.agent_dones += event.author == "agent"
+        goal.idle_replans = 0
 
 
 def _apply_to_gate(state: GoalState, event: ev.GateOpened | ev.GateAnswered) -> Gate:
@@ -257,6 +276,8 @@ def _apply_to_turn(state: GoalState, turn: Turn, event: ev.TurnEvent) -> None:
             goal.overloads = 0
             goal.results += 1
             turn.result, turn.snapshot, turn.lease_expires_at = event.result, event.draft, None
+            for text in event.result.learned:
+                lessons.learn(goal, text, "agent")
         case ev.SnapshotScreened():
             turn.screening = event.screening
         case ev.CheckoutChanged():
@@ -291,6 +312,7 @@ def _apply_writeback(state: GoalState, turn: Turn) -> None:
         todo = state.todo(turn.todo_id)
         # An agent that swaps a Todo of its own for another is replanning, and could otherwise do so for ever.
         goal.idle_replans += todo.author == "agent" and turn.result.outcome == "skipped" and bool(turn.result.todos)
+        todo.has_landed_work |= turn.commit is not None and not turn.screening.changed_nothing
         todo.attempts = Attempts(
             turns=todo.attempts.turns + 1,
             progress=turn.result.summary,

@@ -4,15 +4,17 @@ import json
 from decimal import Decimal
 from typing import Annotated, Literal
 
-from pydantic import AfterValidator, Field, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from turnkeeper.core.errors import MalformedResult
 from turnkeeper.core.spec import DEFAULT_PRIORITY
-from turnkeeper.core.text import head
+from turnkeeper.core.text import head, one_line
 from turnkeeper.core.values import MAX_COUNT, MAX_MONEY, Count, Model, Moment, Money, Priority, Text, parse
 
 MAX_RESULT_BYTES = 4 << 20
 MAX_PROPOSED_TODOS = 100
+MAX_LESSON_CHARACTERS = 300
+_MAX_LESSONS_OF_A_TURN = 5
 
 Claim = Literal["done", "progress", "skipped", "replanned", "no_followup", "blocked", "wait"]
 WORK_CLAIMS: tuple[Claim, ...] = ("done", "progress", "skipped", "blocked", "wait")
@@ -21,6 +23,16 @@ REPLAN_CLAIMS: tuple[Claim, ...] = ("replanned", "no_followup", "blocked", "wait
 # Long text is cut short, so that it does not fail the Turn. The length bound makes pydantic
 # read the string, so that a lone surrogate is refused here and not when it is stored.
 Prose = Annotated[str, Field(max_length=MAX_RESULT_BYTES), AfterValidator(lambda text: head(text, 8000))]
+
+
+def _short_lessons(texts: list[str]) -> list[str]:
+    return [one_line(text, MAX_LESSON_CHARACTERS) for text in texts if text.strip()][:_MAX_LESSONS_OF_A_TURN]
+
+
+# An agent often gives one string in place of a list. Neither that nor too many lessons should fail its Turn.
+_Lessons = Annotated[
+    list[Prose], BeforeValidator(lambda raw: [raw] if isinstance(raw, str) else raw), AfterValidator(_short_lessons)
+]
 
 
 class Lenient(Model):
@@ -93,11 +105,18 @@ class TurnResult(Lenient):
     question: Prose | None = None
     retry_at: Moment | None = None
     usage: Usage | None = None
+    commit_message: Prose = ""
+    learned: _Lessons = Field(default_factory=list)
 
     @property
     def lands_files(self) -> bool:
         """Whether this outcome asks for the Turn's changes to files to be kept."""
         return self.outcome in ("done", "progress")
+
+    @property
+    def has_finding(self) -> bool:
+        """Whether this could finish a Todo with no changed file. An agent that only exits with 0 has no summary."""
+        return self.outcome == "done" and bool(self.summary.strip())
 
 
 def parse_result(raw: bytes | str) -> TurnResult:

@@ -42,9 +42,11 @@ def _flaw_in_claim(state: GoalState, turn: Turn) -> str | None:
         return f"The outcome of this Turn must be one of {', '.join(allowed)}, not {claim}."
     if turn.result.lands_files and turn.screening.flaw:
         return turn.screening.flaw
-    if turn.todo_id and turn.result.lands_files and state.goal.branch and turn.snapshot is None:
-        vouched_for = claim == "done" and state.todo(turn.todo_id).check
-        return None if vouched_for else f"The agent claimed {claim}, but changed no file."
+    if turn.todo_id and turn.result.lands_files and frontier.has_changed_nothing(state, turn):
+        if claim == "done" and state.todo(turn.todo_id).check:
+            return None  # The Todo's own check will tell.
+        if not turn.result.has_finding or turn.screening.withheld_work:
+            return f"The agent claimed {claim}, but changed no file."
     if claim == "replanned" and not frontier.would_change(state, turn.result):
         return "The replan neither added a new Todo nor skipped an open one."
     if claim == "no_followup" and (state.goal.open_todos or turn.result.todos):
@@ -60,7 +62,9 @@ def checks_for(state: GoalState, turn: Turn) -> list[str]:
     if turn.result.outcome == "no_followup":
         commands = [spec.final_check]
     elif turn.todo_id and turn.result.lands_files:
-        commands = [spec.check, state.todo(turn.todo_id).check if turn.result.outcome == "done" else None]
+        own_check = state.todo(turn.todo_id).check if turn.result.outcome == "done" else None
+        if own_check or turn.snapshot or not state.goal.branch:  # A bare finding lands nothing that could fail.
+            commands = [spec.check, own_check]
     return list(dict.fromkeys(command for command in commands if command))
 
 

@@ -169,6 +169,9 @@ class GoalSpec(Model):
     allow_file: Annotated[
         list[Text], Option("GLOB", "Let these files land unscreened. Repeatable.", is_glob=True, lifts_stall=True)
     ] = _empty_list()
+    no_hooks: Annotated[
+        bool, Option("", "Skip the repository's commit hooks.", opposite="--hooks", lifts_stall=True)
+    ] = False
 
     # Where commands run.
     allow_write: Annotated[list[Text], Option("PATH", "Let commands write here too. Repeatable.", lifts_stall=True)] = (

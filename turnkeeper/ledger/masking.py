@@ -11,7 +11,9 @@ M = TypeVar("M", bound=BaseModel)
 
 # The fields that hold what an agent or a command has said. Ids, paths and the owner's commands have other names,
 # and must be stored exactly.
-_FREE_TEXT = frozenset({"output", "diff", "summary", "question", "reason", "feedback", "flaw"})
+_FREE_TEXT = frozenset(
+    {"output", "diff", "summary", "question", "reason", "feedback", "flaw", "commit_message", "learned"}
+)
 _FREE_TEXT_OF_A_PROPOSAL = frozenset({"title", "detail"})
 
 
@@ -24,7 +26,10 @@ def masked(model: M) -> M:
         if isinstance(value, BaseModel):
             new = masked(value)
         elif isinstance(value, list):
-            new = [masked(item) if isinstance(item, BaseModel) else item for item in value]
+            new = [
+                masked(item) if isinstance(item, BaseModel) else mask(item) if name in free_text else item
+                for item in value
+            ]
         elif name in free_text and value:
             new = mask(value)
         if new is not value and new != value:

@@ -72,14 +72,17 @@ def server_for(keeper: Keeper) -> MCPServer[None]:
         skip: Annotated[list[str] | None, Field(description="For a replan: ids of open Todos to drop.")] = None,
         question: Annotated[str | None, Field(description="For the outcome blocked.")] = None,
         retry_at: Annotated[str | None, Field(description="For the outcome wait: an RFC 3339 time.")] = None,
+        commit_message: str = "",
+        learned: Annotated[list[str] | None, Field(description="Facts that would save later Turns time.")] = None,
         usage: Usage | None = None,
         goal_id: GoalId = None,
         agent_id: AgentId = _AGENT_ID,
     ) -> Decision:
         """Hand in the Turn. The owner's checks judge the workspace; if they fail, `feedback` says why."""
         claim = {"outcome": outcome, "summary": summary, "todos": todos, "skip": skip, "question": question}
+        more = {"retry_at": retry_at, "commit_message": commit_message, "learned": learned, "usage": usage}
         async with opened(goal_id) as goal:
-            return await goal.turn(turn_id, agent_id=agent_id).submit({**claim, "retry_at": retry_at, "usage": usage})
+            return await goal.turn(turn_id, agent_id=agent_id).submit({**claim, **more})
 
     @server.tool(annotations=repeatable)
     async def settle(turn_id: TurnId, goal_id: GoalId = None, agent_id: AgentId = _AGENT_ID) -> Decision:

@@ -3,36 +3,14 @@
 from pathlib import PurePath
 
 from turnkeeper.core.goal_state import GoalState, attempts_of
-from turnkeeper.core.models import Todo, TodoState, Turn
-from turnkeeper.core.text import ends, head, one_line
+from turnkeeper.core.models import Todo, Turn
+from turnkeeper.core.text import head
+from turnkeeper.views import briefing, todo_lists
 
 CHECK_COMMAND = "turnkeeper-check"
-_LISTED = 20
 # The most answers, and characters of them, that a prompt has about the whole Goal, and again about its own Todo.
 _MAX_ANSWERS = 10
 _MAX_ANSWER_CHARACTERS = 100_000
-
-_WORK = """\
-Do this one Todo, in the current folder. Leave your changes uncommitted: they are checked, then kept.
-Do not weaken a test or a check to make it pass.
-
-Report one outcome:
-- done: the Todo is finished.
-- progress: this much is worth keeping, but the Todo is not finished.
-- skipped: the Todo is not needed; say why in `summary`.
-Name any further work that you found in `todos`."""
-
-_REPLAN = """\
-This Turn plans and changes nothing: edits to files do not count. Compare the folder with the objective,
-and run the final check.
-
-Report one outcome:
-- replanned: you add `todos` (small steps, each of which leaves the check passing; a `priority` below 2 runs
-  first), or list in `skip` the ids of open Todos to drop.
-- no_followup: the objective is met, no Todo is open and the final check passes."""
-
-_BLOCKED_OR_WAIT = """\
-Or report blocked, with a `question` that only the owner can answer; or wait, with a time in `retry_at`."""
 
 
 def feedback_for(state: GoalState, turn: Turn) -> str:
@@ -75,70 +53,61 @@ def _quote_answers(state: GoalState, turn: Turn, gate_ids: list[str]) -> list[st
 
 def prompt_for(state: GoalState, turn: Turn, notes: list[str]) -> str:
     """Write the prompt for a Turn, in Markdown. Sections with nothing to say are left out."""
-    spec, attempts = state.goal.spec, attempts_of(state, turn.todo_id)
-    sections = {"Objective": spec.objective}
-    if turn.todo_id:
-        todo = state.todo(turn.todo_id)
-        sections[f"Your Todo ({todo.todo_id})"] = f"{todo.title}\n\n{todo.detail}".strip()
-        if todo.origin:
-            where = f"It is under: {todo.origin.section}\n" if todo.origin.section else ""
-            sections["The plan"] = (
-                f"{where}Leave the plan {PurePath(todo.origin.source).name} as it is; it is kept for you."
-            )
-        sections["Progress so far"] = head(attempts.progress, 2000)
-        sections["Checks that must pass"] = "\n".join(filter(None, [spec.check, todo.check]))
-    else:
-        sections["Todos that are not getting done"] = _todo_list(state, "stalled")
-        sections["Open Todos"] = _todo_list(state, "ready")
-        sections["Todos that wait for others, or for the owner"] = _todo_list(state, "blocked")
-        sections["Latest done"] = _todo_list(state, "done")
-        sections["Skipped"] = _todo_list(state, "skipped")
-        sections["Final check"] = spec.final_check or ""
-    sections["How to run the checks"] = _how_to_check(state, turn)
-    sections["What went wrong last"] = feedback_for(state, turn)
-    sections["Left out of the previous Turn's commit"] = ", ".join(state.goal.left_out)
+    goal = state.goal
+    sections = {
+        "Objective": goal.spec.objective,
+        **(_work_sections(state, turn, state.todo(turn.todo_id)) if turn.todo_id else _replan_sections(state, turn)),
+        "What earlier Turns have learnt": "\n".join(f"- {lesson.text}" for lesson in goal.lessons),
+        "What went wrong last": feedback_for(state, turn),
+        "Left out of the previous Turn's commit": ", ".join(goal.left_out),
+        "From the owner": "\n\n".join(notes),
+        "How to report": briefing.how_to_report(state, turn),
+    }
+    body = "\n\n".join(f"## {title}\n\n{text}" for title, text in sections.items() if text)
+    return f"{briefing.WORK_OPENING if turn.todo_id else briefing.REPLAN_OPENING}\n\n{body}\n"
+
+
+def _work_sections(state: GoalState, turn: Turn, todo: Todo) -> dict[str, str]:
+    spec, attempts = state.goal.spec, todo.attempts
+    sections = {f"Your Todo ({todo.todo_id})": f"{todo.title}\n\n{todo.detail}".strip()}
+    if todo.origin:
+        where = f"It is under: {todo.origin.section}\n" if todo.origin.section else ""
+        sections["The plan"] = (
+            f"{where}Leave the plan {PurePath(todo.origin.source).name} as it is; it is kept for you."
+        )
+    sections["Progress so far"] = head(attempts.progress, 2000)
     if attempts.snapshot:
         sections["Earlier work"] = (
             f"The previous attempt's edits (commit {attempts.snapshot.commit}) did not land. They are in the "
             "folder, unless they conflict with what has landed since."
         )
-    sections["From the owner"] = "\n\n".join(notes)
-    sections["Instructions"] = f"{_WORK if turn.todo_id else _REPLAN}\n{_BLOCKED_OR_WAIT}"
-    body = "\n\n".join(f"## {title}\n\n{text}" for title, text in sections.items() if text)
-    return f"You are doing one Turn of a longer Goal.\n\n{body}\n"
+    sections["Done before you"] = todo_lists.earlier_work(state, todo)
+    sections["Other Todos, which are not yours"] = todo_lists.other_open_todos(state, todo)
+    if checks := list(dict.fromkeys(filter(None, [spec.check, todo.check]))):
+        sections["Checks that must pass"] = "\n".join([*checks, "", _how_to_check(state, turn)]).strip()
+    if spec.final_check not in checks:
+        sections["Final check"] = (
+            f"This must pass once every Todo is done, and may fail until then:\n{spec.final_check}"
+        )
+    sections["Rules"] = briefing.rules_for_work(state, turn)
+    return sections
+
+
+def _replan_sections(state: GoalState, turn: Turn) -> dict[str, str]:
+    return {
+        "Todos that are not getting done": todo_lists.todos_in_state(state, "stalled"),
+        "Open Todos": todo_lists.todos_in_state(state, "ready"),
+        "Todos that wait for others, or for the owner": todo_lists.todos_in_state(state, "blocked"),
+        "Done": todo_lists.done_todos_to_review(state),
+        "Skipped": todo_lists.todos_in_state(state, "skipped"),
+        "Final check": f"{state.goal.spec.final_check}\n\n{_how_to_check(state, turn)}".strip(),
+    }
 
 
 def _how_to_check(state: GoalState, turn: Turn) -> str:
+    """Return how the agent can try the checks before it reports."""
     agent = state.goal.spec.chosen_agent
     kind = state.agent_kinds.get(agent.kind) if agent else None
-    has_command = turn.managed and kind and not kind.in_process
-    how = f"The command `{CHECK_COMMAND}` runs them exactly as they will be run." if has_command else ""
-    if not state.goal.branch:
-        return how
-    return (
-        "They run on a clean copy of your files, without those that git ignores and without what you have installed, "
-        f"so declare each new dependency. {how or 'Run `git add -A` before you try them.'}"
-    )
-
-
-def _todo_list(state: GoalState, todo_state: TodoState) -> str:
-    """List the first Todos in one state, for a replan."""
-    todos = state.todos(todo_state, _LISTED + 1)
-    lines = [_todo_line(todo) + _latest_answer(state, todo) for todo in todos[:_LISTED]]
-    return "\n".join([*lines, "- and more"] if len(todos) > _LISTED else lines)
-
-
-def _latest_answer(state: GoalState, todo: Todo) -> str:
-    """Quote the owner's latest answer about an open Todo, for a replan that may drop or replace that Todo."""
-    if todo.status != "open" or not todo.answered_gates:
-        return ""
-    gate = state.gate(todo.answered_gates[-1])
-    return f"\n  Asked: {one_line(gate.question, 300)} The owner answered: {one_line(gate.answer or '', 1000)}"
-
-
-def _todo_line(todo: Todo) -> str:
-    line = f"- {todo.todo_id}: {one_line(todo.title)}"
-    if todo.state == "stalled":
-        last = ends(todo.attempts.feedback or todo.attempts.progress, 1000)
-        return f"{line} ({todo.attempts.turns} Turns). Last: {last}"
-    return f"{line} ({one_line(todo.summary, 300)})" if todo.state == "skipped" else line
+    if turn.managed and kind and not kind.in_process:
+        return f"Before you report, run `{CHECK_COMMAND}`. It runs them exactly as they will be run."
+    return "Run `git add -A` before you try them." if state.goal.branch else ""

@@ -34,6 +34,8 @@ class TodoReport(Spending):
     # `unchecked` is done with no check passed yet, and `failing` is open after a failed Turn.
     verdict: TodoVerdict
     commits: list[str]
+    # Done with no change to any file. `reason` is then the agent's finding.
+    changed_nothing: bool
     reason: str
     # What screening kept out of its Turns' commits, each with the reason.
     left_out: list[str]
@@ -74,6 +76,7 @@ def _todo_report(todo: TodoView, turns: list[Turn]) -> TodoReport:
         title=todo.title,
         verdict=verdict,
         commits=commits,
+        changed_nothing=todo.changed_nothing,
         reason=reason,
         left_out=left_out,
         **facts,

@@ -42,6 +42,8 @@ class TodoView(Model):
     summary: str
     # Done, but no check has passed on it yet.
     unchecked: bool
+    # Done with no change to any file. Its summary is then the agent's finding.
+    changed_nothing: bool
 
     @classmethod
     def of(cls, state: GoalState, todo: Todo) -> "TodoView":

@@ -17,7 +17,7 @@ from turnkeeper.core.screening import ScreenedSnapshot, named
 from turnkeeper.workspace import disposable_git
 from turnkeeper.workspace.files import is_real, remove, walk
 from turnkeeper.workspace.git import GitFailed
-from turnkeeper.workspace.screen import INSTALL_FOLDERS, Screen, enclosing_entry
+from turnkeeper.workspace.screen import INSTALL_FOLDERS, INSTALL_REASON, Screen, enclosing_entry
 from turnkeeper.workspace.submodules import edits_in_submodules
 from turnkeeper.workspace.tree import Change, MergeConflict, Tree
 from turnkeeper.workspace.workspace import Workspace
@@ -73,7 +73,22 @@ async def take_snapshot(space: Workspace, base: str, wording: Wording, todo_id: 
     if screen.conflict_markers:
         flaw = f"Conflict markers are left at {', '.join(named(screen.conflict_markers, 10))}."
     left_out = named([f"{path} ({reason})" for path, reason in screen.left_out.items()])
-    return ScreenedSnapshot(snapshot, Screening(left_out=left_out, ignored=named(ignored), flaw=flaw))
+    screening = Screening(
+        left_out=left_out,
+        ignored=named(ignored),
+        flaw=flaw,
+        changed_nothing=snapshot is not None
+        and all(change.path in wording.plans for change in changes)
+        and origin == base,
+        withheld_work=_has_withheld_work(screen, ignored),
+    )
+    return ScreenedSnapshot(snapshot, screening)
+
+
+def _has_withheld_work(screen: Screen, ignored: list[str]) -> bool:
+    """Whether the agent made files that cannot land. Hidden files and logs are what running the tests leaves."""
+    made = [path for path, reason in screen.left_out.items() if reason != INSTALL_REASON]
+    return bool(made) or any(not path.startswith(".") and not path.endswith(".log") for path in ignored)
 
 
 async def rebase(tree: Tree, snapshot: Snapshot | None, base: str, wording: Wording) -> Snapshot | None:
