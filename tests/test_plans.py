@@ -35,7 +35,8 @@ FORMS = {
     "tabs": CLEAN.replace("- ", "\t-\t").replace("] ", "]\t"),
     "no-break spaces": CLEAN.replace(" ", "\xa0"),
     "cramped": CLEAN.replace("- [ ] ", "-[]"),
-    "nested": CLEAN.replace("\n- [ ]", "\n    - [ ]"),
+    "indented": CLEAN.replace("- [", "    - ["),
+    "colour codes": CLEAN.replace("- [", "\x1b[1;32m- [").replace("\n", "\x1b[0m\n"),
     "front matter": "---\n# A comment\ntitle: Plan\nlist:\n- [ ] not a task\n---\n" + CLEAN,
     "title and prose": "Plan\n====\n\nSee [x](https://example.org).\n- [2030-01-02] a dated note\n[1] a footnote\n\n"
     + CLEAN,
@@ -201,7 +202,7 @@ PRD_STORIES = [
 def test_both_dialects_of_prd_json(heading):
     plan = read({**heading, "userStories": PRD_STORIES}, "prd.json")
     assert outline(plan) == [("Story 1", False, 2, []), ("Story 2", True, 1, []), ("Story 3", False, 2, ["Story 1"])]
-    assert plan.items[0].detail.startswith("Why\n\nAcceptance criteria:\n- It works")
+    assert plan.items[0].detail.startswith("Why\n\n") and "Acceptance criteria:\n- It works" in plan.items[0].detail
 
 
 def test_a_tick_in_prd_json_changes_only_that_storys_own_passes():
@@ -258,7 +259,7 @@ def test_taskmaster():
             ("Task 2", False, 1, ["Task 1"]),
             ("Task 4", False, 2, ["Task 2"]),
         ]
-    assert "Try it" in plan.items[1].detail and "(pending) Task 1.  twice" in plan.items[1].detail
+    assert "Try it" in plan.items[1].detail and "details: twice" in plan.items[1].detail
     assert "tasks.json#next" in plan.left_out[0]
     assert outline(read(tagged, "tasks.json", "next")) == [("Task 9", False, 2, [])]
 
@@ -288,18 +289,21 @@ WRONG = [
     ("plan.md", "- [ ] T01 a (depends on T02)\n- [ ] T02 b (depends on T01)", "line .*cycle: T0. .* T0. .* T0."),
     ("prd.json", '{"userStories": [\n{"id": 1, "title": "a', "line 2: this is not JSON.*cut short"),
     ("prd.json", "", "line 1: this is not JSON"),
-    ("prd.json", {"prd": {"userStories": [story(1)]}}, "line 1: .*userStories.*prd"),
-    ("prd.json", {"tasks": [story(1)]}, "line 1: .*userStories.*tasks"),
-    ("prd.json", {"userStories": [story(1), {"id": 2, "title": "b", "status": "done"}]}, "line 8: passes"),
+    ("prd.json", {"userStories": [story(1), 7]}, "line 8: a task must be an object"),
+    ("prd.json", {"userStories": [story(1), {"id": 2}]}, "line 8: this task has no title"),
+    ("tasks.yaml", "tasks:\n- title: a\n title: b", "line 3: this is not YAML"),
+    ("tasks.yaml", "tasks:\n- title: a\n  title: b", "line 3: the key 'title' is given twice"),
+    ("tasks.yaml", "- title: a\n---\n- title: b", "line 3: a second YAML document"),
+    ("tasks.yaml", "[" * 60 + "]" * 60, "nested more than 50"),
+    ("tasks.yaml", "0: &0 x\n" + "".join(f"{n}: &{n} [*{n - 1}, *{n - 1}]\n" for n in range(1, 40)), "aliases repeat"),
     ("prd.json", {"userStories": [story(1), story(1)]}, "line 8: the id US-1 is also that of line 3"),
-    ("prd.json", {"userStories": {"a": 1}}, "line 2: userStories must be a list"),
+    ("prd.json", {"userStories": {"a": 1}}, "needs a list such as tasks"),
     ("prd.json", {"userStories": []}, "has no tasks"),
     ("prd.json", "[" * 100_000, "cannot be read"),
     ("tasks.json", {"a": {"tasks": [task(1)]}, "b": {"tasks": []}}, r"choose one of its tags \(a, b\)"),
     ("issues.jsonl", bead("a") + '\n{"id": "b", "tit', "line 2: this is not JSON"),
-    ("issues.json", [{"title": "a"}], "line 2: number"),
+    ("issues.json", [{"number": "one", "title": "a"}], "line 2: number"),
     ("issues.json", [{"number": 1, "title": "a", "state": "ajar"}], "line 2: state"),
-    ("tasks.json", {"tasks": [task(1, priority="urgent!")]}, "line 3: the priority"),
     ("plan.md", "| Step | Done |\n|--|--|\n| a | [ ] |", "line 3: .*not at the start of a list item"),
     ("issues.json", [], "has no tasks"),
     ("plan.md", "- [ ] T01 a\n- [ ] T01 b\n- [ ] T02 c (depends on T01)", "line 3: .*more than one task"),

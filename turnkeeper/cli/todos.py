@@ -1,5 +1,6 @@
 """The commands that change Todos: `todo add`, `edit`, `move`, `skip` and `import`, and `wake`."""
 
+from pathlib import PurePath
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -11,6 +12,7 @@ from turnkeeper.core.text import one_line
 if TYPE_CHECKING:
     from turnkeeper.client.options import TodoOptions
 
+_SHOWN = ("title", "line", "key", "detail", "section", "context", "priority", "done", "not_before")
 DryRun = Annotated[bool, typer.Option("--dry-run", help="Show how the plan is read, and do nothing.")]
 
 
@@ -68,7 +70,7 @@ def skip(
 
 
 def import_plan(goal: GoalId, file: str, dry_run: DryRun = False, as_json: Json = False) -> None:
-    """Add and update Todos from a task file; - is stdin."""
+    """Add and update Todos from a task file or folder; - is stdin."""
     if dry_run:
         call(lambda keeper: keeper.goal(goal).position())
         show_plan(file, as_json)
@@ -85,13 +87,15 @@ def show_plan(file: str, as_json: bool) -> None:
     lines = [f"Read {plan.source} as a {plan.format} plan with {len(plan.items)} Todos."]
     for item in plan.items:
         needs = ", ".join(one_line(plan.items[need].name, 30) for need in item.needs)
-        facts = f"line {item.line}, priority {item.priority}" + (f", after {needs}" if needs else "")
+        place = PurePath(item.file).name if item.file else f"line {item.line}"
+        facts = f"{place}, priority {item.priority}" + (f", after {needs}" if needs else "")
         lines.append(f"  [{'x' if item.done else ' '}] {one_line(f'{item.key} {item.title}', 120)} ({facts})")
     if plan.check:
         lines.append(f"Its check: {plan.check}")
     lines += [f"Left out: {remark}" for remark in plan.left_out]
     todos = [
-        {**vars(item), "status": "done" if item.done else "open", "needs": [plan.items[n].name for n in item.needs]}
+        {name: getattr(item, name) for name in _SHOWN}
+        | {"status": "done" if item.done else "open", "needs": [plan.items[n].name for n in item.needs]}
         for item in plan.items
     ]
     facts_of_plan = {"source": plan.source, "format": plan.format, "check": plan.check, "left_out": plan.left_out}

@@ -41,7 +41,7 @@ async def create(session: Session, from_caller: Options, folder: Path, *, to_run
     if not folder.is_dir():
         raise BadInput(f"There is no folder {folder}.")
     here = project_folder(folder.resolve())
-    if from_caller.plan and from_caller.plan != "-":
+    if from_caller.plan and from_caller.plan.partition("#")[0] != "-":
         from_caller.plan = str(folder.resolve() / Path(from_caller.plan).expanduser())
     goal_id, known = await _identify(session, from_caller, here)
     from_file = configuring.applicable_part(read_config(known.place.folder if known else here), from_caller, known)
@@ -104,7 +104,12 @@ def _subject(from_caller: Options, from_file: Options) -> str:
     """Return the text that the default Goal id is derived from: the objective, else the plan, else the Todos."""
     stated = (options.objective for options in (from_caller, from_file) if "objective" in options.model_fields_set)
     plan = from_caller.plan or from_file.plan
-    return next(stated, os.path.normpath(plan) if plan else "\n".join(from_caller.todo or from_file.todo))
+    return next(stated, _plan_subject(plan) if plan else "\n".join(from_caller.todo or from_file.todo))
+
+
+def _plan_subject(plan: str) -> str:
+    """Return a plan's path. A reading of a Markdown file is left off, so that picking one finds the same Goal."""
+    return os.path.normpath(re.sub(r"(?i)(\.md|\.markdown)#[^/.]*$", r"\1", plan))
 
 
 def _take_defaults(plan: Plan, known: Goal | None, from_caller: Options, from_file: Options) -> None:
@@ -130,7 +135,7 @@ async def _identify(session: Session, from_caller: Options, here: Path) -> tuple
             return goal_id, await session.ledger.goal(goal_id)
         in_place = from_caller.in_place or from_file.in_place
         root = here if in_place else git.repository_top(here) or here
-        if from_file.plan and subject == os.path.normpath(from_file.plan):
+        if from_file.plan and subject == _plan_subject(from_file.plan):
             subject = os.path.normpath(here / subject)
         subject = subject.removeprefix(f"{root}/")
         goal_id = from_file.goal or await _moved_goal_id(session, root, subject) or default_goal_id(root, subject)

@@ -303,6 +303,9 @@ class Origin(Model):
     # Its place and a digest of its fields at the last import. Only a change in these overrides the owner's edits.
     position: float = 0
     digest: str = ""
+    # What the plan says around the task, and the reading of the file that the owner picked, as in `FILE#boxes`.
+    context: str = ""
+    reading: str = ""
 
 
 class NewTodo(Model):

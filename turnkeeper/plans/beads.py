@@ -9,7 +9,7 @@ from turnkeeper.core.result import Lenient
 from turnkeeper.core.spec import DEFAULT_PRIORITY
 from turnkeeper.core.values import Moment, Priority
 from turnkeeper.plans.builder import PlanBuilder, paragraphs
-from turnkeeper.plans.json_document import Id, Word, load, record
+from turnkeeper.plans.documents import Id, Word, load, record
 from turnkeeper.plans.plan import Item
 
 _BLOCKING = ("blocks", "blocked-by", "conditional-blocks", "waits-for")

@@ -7,9 +7,10 @@ from pydantic import AliasChoices, BeforeValidator, Field
 
 from turnkeeper.core.result import Lenient
 from turnkeeper.core.spec import DEFAULT_PRIORITY
-from turnkeeper.plans.builder import PRIORITIES, PlanBuilder
-from turnkeeper.plans.json_document import Document, Word, any_case
+from turnkeeper.plans.builder import PlanBuilder
+from turnkeeper.plans.documents import Document, Word, any_case, record
 from turnkeeper.plans.plan import Item
+from turnkeeper.plans.vocabulary import PRIORITIES
 
 _DEFAULT_LIMIT = 30
 
@@ -45,12 +46,21 @@ class _Issue(Lenient):
         return DEFAULT_PRIORITY
 
 
+def recognises(document: Document) -> bool:
+    """Whether the file is a list of things that have a `number`, and none of the fields of a task list."""
+    first = document.value[0] if isinstance(document.value, list) and document.value else None
+    return isinstance(first, dict) and "number" in first and first.keys().isdisjoint({"passes", "status", "steps"})
+
+
 def read(document: Document) -> PlanBuilder:
     builder = PlanBuilder(document.name, "github")
     # An issue that one export lacks may only be past its limit. Exports under any name are the same list.
     builder.source, builder.is_complete = "GitHub", False
-    issues = list(document.records(builder, _Issue))
-    for issue, line, _ in issues:
+    issues = document.value
+    assert isinstance(issues, list)
+    builder.refuse_too_many(len(issues))
+    for index, value in enumerate(issues):
+        issue = record(_Issue, value, document.name, line := document.line((index,)))
         key, closed = f"#{issue.number}", issue.state != "open"
         if issue.pull_request is not None:
             builder.leave_out(line, issue.title, "it is a pull request", key)

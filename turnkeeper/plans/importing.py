@@ -2,6 +2,7 @@
 
 import hashlib
 from collections.abc import Collection
+from dataclasses import replace
 from pathlib import PurePath
 
 from turnkeeper.core import events as ev
@@ -12,6 +13,7 @@ from turnkeeper.core.models import Todo
 from turnkeeper.core.spec import NewTodo
 from turnkeeper.core.steering import lift_stall
 from turnkeeper.core.text import one_line
+from turnkeeper.plans.carrying import former_steps, with_finished_work
 from turnkeeper.plans.matching import REMOVED, match, origin_of
 from turnkeeper.plans.plan import Plan, origins
 
@@ -28,6 +30,9 @@ def take_plan(state: GoalState, plan: Plan, vanished: Collection[str] = ()) -> l
         was_stalled, todos = getting_nowhere(state), goal.todos
         changes = _Import(state, plan, _known(state, plan, vanished)).apply()
         state.record(ev.PlanImported(source=plan.source, digest=plan.digest))
+        for item in plan.items:  # The files of a folder count as plans, so that each is guarded and ticked.
+            if item.file and not item.done and item.file not in goal.plans:
+                state.record(ev.PlanImported(source=item.file, digest=""))
         if was_stalled and goal.todos > todos:
             lift_stall(state)
     said = _first_few(changes, "changes.") + _first_few(
@@ -47,11 +52,18 @@ def _known(state: GoalState, plan: Plan, vanished: Collection[str]) -> list[Todo
     """Return the Todos that were imported from this plan, also if its file has since been moved."""
     imported, titles = [todo for todo in state.todos() if todo.origin], {item.title for item in plan.items}
     for source in (plan.source, *vanished):
-        todos = [todo for todo in imported if origin_of(todo).source == source]
+        todos = [todo for todo in imported if _is_within(origin_of(todo).source, source)]
         shared = sum(origin_of(todo).titles[-1] in titles for todo in todos)
         if todos and (source == plan.source or 2 * shared > len(todos)):
             return sorted(todos, key=lambda todo: origin_of(todo).position)
     return []
+
+
+def _is_within(source: str, plan: str) -> bool:
+    """Whether a Todo's source is that plan, a list in that file, or a task file of that folder."""
+    if source == plan or source.startswith((f"{plan}#", f"{plan}/")):
+        return True
+    return plan.endswith("/tasks") and source.startswith(plan.removesuffix("tasks") + "completed/")
 
 
 def _positions(count: int, matched: dict[int, Todo], last: int) -> list[float]:
@@ -70,8 +82,13 @@ class _Import:
     """One import of a plan that is new or has changed."""
 
     def __init__(self, state: GoalState, plan: Plan, known: list[Todo]) -> None:
+        self._former_steps = former_steps(plan.items, known)
+        plan = replace(plan, items=with_finished_work(plan.items, known, self._former_steps))
         self._state, self._plan, self._known = state, plan, known
-        self._matched = match(plan, known, held={turn.todo_id or "" for turn in state.unfinished()})
+        # A Todo that has become a step is not the task that now has its place.
+        steps = {todo.todo_id for former in self._former_steps for todo in former if todo}
+        others = [todo for todo in known if todo.todo_id not in steps]
+        self._matched = match(plan, others, held={turn.todo_id or "" for turn in state.unfinished()})
         self._new = [index for index in range(len(plan.items)) if index not in self._matched]
         self._ids = {index: todo.todo_id for index, todo in self._matched.items()}
         self._ids |= {index: f"todo-{number}" for number, index in enumerate(self._new, state.goal.todos + 1)}
@@ -99,6 +116,9 @@ class _Import:
             self._update(index, todo)
             self._follow_tick(todo, plan.items[index].done)
         kept = set(self._ids.values())
+        for index, todo in self._matched.items():
+            if todo.status == "done" and not plan.items[index].done:  # It was done without the steps that it now has.
+                kept |= {step.todo_id for step in self._former_steps[index] if step}
         for todo in self._known:
             is_gone = plan.is_complete or origin_of(todo).key in plan.dropped
             if todo.todo_id not in kept and todo.status == "open" and is_gone:

@@ -1,86 +1,311 @@
-"""Parses Markdown checklists: plain ones, `fix_plan.md` and spec-kit's `tasks.md`. Each box is one Todo."""
+"""Parses Markdown plans. `markdown_units` says which headings and boxes are Todos, and this module makes them."""
 
 import re
-import textwrap
-from collections.abc import Iterator
+from collections.abc import Iterable
+from functools import cache
 
 from turnkeeper.core.spec import DEFAULT_PRIORITY
-from turnkeeper.core.text import one_line
-from turnkeeper.core.values import MAX_TEXT
-from turnkeeper.plans import ralphex
-from turnkeeper.plans.builder import PRIORITIES, PlanBuilder
-from turnkeeper.plans.markdown_outline import Box, Outline
-from turnkeeper.plans.plan import Item
+from turnkeeper.core.text import head, one_line
+from turnkeeper.plans import vocabulary as words
+from turnkeeper.plans.builder import MAX_CONTEXT, PlanBuilder
+from turnkeeper.plans.labels import Directory, Label, dependency_clauses, ids_in_range, label_of
+from turnkeeper.plans.markdown_outline import Outline
+from turnkeeper.plans.markdown_sections import Entry, Section, Tree
+from turnkeeper.plans.markdown_units import Units, put_off_heading
+from turnkeeper.plans.plan import BOXES, HEADINGS, Item, Step
+from turnkeeper.plans.validation_commands import validation_commands
 
-_OPTIONAL = re.compile(
-    r"\W*(optional|future( work| enhancements| ideas)?|nice[ -]to[ -]haves?)\W*(\(.*\))?", re.IGNORECASE
-)
-_PRIORITY = re.compile(rf"\b({'|'.join(PRIORITIES)})[ -]priority\b", re.IGNORECASE)
-_IDS = r"T(\d{2,6})([a-z]|\.\d+)?(?:\s?(?:[-–]|\.\.|through|to)\s?T(\d{2,6}))?"  # noqa: RUF001
+_PRIORITY = re.compile(rf"\b({'|'.join(words.PRIORITIES)})[ -]priority\b", re.IGNORECASE)
+_IDS = r"T\d{2,6}(?:[a-z]|\.\d+)?(?:\s?(?:[-–]|\.\.|through|to)\s?T\d{2,6})?"  # noqa: RUF001
 _SPEC_KIT = re.compile(rf"\**({_IDS})\b\**:?\s+(?:\[(?:P|US\d+)\]\s*)*(?=\S)")
-_DEPENDS = re.compile(r"\bdepends\s+on:?\s((?:[^()\n;]|\([^()\n]{0,200}\))*+)", re.IGNORECASE)
+_STATUS_LINE = re.compile(
+    r"(?:^[\W_]*|[|·]\s*\**)(?:status|state|статус|estado|状态|상태)[*_\s]*[:：|][*_\s]*(.+)",  # noqa: RUF001
+    re.IGNORECASE,
+)
+# A note on a heading, such as "(done)" or "- COMPLETE".
+_HEADING_NOTE = re.compile(r"[(\[]([^()\[\]]+)[)\]]|\s[-–—]\s([^-–—]+)$|\b([A-Z]{4,})\W*$")  # noqa: RUF001
+_STRUCK_OUT = re.compile(r"\W*?~~.*~~")
 
 
-def _ids(text: str) -> Iterator[str]:
-    """Yield the spec-kit ids in the text, with a range such as `T012-T015` expanded."""
-    for first, part, last in re.findall(rf"\b{_IDS}", text):
-        yield f"T{first}{part}"
-        yield from (f"T{n:0{len(first)}}" for n in range(int(first) + 1, min(int(last or 0), int(first) + 999) + 1))
-
-
-def _detail(outline: Outline, number: int, box: Box) -> str:
-    """Return the lines that belong to a box: those indented under it, and those that continue its own line."""
-    lines, runs_on = [], True
-    for following in range(number + 1, len(outline.lines)):
-        line = outline.lines[following][:MAX_TEXT].expandtabs(4)
-        is_under = len(line) - len(line.lstrip()) > box.indent
-        runs_on = runs_on and following not in outline.fenced and bool(re.match(r"\s*[^\W\d]", line))
-        if following in outline.boxes or following in outline.headings or not (is_under or runs_on or not line.strip()):
-            break
-        if following not in outline.hidden:
-            lines.append(line.rstrip())
-    return textwrap.dedent("\n".join(lines)).strip()
-
-
-def _add(builder: PlanBuilder, outline: Outline, number: int, headings: list[str], parents: list[str]) -> None:
-    box = outline.boxes[number]
-    title, key = " ".join(re.sub(r"(?<!`)<!--.*?(-->|$)", "", box.text).split()), ""
-    if found := _SPEC_KIT.match(title):
-        title, key = title[found.end() :], found[1]
-    if not title:
-        builder.leave_out(number + 1, "an empty box", "it has no text")
-    elif box.mark and not box.ticked:
-        builder.leave_out(number + 1, title, f"[{box.mark}] could mean anything; use [ ] or [x]", key, still_owed=True)
-    elif optional := next(
-        (heading for heading in headings if heading != builder.title and _OPTIONAL.fullmatch(heading)), None
-    ):
-        builder.leave_out(number + 1, title, f"it is under {optional}", key, still_owed=not box.ticked)
-    else:
-        ranks = [PRIORITIES[rank[1].lower()] for heading in headings if (rank := _PRIORITY.search(heading))]
-        section = " > ".join(one_line(name, 100) for name in (*headings, *parents))
-        detail = _detail(outline, number, box)
-        item = Item(title, number + 1, key, detail, section, ranks[-1] if ranks else DEFAULT_PRIORITY, box.ticked)
-        needs = (need for clause in _DEPENDS.findall(f"{title}\n{detail}") for need in _ids(clause) if need != key)
-        builder.add(item, needs, aliases=set(_ids(key)) - {key})
-
-
-def read(text: str, name: str) -> PlanBuilder:
-    """Parse a checklist, or pass it to `ralphex` if it has that shape."""
+def read(text: str, name: str, reading: str | None = None) -> PlanBuilder:
+    """Parse a plan. `reading` is the owner's choice of what its tasks are; without one, the structure decides."""
     builder = PlanBuilder(name, "markdown")
-    outline = Outline(text, builder)
-    builder.title = next((title for level, title in outline.headings.values() if level == 1), "")
-    if ralphex.recognises(outline):
-        return ralphex.read(outline, builder)
-    builder.tick = lambda item: outline.ticked([item.line - 1])
-    headings: list[tuple[int, str]] = []
-    parents: list[Box] = []
-    for number in sorted(outline.boxes.keys() | outline.headings.keys()):
-        if heading := outline.headings.get(number):
-            headings, parents = [*(above for above in headings if above[0] < heading[0]), heading], []
-        elif (box := outline.boxes[number]).quoted:
-            builder.leave_out(number + 1, box.text, "it is in a quotation")
-        else:
-            parents = [above for above in parents if above.indent + 1 < box.indent][-10:]
-            _add(builder, outline, number, [title for _, title in headings], [above.text[:200] for above in parents])
-            parents.append(box)
+    _Reader(Tree(Outline(text, builder)), builder, reading).read()
     return builder
+
+
+class _Reader:
+    """Fills a `PlanBuilder` from one file."""
+
+    def __init__(self, tree: Tree, builder: PlanBuilder, reading: str | None) -> None:
+        self._tree, self._builder, self._reading = tree, builder, reading
+        self._units = units = Units(tree, reading)
+        self._put_off_heading, self._surroundings = cache(put_off_heading), cache(self._describe)
+        self._stated = cache(self._stated_state)
+        self._inherited = cache(self._needs_of_group)
+        taken = {entry for section in units.sections for entry in section.entries} | set(units.trackers.values())
+        self._entries = [entry for entry in tree.root.entries if entry not in taken]
+        labels = [section.label for section in (*units.sections, *units.groups) if section.label]
+        labels += [label for entry in self._entries for label in _labels_of(entry)]
+        self._directory = Directory(labels)
+        self._groups = set(units.groups)
+        # The boxes to tick for the item on each line.
+        self._boxes: dict[int, list[Entry]] = {}
+
+    def read(self) -> None:
+        tree, builder, units = self._tree, self._builder, self._units
+        builder.title = next((section.heading for section in tree.root.children if section.level == 1), "")
+        builder.check = validation_commands(tree, builder) if units.sections else None
+        builder.tick = self._tick
+        builder.hint = self._hint()
+        tops = [entry for entry in self._entries if not entry.parent or entry.parent in units.trackers.values()]
+        nodes: list[Section | Entry] = [*units.sections, *tops]
+        for node in sorted(nodes, key=lambda each: each.line):
+            if isinstance(node, Section):
+                self._add_section(node)
+            else:
+                self._add_box(node)
+        self._name_the_rest()
+
+    def _hint(self) -> str:
+        """Return advice for the case that no task is found."""
+        name, root = self._builder.name, self._tree.root
+        if root.entries and self._reading != BOXES and self._units.left_out:
+            return f"If every box is a task, give it as {name}#{BOXES}."
+        if not root.entries and sum(1 for _ in root.walk()) > 1:
+            return f"It has no boxes or numbered tasks. If its main headings are tasks, give it as {name}#{HEADINGS}."
+        return ""
+
+    def _name_the_rest(self) -> None:
+        """Name the numbered headings and the sections on dependencies that have not been used."""
+        builder, units = self._builder, self._units
+        for series in units.passed_over:
+            first, others = series.members[0], len(series.members) - 1
+            title = first.heading + (f", and {others} more like it" if others else "")
+            builder.leave_out(first.line + 1, title, "the plan's tasks are elsewhere in the file")
+        used = set(units.sections)
+        for section in self._tree.root.walk():
+            is_about_order = re.search(r"\bdependenc|execution order", section.topic)
+            if not is_about_order or section.entries or not used.isdisjoint(section.lineage):
+                continue
+            if any(self._directory.references(self._tree.body(section)[:2000].replace("(", " "))):
+                why = "dependencies in prose are not read, so the file's order is kept"
+                builder.leave_out(section.line + 1, section.heading, why)
+                used.add(section)
+
+    # Headings.
+
+    def _stated_state(self, section: Section) -> words.State | None:
+        """Return the state that a section's heading or its "Status:" line gives it."""
+        heading = section.heading
+        if section.is_file_title and section not in self._units.sections:
+            return None
+        if (tracker := self._units.trackers.get(section)) and tracker.box.ticked:
+            return "done"
+        if any(sign in heading for sign in words.DONE_SIGNS) and section.label or re.search(r"\[[xX]\]", heading):  # noqa: RUF021
+            return "done"
+        notes = ["".join(note) for note in _HEADING_NOTE.findall(heading)]
+        if not section.label:
+            notes.append(re.sub(r"(?i)\b(?:tasks|work|phases|items|features|already|recently)\b", "", heading))
+        if any(words.plain(note) and words.state_of(note) == "done" for note in notes):
+            return "done"
+        if _STRUCK_OUT.match(heading):
+            return "cancelled"
+        for line in self._tree.prose(section)[:200]:
+            if found := _STATUS_LINE.search(line[:200]):
+                is_done = found[1].startswith((*words.DONE_SIGNS, "[x]", "[X]")) and not words.state_of(found[1])
+                return "done" if is_done else words.state_of(found[1].removeprefix("[x]"))
+        return None
+
+    def _add_section(self, section: Section) -> None:
+        tree, builder, label, line = self._tree, self._builder, section.label, section.line + 1
+        required = [entry for entry in section.entries if not self._why_not_required(entry, section)]
+        state = self._stated(section)
+        if state is None and not required:  # Then it is done if the section around it is.
+            state = next(filter(None, map(self._stated, reversed(section.lineage))), None)
+        done = state == "done" or (bool(required) and all(entry.box.ticked for entry in required))
+        names = [label.name] if label else []
+        heading = self._put_off_heading(section)
+        if heading or (state in ("deferred", "cancelled") and not done):
+            why = f"it is under {heading}" if heading not in (None, section.heading) else "it is optional or put off"
+            builder.leave_out(line, section.heading, why, *names, still_owed=not done and state != "cancelled")
+            return
+        for entry in section.entries:
+            if entry.box.mark and not entry.box.ticked and not done:
+                builder.leave_out(entry.line + 1, f"the mark [{entry.box.mark}]", "it is taken as not done")
+        assert section.parent
+        # A number is no key, because inserting a task renumbers the rest.
+        item = Item(section.title, line, label.name if label and label.kind == "id" else "", tree.body(section))
+        item.done, item.priority, item.heading = done, _priority(section.parent), _real_heading(section)
+        item.section, item.context = self._surroundings(section.parent)
+        item.steps = [_step(entry) for entry in required]
+        tracker = self._units.trackers.get(section)
+        self._boxes[line] = [*required, *filter(None, [tracker])]
+        own = self._needs(f"{section.heading}\n{tree.body(section, with_code=False)}", line) if not done else []
+        self._add(item, section.parent, [], own, names)
+
+    def _describe(self, section: Section) -> tuple[str, str]:
+        """Return the path of headings down to a section, and what those sections say beside their tasks."""
+        path = " > ".join(one_line(above.heading, 100) for above in section.lineage)
+        texts = ["\n".join(self._tree.prose(above)[:50]) for above in section.lineage or [section]]
+        texts = [text for text in texts if text]
+        return path, "\n\n".join(head(text, MAX_CONTEXT // len(texts)) for text in texts)
+
+    # Boxes.
+
+    def _why_not_required(self, entry: Entry, within: Section | None = None) -> str | None:
+        """Return why a box is no work that has to be done, or None."""
+        title = entry.title
+        if entry.box.quoted:
+            return "it is in a quotation"
+        if words.is_placeholder(title):
+            return "it is a placeholder" if title else "it has no text"
+        if entry.box.starred or words.is_put_off(title[:500]):
+            return "it is optional or put off"
+        if _STRUCK_OUT.match(title) and not entry.box.ticked:
+            return "it is struck out"
+        heading = self._put_off_heading(entry.section)
+        if heading and not (within and self._put_off_heading(within)):
+            return f"it is under {heading}"
+        return f"it is under {entry.lead_in}" if entry.lead_in and words.is_put_off_heading(entry.lead_in) else None
+
+    def _why_left_out(self, entry: Entry) -> str | None:
+        if entry.box.mark and not entry.box.ticked and not self._are_parts(entry):
+            return f"[{entry.box.mark}] could mean anything; use [ ] or [x]"
+        return self._why_not_required(entry) or self._units.left_out.get(entry)
+
+    def _are_parts(self, entry: Entry) -> bool:
+        """Whether the boxes under a box are tasks. Under one that has an id, those that have none are its steps."""
+        is_task = entry.has_id and entry.label and entry.label.kind != "group" and self._reading != BOXES
+        has_steps = is_task and not any(child.has_id for child in entry.children)
+        return bool(entry.children) and not has_steps
+
+    def _add_box(self, entry: Entry) -> list[str]:
+        """Add a box after the tasks that are nested in it, and return the names of all that were added."""
+        tree, builder, line = self._tree, self._builder, entry.line + 1
+        title, key = entry.title, ""
+        if found := _SPEC_KIT.match(title):
+            title, key = title[found.end() :], found[1]
+        names = [label.name for label in _labels_of(entry)]
+        if why := self._why_left_out(entry):
+            is_owed = not (entry.box.ticked or entry in self._units.left_out or why == "it is struck out")
+            builder.leave_out(line, title or "an empty box", why, *names, still_owed=is_owed)
+            for below in entry.descendants():
+                below_names = (label.name for label in _labels_of(below))
+                builder.leave_out(below.line + 1, below.title, f"it is part of line {line}", *below_names)
+            return []
+        has_parts = self._are_parts(entry)
+        parts = [name for child in entry.children for name in self._add_box(child)] if has_parts else []
+        if self._only_groups(entry):
+            builder.add_group(names, parts)
+            return parts
+        item = Item(title, line, key, tree.detail(entry, with_boxes=not has_parts), done=entry.box.ticked)
+        item.priority = _priority(entry.section)
+        item.section, item.context = self._surroundings(entry.section)
+        self._tell_of_parents(item, entry)
+        steps = [] if has_parts else [each for each in entry.descendants() if not self._why_not_required(each)]
+        item.steps, item.heading = [_step(each) for each in steps], one_line(entry.box.text[:200], 100)
+        self._boxes[line] = [entry, *steps]
+        own = self._needs(f"{title}\n{item.detail}", line) if not item.done else []
+        self._add(item, entry.section, entry.ancestors(), [*parts, *own], names)
+        return [*parts, _place(line)]
+
+    def _required_parts(self, entry: Entry) -> list[Entry]:
+        return [child for child in entry.children if not self._why_not_required(child)]
+
+    def _only_groups(self, entry: Entry) -> bool:
+        """Whether a box has nothing to do of its own, so that it is ticked with its last part and is no Todo."""
+        parts = self._required_parts(entry) if self._are_parts(entry) else []
+        is_left_over = not entry.box.ticked and all(part.box.ticked for part in parts)
+        return bool(parts) and not is_left_over and not self._tree.detail(entry)
+
+    def _tell_of_parents(self, item: Item, entry: Entry) -> None:
+        """Add the boxes that a box is nested in to its item's section and context."""
+        if not (parents := entry.ancestors()):
+            return
+        item.section = " > ".join(filter(None, [item.section, *(one_line(p.box.text[:200], 100) for p in parents)]))
+        parent = parents[-1]
+        lines = [f"It is part of: {one_line(parent.title, 300)}", head(self._tree.detail(parent), MAX_CONTEXT // 2)]
+        last = next((child for child in reversed(parent.children) if not self._why_not_required(child)), None)
+        if entry is last and not lines[1]:
+            lines.append("It is the last part, so see that the whole is complete.")
+        item.context = "\n\n".join(filter(None, [item.context, "\n".join(filter(None, lines))]))
+
+    # Both.
+
+    def _needs(self, text: str, line: int) -> list[str]:
+        """Return the names of the tasks that the text says it depends on. Name a dependency that is no task."""
+        needs = []
+        for clause, is_field in dependency_clauses(text):
+            found = list(self._directory.references(clause))
+            if is_field and not found:
+                self._builder.leave_out(line, f"the dependency on {clause}", "it names no task by its id")
+            needs += found
+        return needs
+
+    def _needs_of_group(self, group: Section | Entry) -> list[str]:
+        if isinstance(group, Entry):
+            return self._needs(f"{group.title}\n{self._tree.detail(group)}", group.line + 1)
+        return self._needs("\n".join([group.heading, *self._tree.prose(group)]), group.line + 1)
+
+    def _add(self, item: Item, section: Section, parents: list[Entry], needs: list[str], names: list[str]) -> None:
+        """Add an item, with the dependencies of the groups that it is in."""
+        groups = [above for above in section.lineage if above in self._groups]
+        holders: list[Section | Entry] = [*groups, *parents]
+        own_names = {*names, *(each.label.name for each in holders if each.label)}
+        if not item.done:
+            needs = [*needs, *(need for holder in holders for need in self._inherited(holder))]
+        item.written = self._tree.outline.lines[item.line - 1].strip()
+        item.within = [above.title for above in groups] + [parent.title for parent in parents]
+        aliases = [_place(item.line), *(name for name in names if name != item.key)]
+        self._builder.add(item, (need for need in needs if need not in own_names), aliases)
+        for group in groups:
+            assert group.label
+            self._builder.add_group([group.label.name], aliases[:1])
+
+    def _tick(self, item: Item) -> str:
+        """Tick an item's boxes, and each box above it whose last part that was."""
+        entries = self._boxes[item.line]
+        ticked = set(entries)
+        for parent in reversed(entries[0].ancestors() if entries else []):
+            is_complete = all(part.box.ticked or part in ticked for part in self._required_parts(parent))
+            if is_complete and self._only_groups(parent):
+                ticked.add(parent)
+        for group, tracker in self._units.trackers.items():
+            required = [entry for entry in group.entries if not self._why_left_out(entry)]
+            if required and all(entry.box.ticked or entry in ticked for entry in required):
+                ticked.add(tracker)
+        return self._tree.outline.ticked([item.line - 1, *(entry.line for entry in ticked)])
+
+
+def _place(line: int) -> str:
+    """Return a name for the task on a line, which need not have an id."""
+    return f"line {line}"
+
+
+def _labels_of(entry: Entry) -> Iterable[Label]:
+    """Return the labels that refer to a box. A range such as "T002-T004" has several."""
+    if (found := _SPEC_KIT.match(entry.title)) and (ids := ids_in_range(found[1])):
+        return filter(None, map(label_of, ids))
+    return [entry.label] if entry.label and entry.has_id else []
+
+
+def _step(entry: Entry) -> Step:
+    found = _SPEC_KIT.match(entry.title)
+    return Step(entry.title[found.end() :] if found else entry.title, entry.box.ticked)
+
+
+def _real_heading(section: Section) -> str:
+    """Return the nearest heading that is written as one, and not as a line in bold."""
+    return next((one_line(above.heading, 100) for above in reversed(section.lineage) if above.level <= 6), "")
+
+
+def _priority(section: Section) -> int:
+    """Return the priority of a heading such as "High Priority". Within numbered phases, the file's order holds."""
+    priority = DEFAULT_PRIORITY
+    for above in section.lineage:
+        if above.label and not above.is_file_title:
+            break
+        if found := _PRIORITY.search(above.heading):
+            priority = words.PRIORITIES[found[1].lower()]
+    return priority

@@ -8,12 +8,17 @@ from dataclasses import dataclass
 
 from turnkeeper.core.text import head
 from turnkeeper.plans.builder import BadPlan, PlanBuilder
+from turnkeeper.plans.labels import label_of
 
 MAX_LINES = 1_000_000
 _BULLET = r"(?:[-*+•–]|\d{1,9}[.)])"  # noqa: RUF001
 _BOX = re.compile(rf"([\s>]*+)({_BULLET}\s*+)?\[(\s*+(?:[^\s\]]|[a-zA-Z]{{2,4}})?\ufe0f?\s*+)\](.*)")
 _TICKS = ("x", "X", "✓", "✔", "✅", "×", "х", "Х")  # noqa: RUF001
-_STRAY = re.compile(r"(?<![`\w])\[[ xX]\](?![`(\[:])")
+_STRAY = re.compile(r"(?<![`\w])\[[ xX]\](?![`(\[:])|^[\s|*+-]*[☐⬜🔲]")
+_COLOUR_CODE = re.compile(r"\x1b\[[\d;]*[mK]")
+_BOLD_LINE = re.compile(r"\*\*([^*]{1,200})\*\*([^*]{0,60})")
+# A numbered line in bold serves as a heading: of this level if it is a group's, and of the next if it is a task's.
+BOLD_LEVEL = 7
 _FENCE = re.compile(rf"([\s>]*+(?:{_BULLET}\s+)?)(`{{3,}}+(?![^`]*`)|~{{3,}}+)(.*)")
 _HEADING = re.compile(r" {0,3}(#{1,6})\s(.*)")
 _LIST_ITEM = re.compile(rf"\s*+{_BULLET}\s")
@@ -26,8 +31,8 @@ class Box:
     indent: int
     quoted: bool
     mark: str
-    # Where the mark is, or would be, in its line.
-    span: tuple[int, int]
+    # Kiro marks an optional task with a star: `[ ]*`.
+    starred: bool
     text: str
 
     @property
@@ -44,7 +49,17 @@ def _box(line: str) -> Box | None:
         not found[2] and (not found[3] or mark not in ("", *_TICKS))
     ):  # With no bullet, `[1]` is a footnote.
         return None
-    return Box(len(found[1].expandtabs(4)), ">" in found[1], mark, found.span(3), found[4].removeprefix(":"))
+    star = re.match(r"\\?\*(?=\s)", found[4])
+    text = found[4][star.end() :] if star else found[4].removeprefix(":")
+    return Box(len(found[1].expandtabs(4)), ">" in found[1], mark, bool(star), text)
+
+
+def front_matter_length(lines: list[str]) -> int:
+    """Return how many lines of front matter a file has."""
+    lines = [line.strip() for line in lines[:200]]
+    end = lines.index(lines[0], 1) if lines[0] in ("---", "+++") and lines[0] in lines[1:] else 0
+    first = next((line for line in lines[1:end] if line and line[0] != "#"), "")
+    return end + 1 if re.match(r"[\w-]+\s*[:=]", first) else 0
 
 
 class Outline:
@@ -54,12 +69,12 @@ class Outline:
         if max(text.count("\n"), text.count("\r")) > MAX_LINES:
             raise BadPlan(f"{builder.name} has more than {MAX_LINES:,} lines, which is the most that a plan can have.")
         self._builder, self._pieces = builder, re.split(r"(\r\n|\r|\n)", text)
-        self.lines = self._pieces[::2]
+        self.lines = [_COLOUR_CODE.sub("", line) if "\x1b" in line else line for line in self._pieces[::2]]
         self.boxes = {number: box for number, line in enumerate(self.lines) if (box := _box(line))}
         builder.refuse_too_many(len(self.boxes))
         self.headings: dict[int, tuple[int, str]] = {}
         self.fenced: set[int] = set()
-        self.hidden = set(range(self._front_matter()))
+        self.hidden = set(range(front_matter_length(self.lines)))
         number = len(self.hidden)
         while number < len(self.lines):
             number = self._read_from(number)
@@ -67,13 +82,6 @@ class Outline:
             where = "a code fence" if number in self.fenced else "a comment or the front matter"
             builder.leave_out(number + 1, self.boxes.pop(number).text, f"it is in {where}")
         self._drop_indented_examples()
-
-    def _front_matter(self) -> int:
-        """Return how many lines of front matter the file has."""
-        lines = [line.strip() for line in self.lines[:200]]
-        end = lines.index(lines[0], 1) if lines[0] in ("---", "+++") and lines[0] in lines[1:] else 0
-        first = next((line for line in lines[1:end] if line and line[0] != "#"), "")
-        return end + 1 if re.match(r"[\w-]+\s*[:=]", first) else 0
 
     def _read_from(self, number: int) -> int:
         """Read one line, or one whole code fence or comment, and return the number of the next line to read."""
@@ -85,6 +93,9 @@ class Outline:
             return end
         if heading := _HEADING.match(line):
             self.headings[number] = len(heading[1]), head(heading[2].strip(" #*_\t"), 300)
+        elif (bold := _BOLD_LINE.fullmatch(line)) and (label := label_of(bold[1])) and label.kind != "other":
+            if label.kind != "number":
+                self.headings[number] = BOLD_LEVEL + (label.kind != "group"), (bold[1] + bold[2]).strip()
         elif number not in self.boxes and _STRAY.search(line) and not line.lstrip().startswith("<!--"):
             self._builder.leave_out(number + 1, line, "it has a box, but not at the start of a list item")
         elif number and re.fullmatch(r"={3,}\s*|-{3,}\s*", line) and self._is_prose(number - 1):
@@ -124,7 +135,8 @@ class Outline:
     def ticked(self, numbers: list[int]) -> str:
         """Return the whole text with the boxes on those lines ticked."""
         pieces = list(self._pieces)
-        for number in numbers:
-            if not (box := self.boxes[number]).mark:
-                pieces[2 * number] = f"{pieces[2 * number][: box.span[0]]}x{pieces[2 * number][box.span[1] :]}"
+        for number in set(numbers):
+            box = self.boxes.get(number)
+            if (box and not box.mark) or (number in self.headings and "[ ]" in self.lines[number]):
+                pieces[2 * number] = re.sub(r"\[\s*\]", "[x]", pieces[2 * number], count=1)
         return "".join(pieces)

@@ -3,8 +3,23 @@
 from collections import Counter
 from dataclasses import dataclass, field
 from datetime import datetime
+from typing import NamedTuple
 
 from turnkeeper.core.spec import DEFAULT_PRIORITY, Origin
+
+# The readings of a Markdown plan that an owner can always ask for, as `FILE#boxes` and `FILE#headings`.
+BOXES, HEADINGS = "boxes", "headings"
+
+
+class Undecided(Exception):
+    """A file has two plausible readings. The arguments are their names."""
+
+
+class Step(NamedTuple):
+    """A box inside a task."""
+
+    title: str
+    ticked: bool
 
 
 @dataclass
@@ -22,6 +37,16 @@ class Item:
     not_before: datetime | None = None
     # The positions, in the plan, of the items that it depends on.
     needs: list[int] = field(default_factory=list)
+    # What the plan says around the task, for the prompt.
+    context: str = ""
+    # Its own file, where the plan is a folder.
+    file: str = ""
+    # The rest relate it to the Todos of another reading of the file: its boxes and the name that those are under,
+    # and the titles of the groups that it is in and its own line as they have it.
+    steps: list[Step] = field(default_factory=list)
+    heading: str = ""
+    within: list[str] = field(default_factory=list)
+    written: str = ""
 
     @property
     def name(self) -> str:
@@ -40,15 +65,17 @@ class Plan:
     left_out: list[str]
     # The ids of the tasks that the file says are not to be done.
     dropped: set[str]
-    # The validation commands of a ralphex plan.
+    # The plan's Validation Commands.
     check: str | None
     # False for a list that may show only some of its tasks.
     is_complete: bool
+    # The reading that the owner picked, if any.
+    reading: str = ""
 
     @property
     def has_lasting_ids(self) -> bool:
         """Whether an id always means the same task. That holds in a tracker, but people renumber a list freely."""
-        return self.format in ("beads", "github")
+        return self.format in ("backlog", "beads", "github")
 
 
 def origins(plan: Plan) -> list[Origin]:
@@ -57,7 +84,16 @@ def origins(plan: Plan) -> list[Origin]:
     found = []
     for item in plan.items:
         twins = seen[item.title, item.section]
-        found.append(Origin(source=plan.source, key=item.key, titles=[item.title], section=item.section, twins=twins))
+        origin = Origin(
+            source=item.file or plan.source,
+            key=item.key,
+            titles=[item.title],
+            section=item.section,
+            twins=twins,
+            context=item.context,
+            reading=plan.reading,
+        )
+        found.append(origin)
         seen[item.title, item.section] += 1
     return found
 

@@ -1,17 +1,21 @@
-"""Helpers for JSON task files. They track where each value is, so that an error can name its line."""
+"""Parses JSON, and tracks where each value is, so that an error can name its line and a tick can change it alone."""
 
 import json
 import re
-from collections.abc import Iterator
+from bisect import bisect_right
+from functools import cached_property
 from typing import Annotated, TypeVar
 
 from pydantic import AfterValidator, BeforeValidator
 
 from turnkeeper.core.result import Lenient
 from turnkeeper.core.values import parse
-from turnkeeper.plans.builder import BadPlan, PlanBuilder
+from turnkeeper.plans.builder import BadPlan
 
 M = TypeVar("M", bound=Lenient)
+# The keys and indexes that lead from the top of a document to one of its values.
+Path = tuple[str | int, ...]
+Span = tuple[int, int]
 
 
 def _id_as_text(value: object) -> object:
@@ -47,45 +51,51 @@ def record(model: type[M], value: object, name: str, line: int) -> M:
 
 
 class Document:
-    """A JSON file's text and its parsed value, with the means to find a value's offset in the text."""
+    """A file's text and its parsed value."""
+
+    format: str
+
+    def __init__(self, text: str, name: str, value: object) -> None:
+        self.text, self.name, self.value = text, name, value
+
+    def span(self, path: Path) -> Span:
+        """Return the offsets in the text at which a value starts and ends."""
+        raise NotImplementedError
+
+    @cached_property
+    def _line_starts(self) -> list[int]:
+        return [0, *(found.end() for found in re.finditer(r"\r\n?|\n", self.text))]
+
+    def line(self, path: Path) -> int:
+        return bisect_right(self._line_starts, self.span(path)[0])
+
+
+class JsonDocument(Document):
+    """A JSON file. The spans of a collection's members are worked out when the first of them is asked for."""
+
+    format = "json"
 
     def __init__(self, text: str, name: str) -> None:
-        self.text, self.name, self.value = text, name, load(text, name)
+        super().__init__(text, name, load(text, name))
+        self._spans: dict[Path, Span] = {(): (self._skip(0), len(text))}
 
     def _skip(self, offset: int) -> int:
         gap = _GAP.match(self.text, offset)
         assert gap
         return gap.end()
 
-    def members(self, offset: int) -> Iterator[tuple[str | None, object, int]]:
-        """Yield the key, value and offset of each member of the object or array that starts at `offset`."""
+    def span(self, path: Path) -> Span:
+        if path not in self._spans:
+            self._find_members(path[:-1])
+        return self._spans[path]
+
+    def _find_members(self, path: Path) -> None:
+        """Record the span of each member of an object or array. Of repeated keys the last counts, as in `json`."""
+        offset, index = self.span(path)[0], 0
         is_object, offset = self.text[offset] == "{", self._skip(offset + 1)
         while self.text[offset] not in "}]":
-            key = None
-            if is_object:
-                key, offset = _DECODER.raw_decode(self.text, offset)
-            value, end = _DECODER.raw_decode(self.text, offset := self._skip(offset))
-            yield key, value, offset
-            offset = self._skip(end)
-
-    def line_at(self, offset: int) -> int:
-        return self.text.count("\n", 0, offset) + 1
-
-    def find(self, *keys: str) -> int:
-        """Return the offset of the value at that path of keys. Of repeated keys the last counts, as in `json`."""
-        offset = self._skip(0)
-        for wanted in keys:
-            offset = [start for key, _, start in self.members(offset) if key == wanted][-1]
-        return offset
-
-    def records(self, builder: PlanBuilder, model: type[M], *keys: str) -> Iterator[tuple[M, int, int]]:
-        """Yield each task in the array at that path of keys, with its line and its offset."""
-        seen = self.find(*keys)
-        line = self.line_at(seen)
-        if self.text[seen] != "[":
-            raise builder.error(line, f"{keys[-1]} must be a list of tasks.")
-        members = list(self.members(seen))
-        builder.refuse_too_many(len(members))
-        for _, value, offset in members:
-            line, seen = line + self.text.count("\n", seen, offset), offset
-            yield record(model, value, self.name, line), line, offset
+            key, offset = _DECODER.raw_decode(self.text, offset) if is_object else (index, offset)
+            start = self._skip(offset)
+            _, end = _DECODER.raw_decode(self.text, start)
+            self._spans[(*path, key)] = start, end
+            offset, index = self._skip(end), index + 1
