@@ -77,3 +77,21 @@ def test_a_fallback_that_names_no_agent_is_a_model(fallback, label):
 async def test_a_stored_agent_that_this_version_lacks_is_left_to_the_owner():
     agent = GoalSpec(agent="newcomer").chosen_agent
     assert (await Launch(agent, *[None] * 7).run()).kind == "needs_owner"
+
+
+@pytest.mark.parametrize("option", ["fallback", "escalate"])
+@pytest.mark.parametrize("name", ["cluade", "Claude", "codx/small", "opencode", "acp"])
+def test_a_misspelt_agent_is_not_taken_for_a_model(option, name):
+    with pytest.raises(BadInput, match="is not an agent"):
+        parse_options({option: name}, "test")
+
+
+@pytest.mark.parametrize("name", ["sonnet", "opus", "claude-opus-5", "codex-1", "gemma", "openai/o3", "codex/cluade"])
+def test_a_model_is_not_taken_for_a_misspelt_agent(name):
+    assert parse_options({"fallback": name}, "test").fallback == name
+
+
+@pytest.mark.parametrize("host", ["https://example.com", "example.com/a", "example.com:443", 'a"b', "a b", "*example"])
+def test_a_host_that_is_not_a_bare_name_is_refused(host):
+    with pytest.raises(BadInput, match="is not a host"):
+        parse_options({"allow_host": [host]}, "test")

@@ -66,7 +66,7 @@ def view(status: Status, doing: dict[int, str], height: int) -> RenderableType:
         "Goal", _across(_line(status.objective, "bold"), _line(status.state, _STYLES.get(status.state, "bold")))
     )
     rows.add_row("Todos", _progress(status))
-    shown = status.unfinished[: max(1, (height - 12) // 2)]
+    shown = status.unfinished[: max(1, (height - 12 - len(status.windows)) // 2)]
     for turn in shown:
         rows.add_row(f"Turn {turn.number}", _turn(turn, now))
         rows.add_row("", _line(turn.delay, "yellow") if turn.delay else _line(doing.get(turn.number, ""), "dim"))
@@ -85,6 +85,8 @@ def view(status: Status, doing: dict[int, str], height: int) -> RenderableType:
         gauges.append(" · " if gauges else "", "dim")
         gauges.append(gauge.text.replace(" ", "\xa0"), "yellow" if gauge.is_near else "")
     rows.add_row("Used", gauges)
+    for window in status.windows:
+        rows.add_row("Window", _line(window.text, "yellow" if window.is_near else ""))
     return Group(Rule(style="dim"), rows)
 
 

@@ -36,7 +36,9 @@ def _totals(found: "Report") -> list[tuple[str, str]]:
         "Left out of commits": list(dict.fromkeys(path for todo in found.todos for path in todo.left_out)),
         "Changed in your checkout during Turns": found.changed_in_checkout,
     }
-    return rows + [(label, ", ".join(first_few(names, 30))) for label, names in lists.items() if names]
+    rows += [(label, ", ".join(first_few(names, 30))) for label, names in lists.items() if names]
+    denials = [f"{denial.action}. To allow it: {denial.option}" for denial in found.denials]
+    return rows + [("Denied", text) for text in first_few(denials, 10)]
 
 
 def _cells(todo: "TodoReport") -> list[str]:

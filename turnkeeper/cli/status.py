@@ -38,6 +38,7 @@ def describe(status: "Status") -> str:
         ("Branch", where) if where else ("Folder", str(status.folder)),
         ("Quota", f"{quota.spent} spent and {quota.reserved} reserved, of {quota.allowed} in {quota.window}"),
         ("Used", ", ".join(gauge.text for gauge in status.gauges)),
+        *(("Window", window.text) for window in status.windows),
         ("Todos", ", ".join(f"{count} {name}" for name, count in counts.items())),
         *(("", _todo_line(todo)) for todo in status.todos),
     ]

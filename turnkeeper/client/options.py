@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import TypedDict
 
 from turnkeeper import agents
-from turnkeeper.core.agent_choice import parse_agent
+from turnkeeper.core.agent_choice import misspelt_kind, parse_agent
 from turnkeeper.core.errors import BadInput
 from turnkeeper.core.spec import Options
 from turnkeeper.core.values import parse, parse_duration
@@ -103,6 +103,11 @@ def parse_options(values: Mapping[str, object], source: str) -> Options:
     if options.agent and not parse_agent(options.agent).is_one_of(agents.ADAPTERS):
         advice = f"give {agents.choices()}, or --agent-command"
         raise BadInput(f"{source}: agent: {options.agent!r} is not an agent; {advice}")
+    for option, name in {"fallback": options.fallback, "escalate": options.escalate}.items():
+        is_model = name and not parse_agent(name).is_one_of(agents.ADAPTERS)
+        if name and is_model and misspelt_kind(name, {*agents.ADAPTERS, *agents.FOOTPRINTS}):
+            advice = f"give {agents.choices()}. If it is a model, write AGENT/{name}"
+            raise BadInput(f"{source}: {option}: {name!r} is not an agent; {advice}")
     return options
 
 

@@ -4,8 +4,9 @@ An agent is written `KIND`, `KIND/MODEL` or `KIND:COMMAND`. The core does not kn
 pass in `AgentKinds`, which the `agents` package provides.
 """
 
+import difflib
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from typing import Literal
 
@@ -21,6 +22,10 @@ class AgentKind:
     in_process: bool = False
     # The most that it can report of its usage. `cost_at_end` is tokens while it runs, and cost only if it finishes.
     reports: Literal["nothing", "tokens", "cost_at_end", "cost"] = "cost"
+    # For `cost_at_end`: the price of its default model, as `--price` writes it, to estimate a killed launch by.
+    usual_price: str = ""
+    # It reports how much of a subscription's windows is used.
+    reports_windows: bool = False
     # What a message calls it, if not by its name.
     title: str = ""
 
@@ -55,6 +60,12 @@ class AgentChoice:
             return replace(self, model=name)
         same_program = (other.kind, other.command) == (self.kind, self.command)
         return replace(other, arguments=self.arguments) if same_program else other
+
+
+def misspelt_kind(name: str, kinds: Iterable[str]) -> str | None:
+    """Return the kind of agent that a name nearly spells. A name with digits or hyphens is taken for a model."""
+    kind = parse_agent(name).kind.lower()
+    return next(iter(difflib.get_close_matches(kind, list(kinds), n=1, cutoff=0.75)), None) if kind.isalpha() else None
 
 
 def parse_agent(name: str) -> AgentChoice:

@@ -77,6 +77,10 @@ def _refuse_unenforceable_limits(spec: GoalSpec, kinds: AgentKinds) -> None:
             )
         if kind.reports == "nothing" and (spec.max_cost or spec.max_tokens):
             raise BadInput(f"{title} reports no usage, so --max-cost and --max-tokens cannot hold.")
+    used = [kinds[agent.kind] for agent in spec.all_agents(kinds) if agent.kind in kinds]
+    if spec.leave is not None and used and not any(kind.reports_windows for kind in used):
+        able = " and ".join(kind.name for kind in kinds.values() if kind.reports_windows)
+        raise BadInput(f"Only {able} report a subscription's windows, so --leave cannot hold.")
 
 
 def _deserves_another_try(old: GoalSpec, new: GoalSpec, kinds: AgentKinds) -> bool:

@@ -14,6 +14,7 @@ from turnkeeper.core.models import (
     Author,
     CheckRun,
     Closure,
+    Denial,
     FinalCheckResult,
     HeldWork,
     Place,
@@ -22,6 +23,7 @@ from turnkeeper.core.models import (
     Snapshot,
     Step,
     TodoStatus,
+    Window,
 )
 from turnkeeper.core.result import TurnResult, Usage
 from turnkeeper.core.spec import GoalSpec, NewTodo, Quota
@@ -290,6 +292,25 @@ class UsageRecorded(TurnEvent):
     usage: Usage
     time: timedelta
     session: AgentSession | None
+
+
+class AccountsFound(TurnEvent):
+    """The Goal's agents are logged in to these accounts, by kind of agent. Each is a digest, and holds no secret."""
+
+    accounts: dict[str, str]
+
+
+class WindowsRead(TurnEvent):
+    """The provider reported the windows of this account. The latest of these events counts, whichever Goal has it."""
+
+    account: str
+    windows: list[Window]
+
+
+class CommandsDenied(TurnEvent):
+    """A sandbox denied these things to the agent's commands."""
+
+    denials: list[Denial]
 
 
 class ResultStored(TurnEvent):

@@ -4,28 +4,29 @@ A worker calls `launch`, then `meter` while the agent runs, then `finish_launch`
 `submit`. A Turn is launched again after a crash, so launches are numbered, and only the latest may store a result.
 """
 
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from decimal import Decimal
 from typing import Literal
 
 from turnkeeper.core import events as ev
-from turnkeeper.core import limits, screening
+from turnkeeper.core import limits, screening, subscription
 from turnkeeper.core.agent_choice import AgentChoice, parse_agent
 from turnkeeper.core.closing import backoff, close, fail, open_gate
 from turnkeeper.core.errors import Conflict, LateResult, Superseded
 from turnkeeper.core.goal_state import GoalState, turn_of
-from turnkeeper.core.models import AgentSession, Screening, Snapshot, Turn
+from turnkeeper.core.models import AgentSession, Denial, Screening, Snapshot, Turn, Window
 from turnkeeper.core.payloads import TurnRef
 from turnkeeper.core.result import TurnResult, Usage
+from turnkeeper.core.spec import Price
 from turnkeeper.core.values import MAX_MONEY
 
 # A running agent's time is recorded this often, so a killed worker has missed no more than this.
 METER_INTERVAL = timedelta(seconds=15)
 FIRST_OVERLOAD_WAIT = timedelta(seconds=15)
 MAX_OVERLOADS = 8
-# Dollars for each token, if the Goal has no cost to go by. It is meant to err on the high side.
-UNKNOWN_RATE = Decimal(10) / 1_000_000
+MAX_DENIALS = 20
 BROKEN_ALTERNATIVE_WAIT = timedelta(hours=1)
 UNKNOWN_RESET = timedelta(minutes=30)
 
@@ -49,6 +50,10 @@ class UsageReading:
     usage: Usage
     time: timedelta
     session: AgentSession | None = None
+    # The windows of the subscription that this kind of agent uses, if they have changed.
+    windows: tuple[str, Sequence[Window]] | None = None
+    # All that the launch has been denied so far.
+    denials: Sequence[Denial] = ()
 
 
 def withdrawn(state: GoalState, turn: Turn) -> str | None:
@@ -73,7 +78,24 @@ def why_agent_must_end(state: GoalState, ref: TurnRef, launch: int, unrecorded: 
     discards changes.
     """
     meter(state, ref, unrecorded)
-    return why_unwanted(state, ref, launch) or limits.used_up(state.goal)
+    return why_unwanted(state, ref, launch) or limits.used_up(state.goal) or _why_overage_is_next(state, ref)
+
+
+def _why_overage_is_next(state: GoalState, ref: TurnRef) -> str | None:
+    session = turn_of(state, ref).session
+    kind = parse_agent(session.agent).kind if session else ""
+    window = subscription.overage_window(state, kind)
+    return subscription.explain(state.goal.spec, kind, window) if window else None
+
+
+def cost_of(usage: Usage, price: Price) -> Decimal:
+    """Return what the tokens cost at this price, in dollars."""
+    cached = min(usage.cached_input_tokens, usage.input_tokens)
+    cached_price = price.input / 10 if price.cached is None else price.cached
+    millionths = (
+        (usage.input_tokens - cached) * price.input + cached * cached_price + usage.output_tokens * price.output
+    )
+    return min(millionths / 1_000_000, MAX_MONEY)
 
 
 def account_for_crash(state: GoalState, ref: TurnRef) -> None:
@@ -85,36 +107,47 @@ def account_for_crash(state: GoalState, ref: TurnRef) -> None:
 
 
 def _estimate_cost(state: GoalState, ref: TurnRef) -> None:
-    """Record an estimate for tokens that have no cost yet, at the Goal's average rate so far.
+    """Record an estimate for tokens that have no cost yet.
 
-    Some agents report their cost only when they finish, so a launch that is killed would otherwise count as free.
+    Some agents report their cost only when they exit, so a launch that is killed would otherwise count as free. Its
+    tokens are taken to be the same mix of input, cached input and output as the rest of its conversation. They are
+    priced as the agent's usual model is, and scaled by how the Goal's known cost compares with that price.
     """
     turn, total = turn_of(state, ref), state.goal.usage
-    session, costed = turn.session, total.tokens - turn.uncosted_tokens
+    session = turn.session
     kind = state.agent_kinds.get(parse_agent(session.agent).kind) if session else None
-    if not (turn.uncosted_tokens and session and kind and kind.reports == "cost_at_end"):
+    if not (turn.uncosted_tokens and session and kind and kind.usual_price):
         return
-    rate = total.cost_usd / costed if total.cost_usd and costed > 0 else UNKNOWN_RATE
-    estimate = Usage(cost_usd=round(min(rate * turn.uncosted_tokens, MAX_MONEY), 6))
+    price = Price.model_validate(kind.usual_price)
+    mix = session.total if session.total.tokens else total
+    uncosted = cost_of(mix, price) * turn.uncosted_tokens / mix.tokens
+    costed = cost_of(total, price) - uncosted
+    scale = total.cost_usd / costed if total.cost_usd and costed > 0 else 1
+    estimate = Usage(cost_usd=round(min(uncosted * scale, MAX_MONEY), 6))
     # Add it to the session's total too. If a resumed session reports that launch's cost, it then counts only once.
     meter(
         state, ref, UsageReading(estimate, timedelta(), session.model_copy(update={"total": session.total + estimate}))
     )
 
 
-def launch(state: GoalState, ref: TurnRef, earlier: Snapshot | None) -> tuple[Turn, AgentChoice | None]:
+def launch(
+    state: GoalState, ref: TurnRef, earlier: Snapshot | None, accounts: Mapping[str, str] | None = None
+) -> tuple[Turn, AgentChoice | None]:
     """Record a launch and return the agent to start. From now on, no earlier launch can store a result.
 
     The agent is None if the Turn needs no launch, or if none is allowed. In that second case the Turn is released, and
-    `earlier`, the snapshot of a crashed launch's work, is kept for the next Turn.
+    `earlier`, the snapshot of a crashed launch's work, is kept for the next Turn. `accounts` is as in `Goal.accounts`.
     """
     turn = turn_of(state, ref)
-    agent = limits.agent_for(state, turn.todo_id)
     if turn.phase != "execute":
         return turn, None
+    if accounts and accounts != state.goal.accounts:
+        state.record(ev.AccountsFound(effect_id=turn.effect_id, accounts=dict(accounts)))
+    agent = limits.agent_for(state, turn.todo_id)
     reason = state.goal.stop_reason or withdrawn(state, turn) or limits.why_no_more_launches(state.goal)
-    if closed := limits.hours_hold(state):  # A retry after a crash can come at any hour.
-        reason = reason or closed.reason
+    # A retry after a crash can come at any hour, and another Goal may have used up a window since admission.
+    if hold := limits.hours_hold(state) or (None if agent else limits.provider_hold(state)):
+        reason = reason or hold.reason
     if reason or agent is None:
         close(state, turn, "released", reason or "No agent is free to launch.", snapshot=earlier)
         return turn, None
@@ -124,11 +157,15 @@ def launch(state: GoalState, ref: TurnRef, earlier: Snapshot | None) -> tuple[Tu
 
 def meter(state: GoalState, ref: TurnRef, reading: UsageReading) -> None:
     """Record what an agent has used. A launch that was replaced counts too, since it was paid for all the same."""
-    effect_id, time, usage = turn_of(state, ref).effect_id, max(reading.time, timedelta()), reading.usage
+    turn, time, usage = turn_of(state, ref), max(reading.time, timedelta()), reading.usage
     if price := state.goal.spec.price:
-        cost = (usage.input_tokens * price.input + usage.output_tokens * price.output) / 1_000_000
-        usage = usage.model_copy(update={"cost_usd": min(cost, MAX_MONEY) if usage.tokens else None})
-    state.record(ev.UsageRecorded(effect_id=effect_id, usage=usage, time=time, session=reading.session))
+        usage = usage.model_copy(update={"cost_usd": cost_of(usage, price) if usage.tokens else None})
+    state.record(ev.UsageRecorded(effect_id=turn.effect_id, usage=usage, time=time, session=reading.session))
+    if reading.windows and (account := state.goal.accounts.get(reading.windows[0])):
+        state.record(ev.WindowsRead(effect_id=turn.effect_id, account=account, windows=list(reading.windows[1])))
+    new = [denial for denial in reading.denials if denial not in turn.denials][: MAX_DENIALS - len(turn.denials)]
+    if new and not turn.has_ended:
+        state.record(ev.CommandsDenied(effect_id=turn.effect_id, denials=new))
 
 
 def finish_launch(

@@ -7,7 +7,7 @@ from typing import Protocol
 from turnkeeper.core.agent_choice import AgentKinds
 from turnkeeper.core.errors import UnknownTurn
 from turnkeeper.core.events import Event
-from turnkeeper.core.models import Attempts, Gate, Goal, Todo, TodoState, Turn
+from turnkeeper.core.models import Attempts, Gate, Goal, Todo, TodoState, Turn, WindowReading
 from turnkeeper.core.payloads import TurnInput, TurnRef
 from turnkeeper.core.spec import Quota
 
@@ -92,6 +92,12 @@ class GoalState(Debits, Protocol):
 
     def size_pool(self, name: str, quota: Quota) -> None:
         """Set a pool's Quota. Only the projection calls this."""
+
+    def window_reading(self, account: str) -> WindowReading | None:
+        """Return the latest reading that any Goal has taken of this account's windows."""
+
+    def put_window_reading(self, account: str, reading: WindowReading) -> None:
+        """Replace this Goal's reading of the account. Only the projection calls this."""
 
     def next_todo(self, held: Collection[str]) -> Todo | None:
         """Return the first ready Todo whose time has come, apart from those in `held`."""

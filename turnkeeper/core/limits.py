@@ -1,4 +1,4 @@
-"""Whether there is room for more work: the Quota, the pool, `--hours`, the provider's own limit, and the Limits.
+"""Whether there is room for more work: the Quota, the pool, `--hours`, the provider's own limits, and the Limits.
 
 All but the Limits pass with time, and give a `Hold`. A Limit halts the Goal until the owner raises it.
 """
@@ -6,6 +6,7 @@ All but the Limits pass with time, and give a `Hold`. A Limit halts the Goal unt
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
+from turnkeeper.core import subscription
 from turnkeeper.core.agent_choice import AgentChoice
 from turnkeeper.core.goal_state import Debits, GoalState, PoolState
 from turnkeeper.core.hours import next_opening
@@ -45,7 +46,7 @@ def quota_balance(state: GoalState) -> QuotaBalance:
 
 def hold(state: GoalState) -> Hold | None:
     """Return why no Turn may start just now, whatever work there is, or None."""
-    return _quota_hold(state) or pool_hold(state) or _provider_hold(state) or hours_hold(state)
+    return _quota_hold(state) or pool_hold(state) or provider_hold(state) or hours_hold(state)
 
 
 def _full_until(state: GoalState, debits: Debits, allowed: int, window: timedelta, reserved: int) -> datetime | None:
@@ -112,16 +113,31 @@ def agent_for(state: GoalState, todo_id: str | None) -> AgentChoice | None:
         usual,
         usual.alternative(goal.spec.fallback, state.agent_kinds),
     ]
-    return next((agent for agent in choices if agent and goal.parked.get(agent.label, state.now) <= state.now), None)
+    return next((agent for agent in choices if agent and _free_at(state, agent) <= state.now), None)
 
 
-def _provider_hold(state: GoalState) -> Hold | None:
+def _free_at(state: GoalState, agent: AgentChoice) -> datetime:
+    """Return when the agent's provider and its subscription both allow a launch."""
+    window = subscription.blocking_window(state, agent.kind)
+    return max(state.goal.parked.get(agent.label, state.now), window.resets_at if window else state.now)
+
+
+def provider_waits(state: GoalState) -> list[datetime]:
+    """Return the times until which agents wait for their providers. Some may have passed."""
+    agents = state.goal.spec.all_agents(state.agent_kinds)
+    return [*state.goal.parked.values(), *(_free_at(state, agent) for agent in agents)]
+
+
+def provider_hold(state: GoalState) -> Hold | None:
+    """Hold the Goal if its usual agent and its fallback must both wait."""
     goal, usual = state.goal, state.goal.spec.chosen_agent
     if usual is None or agent_for(state, None):
         return None
     fallback = usual.alternative(goal.spec.fallback, state.agent_kinds)
-    resets = [goal.parked[agent.label] for agent in (usual, fallback) if agent]
-    return Hold(f"The provider of {usual.label} is at its limit, or overloaded.", min(resets))
+    until = min(_free_at(state, agent) for agent in (usual, fallback) if agent)
+    if window := subscription.blocking_window(state, usual.kind):
+        return Hold(subscription.explain(goal.spec, usual.kind, window), until)
+    return Hold(f"The provider of {usual.label} is at its limit, overloaded or failing.", until)
 
 
 def used_up(goal: Goal) -> str | None:

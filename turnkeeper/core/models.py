@@ -128,6 +128,31 @@ class AgentSession(StoredModel):
     total: Usage = Field(default_factory=Usage)
 
 
+class Denial(StoredModel):
+    """Something that a sandbox kept an agent's command from doing, with the option that would allow it."""
+
+    # As in `writing to /srv/data/out`.
+    action: str
+    # As in `--allow-write /srv/data`.
+    option: str
+
+
+class Window(StoredModel):
+    """How much of one of a subscription's allowances is used, as its provider reports it."""
+
+    # As in `five-hour` or `weekly`.
+    name: str
+    used_percent: float
+    resets_at: datetime
+
+
+class WindowReading(StoredModel):
+    """An account's windows at one moment."""
+
+    at: datetime
+    windows: list[Window]
+
+
 class Approval(StoredModel):
     """The owner's acceptance of these protected paths, as they are in `commit`, as their new baseline."""
 
@@ -301,6 +326,7 @@ class Turn(StoredModel):
     screening: Screening = Field(default_factory=Screening)
     # The owner's files that changed while this Turn's commands ran with no sandbox.
     changed_in_checkout: list[str] = Field(default_factory=list)
+    denials: list[Denial] = Field(default_factory=list)
     rebasing: bool = False
     # The commit that it is about to put on the branch, and then the one that it did put there.
     landing: Snapshot | None = None
@@ -435,6 +461,10 @@ class Goal(StoredModel):
     parked: dict[str, datetime] = Field(default_factory=dict)
     # Launches in a row that found their provider overloaded.
     overloads: int = 0
+    # For each kind of agent that has a subscription, a digest of the account that it was last logged in to.
+    accounts: dict[str, str] = Field(default_factory=dict)
+    # When the owner last ended the waits for providers. Readings of windows from before then hold nothing up.
+    woken_at: datetime | None = None
 
     # When it last admitted a Turn. A pool favours the Goal that has waited longest.
     served_at: datetime | None = None

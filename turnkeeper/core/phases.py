@@ -33,14 +33,21 @@ STAY: Final = None
 _Row = dict[type[ev.TurnEvent], Phase | None]
 
 # An agent that was replaced or given up on can report what it used at any later time, and that still counts.
-_ALWAYS: _Row = {ev.UsageRecorded: STAY}
-_WHILE_UNFINISHED: _Row = {**_ALWAYS, ev.TurnDelayed: STAY, ev.WorkspaceReplaced: STAY, ev.CheckoutChanged: STAY}
+_ALWAYS: _Row = {ev.UsageRecorded: STAY, ev.WindowsRead: STAY}
+_WHILE_UNFINISHED: _Row = {
+    **_ALWAYS,
+    ev.TurnDelayed: STAY,
+    ev.WorkspaceReplaced: STAY,
+    ev.CheckoutChanged: STAY,
+    ev.CommandsDenied: STAY,
+}
 
 TRANSITIONS: dict[Phase, _Row] = {
     "execute": {
         **_WHILE_UNFINISHED,
         ev.LeaseRenewed: STAY,
         ev.WorkspacePrepared: STAY,
+        ev.AccountsFound: STAY,
         ev.AgentLaunched: STAY,
         ev.SnapshotScreened: STAY,
         ev.ResultStored: "validate",

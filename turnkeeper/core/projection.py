@@ -8,7 +8,20 @@ always stored.
 from turnkeeper.core import events as ev
 from turnkeeper.core import lessons
 from turnkeeper.core.goal_state import GoalState, attempts_of
-from turnkeeper.core.models import MAX_NOTES, Approval, Attempts, Ending, Gate, Goal, Place, Receipt, Todo, Totals, Turn
+from turnkeeper.core.models import (
+    MAX_NOTES,
+    Approval,
+    Attempts,
+    Ending,
+    Gate,
+    Goal,
+    Place,
+    Receipt,
+    Todo,
+    Totals,
+    Turn,
+    WindowReading,
+)
 from turnkeeper.core.phases import phase_after
 
 # How many finished Todos, and how many findings, the Goal lists for its prompts.
@@ -38,7 +51,7 @@ def apply(state: GoalState, event: ev.Event) -> None:
             if event.todo_id:
                 state.put(state.todo(event.todo_id))
             else:
-                state.goal.parked = {}
+                state.goal.parked, state.goal.woken_at = {}, state.now
         case ev.RepositoryMoved():
             _follow_repository(state, event.place)
         case ev.GoalCreated():
@@ -272,6 +285,12 @@ def _apply_to_turn(state: GoalState, turn: Turn, event: ev.TurnEvent) -> None:
             turn.metered_at, turn.session = state.now, event.session
             turn.used, turn.goal_used = turn.used + Totals.of(0, event.usage, event.time), goal.used
             turn.uncosted_tokens = turn.uncosted_tokens + event.usage.tokens if event.usage.cost_usd is None else 0
+        case ev.AccountsFound():
+            goal.accounts = event.accounts
+        case ev.WindowsRead():
+            state.put_window_reading(event.account, WindowReading(at=state.now, windows=event.windows))
+        case ev.CommandsDenied():
+            turn.denials += event.denials
         case ev.ResultStored():
             goal.overloads = 0
             goal.results += 1

@@ -54,6 +54,8 @@ class Usage(Lenient):
     """Tokens used, and their cost in US dollars if it is known."""
 
     input_tokens: Count = 0
+    # The part of `input_tokens` that was read from the provider's cache, which costs far less.
+    cached_input_tokens: Count = 0
     output_tokens: Count = 0
     cost_usd: Money | None = None
 
@@ -64,6 +66,7 @@ class Usage(Lenient):
     def __add__(self, other: "Usage") -> "Usage":
         return Usage(
             input_tokens=min(self.input_tokens + other.input_tokens, MAX_COUNT),
+            cached_input_tokens=min(self.cached_input_tokens + other.cached_input_tokens, MAX_COUNT),
             output_tokens=min(self.output_tokens + other.output_tokens, MAX_COUNT),
             cost_usd=add_costs(self.cost_usd, other.cost_usd),
         )
@@ -77,6 +80,7 @@ class Usage(Lenient):
         cost = None if self.cost_usd is None else max(Decimal(0), self.cost_usd - (earlier.cost_usd or 0))
         return Usage(
             input_tokens=max(0, self.input_tokens - earlier.input_tokens),
+            cached_input_tokens=max(0, self.cached_input_tokens - earlier.cached_input_tokens),
             output_tokens=max(0, self.output_tokens - earlier.output_tokens),
             cost_usd=cost,
         )

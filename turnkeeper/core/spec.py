@@ -8,10 +8,19 @@ import warnings
 from dataclasses import KW_ONLY, dataclass, replace
 from typing import Annotated, Any, Self
 
-from pydantic import AfterValidator, ConfigDict, Field, model_serializer, model_validator
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    PlainSerializer,
+    model_serializer,
+    model_validator,
+)
 
 from turnkeeper.core.agent_choice import AgentChoice, AgentKinds, parse_agent
 from turnkeeper.core.hours import checked_hours
+from turnkeeper.core.text import head
 from turnkeeper.core.values import (
     MAX_TEXT,
     Count,
@@ -55,23 +64,40 @@ class Quota(Model):
 
 
 class Price(Model):
-    """US dollars for a million input and a million output tokens, written `1.25/10`."""
+    """US dollars for a million input, output and cached input tokens, written `1.25/10` or `1.25/10/0.125`."""
 
     input: Money
     output: Money
+    # By default, a tenth of `input`.
+    cached: Money | None = None
 
     @model_validator(mode="before")
     @classmethod
     def _from_text(cls, value: object) -> object:
         if isinstance(value, dict | Price):
             return value
-        if not (found := re.fullmatch(r"\s*\$?(\d*\.?\d+)\s*(?:/\s*\$?(\d*\.?\d+)\s*)?", str(value))):
+        amount = r"\s*\$?(\d*\.?\d+)\s*"
+        if not (found := re.fullmatch(f"{amount}(?:/{amount})?(?:/{amount})?", str(value))):
             raise ValueError(f"{value!r} is not a price such as 1.25/10, in dollars for a million tokens in and out")
-        return {"input": found[1], "output": found[2] or found[1]}
+        return {"input": found[1], "output": found[2] or found[1], "cached": found[3]}
 
     @model_serializer
     def __str__(self) -> str:
-        return f"{self.input:f}/{self.output:f}"
+        return "/".join(f"{amount:f}" for amount in (self.input, self.output, self.cached) if amount is not None)
+
+
+def _percentage(value: object) -> float:
+    """Parse a share such as `20%`. A bare fraction is refused, because 0.2 could mean 20% or 0.2%."""
+    found = re.fullmatch(r"\s*(?:(\d\d?(?:\.\d+)?)\s*%|(0(?:\.0)?|[1-9]\d?(?:\.\d+)?))\s*", str(value))
+    if found is None:
+        raise ValueError(f"{head(str(value), 60)!r} is not a share such as 20%, from 0% to below 100%")
+    return float(found[1] or found[2])
+
+
+def _checked_host(host: str) -> str:
+    if not re.fullmatch(r"\*|(\*\.)?[\w-]+(\.[\w-]+)*", host, re.ASCII) or len(host) > 253:
+        raise ValueError(f"{head(host, 60)!r} is not a host such as example.com or *.example.com, with no port or path")
+    return host.lower()
 
 
 def _checked_pool(pool: str) -> str:
@@ -86,6 +112,8 @@ def _checked_pool(pool: str) -> str:
 
 _Pool = Annotated[Text, AfterValidator(_checked_pool)]
 _Hours = Annotated[Text, AfterValidator(checked_hours)]
+_Host = Annotated[Text, AfterValidator(_checked_host)]
+_Percentage = Annotated[float, BeforeValidator(_percentage), PlainSerializer(lambda share: f"{share:g}%")]
 _PositiveCount = Annotated[Count, Field(gt=0)]
 _PositiveMoney = Annotated[Money, Field(gt=0)]
 
@@ -183,6 +211,9 @@ class GoalSpec(Model):
     hide: Annotated[
         list[Text], Option("PATH", "Keep commands from reading this too. Repeatable.", lifts_stall=True)
     ] = _empty_list()
+    allow_host: Annotated[
+        list[_Host], Option("HOST", "Let the agent's commands reach this host. Repeatable.", lifts_stall=True)
+    ] = _empty_list()
     no_sandbox: Annotated[bool, Option("", "Run commands unconfined.", lifts_stall=True)] = False
     in_place: Annotated[bool, Option("", "Work in this folder, with no git.")] = False
 
@@ -192,6 +223,7 @@ class GoalSpec(Model):
     pool: Annotated[_Pool | None, Option("NAME[=N/TIME]", "Also share a Quota with other Goals.")] = None
     parallel: Annotated[int, Field(ge=1, le=MAX_PARALLEL), Option("N", "Turns at once.")] = 1
     hours: Annotated[_Hours | None, Option("WINDOW", "Launch only within, say, '22:00-06:00 Europe/Berlin'.")] = None
+    leave: Annotated[_Percentage | None, Option("N%", "Keep this share of a subscription's windows for you.")] = None
     notify: Annotated[Text | None, Option("CMD|URL", "Told of a Gate, a halt and the end.", is_secret=True)] = None
 
     # The Limits.

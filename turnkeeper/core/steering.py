@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 
 from turnkeeper.core import events as ev
-from turnkeeper.core import frontier
+from turnkeeper.core import frontier, limits
 from turnkeeper.core.closing import ask_for_approval
 from turnkeeper.core.decision import AT_REST, awaits_final_check, decide, getting_nowhere
 from turnkeeper.core.errors import BadInput, Conflict
@@ -76,7 +76,7 @@ def _end_agents_waits(state: GoalState) -> list[str]:
     """End the waits that agents and providers asked for. Return the ids of the Todos, or the Goal, affected."""
     goal = state.goal
     waits = {todo.todo_id: todo.attempts.not_before for todo in state.todos("ready")}
-    goals_wait = max([goal.replan.not_before or state.now, *goal.parked.values()])
+    goals_wait = max([goal.replan.not_before or state.now, *limits.provider_waits(state)])
     ended = [todo_id for todo_id, until in (*waits.items(), (None, goals_wait)) if until and until > state.now]
     for todo_id in ended:
         state.record(ev.WaitEnded(todo_id=todo_id))

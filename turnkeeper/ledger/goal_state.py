@@ -13,12 +13,12 @@ from turnkeeper.core import projection
 from turnkeeper.core.agent_choice import AgentKinds
 from turnkeeper.core.errors import UnknownGate, UnknownTodo, UnknownTurn
 from turnkeeper.core.events import Entry, Event, StepEvent
-from turnkeeper.core.models import Gate, Goal, Todo, TodoState, Turn
+from turnkeeper.core.models import Gate, Goal, Todo, TodoState, Turn, WindowReading
 from turnkeeper.core.spec import Quota
 from turnkeeper.ledger import statements as sql
 from turnkeeper.ledger.database import Transaction, refuse_newer
 from turnkeeper.ledger.masking import masked
-from turnkeeper.ledger.tables import events, gates, goals, pools, todos, turns
+from turnkeeper.ledger.tables import events, gates, goals, pools, todos, turns, window_readings
 
 Row = Turn | Todo | Gate
 R = TypeVar("R", Turn, Todo, Gate)
@@ -106,6 +106,8 @@ class SqlGoalState(_Debits):
         self._has_read_gates = False
         self._blocked: dict[str | None, dict[str, Todo]] = defaultdict(dict)
         self._pool_sizes: dict[str, tuple[Quota, float]] = {}
+        self._readings: dict[str, WindowReading | None] = {}
+        self._new_readings: dict[str, WindowReading] = {}
         self._locked_pools: set[str] = set()
         self._is_replay = False
         self._run = lambda query, **values: connection.execute(query, {"goal": goal_id, **values})
@@ -208,6 +210,15 @@ class SqlGoalState(_Debits):
         self._lock_pool(name)
         self._pool_sizes[name] = quota, self.now.timestamp()
 
+    def window_reading(self, account: str) -> WindowReading | None:
+        if account not in self._readings:
+            body = self._run(sql.LATEST_READING, account=account).scalar()
+            self._readings[account] = WindowReading.model_validate_json(body) if body else None
+        return self._readings[account]
+
+    def put_window_reading(self, account: str, reading: WindowReading) -> None:
+        self._readings[account] = self._new_readings[account] = reading
+
     def _lock_pool(self, name: str) -> None:
         if name not in self._locked_pools:
             self._locked_pools.add(name)
@@ -262,6 +273,10 @@ class SqlGoalState(_Debits):
         else:
             execute(sql.insert(goals), {"goal_id": goal_id, **goal})
         execute(sql.insert(events), [self._event_row(*pair) for pair in enumerate(self.recorded)])
+        for account, reading in self._new_readings.items():
+            self._run(sql.DELETE_READING, account=account)
+            key_columns = {"account": account, "goal_id": goal_id, "at": reading.at.timestamp()}
+            execute(sql.insert(window_readings), {**key_columns, "body": reading.model_dump_json()})
         updates: dict[sa.Update, list[dict[str, object]]] = defaultdict(list)
         inserts: dict[sa.Insert, list[dict[str, object]]] = defaultdict(list)
         for (kind, row_id), row in self._changed.items():

@@ -5,7 +5,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from turnkeeper.ledger.tables import gates, goals, pools, todos, turns
+from turnkeeper.ledger.tables import gates, goals, pools, todos, turns, window_readings
 
 _p = sa.bindparam
 
@@ -63,6 +63,10 @@ POOL_RESERVED = _count(
 SERVED_EARLIER = _count(
     goals, goals.c.competes_for == _p("pool"), goals.c.served_at < _p("than"), goals.c.goal_id != _p("goal")
 )
+
+_OF_ACCOUNT = window_readings.c.account == _p("account")
+LATEST_READING = sa.select(window_readings.c.body).where(_OF_ACCOUNT).order_by(window_readings.c.at.desc()).limit(1)
+DELETE_READING = window_readings.delete().where(_OF_ACCOUNT, window_readings.c.goal_id == _p("goal"))
 
 
 @cache

@@ -91,6 +91,16 @@ gates = sa.Table(
     sa.Index("open_gates", "goal_id", "is_open"),
 )
 
+# Each Goal's latest reading of an account's windows. A Goal writes only its own row, so no lock is shared.
+window_readings = sa.Table(
+    "window_readings",
+    metadata,
+    sa.Column("account", sa.Text, primary_key=True),
+    _goal_key(),
+    sa.Column("at", sa.Double, nullable=False),
+    _body(),
+)
+
 pools = sa.Table(
     "pools",
     metadata,

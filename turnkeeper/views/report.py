@@ -4,7 +4,7 @@ from collections import defaultdict
 from typing import Literal
 
 from turnkeeper.core.goal_state import GoalState
-from turnkeeper.core.models import Totals, Turn
+from turnkeeper.core.models import Denial, Totals, Turn
 from turnkeeper.core.values import Model, Money
 from turnkeeper.views.envelope import Locate
 from turnkeeper.views.status import Status, TodoView, status
@@ -56,6 +56,8 @@ class Report(Model):
     released: Spending
     # The owner's files that changed while commands ran with no sandbox.
     changed_in_checkout: list[str]
+    # What sandboxes kept the agents' commands from doing, once for each option that would allow it.
+    denials: list[Denial]
 
 
 def _todo_report(todo: TodoView, turns: list[Turn]) -> TodoReport:
@@ -99,5 +101,6 @@ def report(state: GoalState, locate: Locate) -> Report:
         replans=Spending.on(by_todo[None]),
         failed=Spending.on([turn for turn in turns if turn.ending and turn.ending.closure == "failed"]),
         released=Spending.on([turn for turn in turns if turn.ending and turn.ending.closure != "failed"]),
+        denials=list({denial.option: denial for turn in turns for denial in turn.denials}.values()),
         changed_in_checkout=list(dict.fromkeys(path for turn in turns for path in turn.changed_in_checkout)),
     )

@@ -8,10 +8,11 @@ from typing import Literal
 
 from pydantic import computed_field
 
+from turnkeeper.core import subscription
 from turnkeeper.core.decision import Action, decide, getting_nowhere, how_to_answer
 from turnkeeper.core.goal_state import GoalState
 from turnkeeper.core.limits import QuotaBalance
-from turnkeeper.core.models import Gate, Todo, TodoState, TodoStatus, Totals
+from turnkeeper.core.models import Gate, Todo, TodoState, TodoStatus, Totals, Window
 from turnkeeper.core.text import one_line
 from turnkeeper.core.values import Duration, Model, Money
 from turnkeeper.views.amounts import count, money, span
@@ -103,6 +104,24 @@ class Limits(Model):
     time: Duration
 
 
+class WindowView(Window):
+    """One window of the subscription that an agent of this Goal uses."""
+
+    agent: str
+    # How far the Goal may use it. None means that it may go on into paid overage.
+    limit_percent: float | None
+
+    @property
+    def is_near(self) -> bool:
+        return self.used_percent >= 0.8 * (self.limit_percent or 100)
+
+    @property
+    def text(self) -> str:
+        limit = f", stops at {self.limit_percent:g}%" if (self.limit_percent or 100) < 100 else ""
+        reset = f"{self.resets_at.astimezone():%a %H:%M}"
+        return f"{self.agent} {self.name} {self.used_percent:.0f}% used{limit}, resets {reset}"
+
+
 @dataclass(frozen=True)
 class Gauge:
     """One measure against its Limit: `used` and `limit` as numbers, and `amount` and `cap` as text."""
@@ -155,6 +174,7 @@ class Status(Model):
     quota: QuotaBalance
     usage: Totals
     limits: Limits
+    windows: list[WindowView]
     todo_counts: dict[TodoStatus, int]
     todos: list[TodoView]
     gates: list[GateView]
@@ -258,6 +278,11 @@ def status(state: GoalState, locate: Locate, todo_limit: int | None = None) -> S
             cost_usd=goal.spec.max_cost,
             time=goal.spec.max_time,
         ),
+        windows=[
+            WindowView(**dict(window), agent=kind, limit_percent=subscription.ceiling(goal.spec))
+            for kind in goal.accounts
+            for window in subscription.current_windows(state, kind)
+        ],
         todo_counts={
             "open": goal.open_todos,
             "done": goal.done_todos,

@@ -25,6 +25,8 @@ ADAPTER = Adapter(
     name="claude",
     launcher=f"{__name__}.launcher",
     reports="cost_at_end",
+    usual_price="4/20/0.2",
+    reports_windows=True,
     login=Login(("auth", "status"), "claude auth login", key_variables=("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN")),
     footprint=Footprint(
         state=("$CLAUDE_CONFIG_DIR", "~/.claude.json", "$XDG_STATE_HOME/claude"),

@@ -20,6 +20,7 @@ ADAPTER = Adapter(
     name="codex",
     launcher=f"{__name__}.launcher",
     reports="tokens",
+    reports_windows=True,
     login=Login(("login", "status"), "codex login", key_variables=("CODEX_API_KEY", "OPENAI_API_KEY")),
     footprint=Footprint(
         state=("$CODEX_HOME",),

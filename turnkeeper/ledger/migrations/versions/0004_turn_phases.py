@@ -1,6 +1,6 @@
 """Store each Turn's phase and the start of its delay, and keep every answer of the owner's, not only the latest.
 
-A worker may now also serve several task queues in one role.
+A worker may now also serve several task queues in one role, and Goals share readings of a subscription's windows.
 """
 
 import json
@@ -23,6 +23,13 @@ def upgrade() -> None:
         sa.Column("subject", sa.Text, primary_key=True),
         sa.Column("role", sa.Text, primary_key=True),
         sa.Column("seen_at", sa.Double, nullable=False),
+    )
+    op.create_table(
+        "window_readings",
+        sa.Column("account", sa.Text, primary_key=True),
+        sa.Column("goal_id", sa.Text, sa.ForeignKey("goals.goal_id"), primary_key=True),
+        sa.Column("at", sa.Double, nullable=False),
+        sa.Column("body", sa.Text, nullable=False),
     )
     connection = op.get_bind()
     for goal_id in connection.scalars(sa.text("SELECT goal_id FROM goals")).all():
