@@ -98,6 +98,7 @@ def taken_over(root, moment):
 
 
 async def run(keeper, root):
+    os.environ["TURNKEEPER_ALLOW_WRITE"] = str(root)  # The agents leave their marks there, outside the sandbox.
     for _ in range(3):
         first_launch(root)
         server_killed(root)
