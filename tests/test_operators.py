@@ -184,7 +184,7 @@ def test_a_paused_step_is_listed_and_retry_lets_it_go_on(cluster, operator):
     until(lambda: not is_executing(cluster.described(turn["workflow_id"])))
     cluster.signal("mended")
     assert stuck_by(cluster, "paused")["effect_id"] == WORK
-    until(lambda: "paused in Temporal" in str(cluster.status()["needs"]))
+    until(lambda: f"turnkeeper stuck --retry {WORK}" in str(cluster.status()["needs"]))
     assert cluster.json("stuck", "--retry", "g:main:todo-9:turn-9", code=2)["error"]["code"] == "bad_input"
     cluster.cli("stuck", "--retry", WORK)
     cluster.until_ended()

@@ -51,6 +51,10 @@ async def run_goal(worker: Worker, goal: Goal, *, wait: bool, drain: asyncio.Eve
         return failing.is_out(now.has_delay)
 
     async def attempt() -> bool:
+        if drain.is_set():
+            return True
+        # This raises while the ledger is away, so that an outage does not fill the workflow's history with signals.
+        await context.ledger.change_counter()
         handle = await starting.wake_goal(worker.client, goal.ref)
         await worker.serve_goal(goal, ALL_ROLES)
         if await follow(worker, handle, must_leave):
@@ -58,8 +62,7 @@ async def run_goal(worker: Worker, goal: Goal, *, wait: bool, drain: asyncio.Eve
         return True
 
     try:
-        if not drain.is_set():
-            await despite_restarts(worker, attempt)
+        await despite_restarts(worker, attempt)
         was_serving = bool(worker.roles_for(goal)) and not goal.place.queue
         if drain.is_set():
             await finish_running_turns(worker, goal)

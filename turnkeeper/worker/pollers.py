@@ -34,6 +34,8 @@ class Pollers:
         self.activities = activities
         self._client, self._queue_of, self._interceptors, self._slots = client, queue_of, interceptors, slots
         self._workers: dict[Role, tuple[temporalio.worker.Worker, asyncio.Task[None]]] = {}
+        # The last shutdown of each role, so that a second call of `stop` also waits for it.
+        self._shutdowns: dict[Role, asyncio.Task[None]] = {}
 
     def start(self, role: Role) -> None:
         """Poll the role's task queue, unless that is being done."""
@@ -68,8 +70,11 @@ class Pollers:
 
         With `at_once`, or if this call is cancelled, the steps are ended instead, and a later worker runs them again.
         """
-        leaving = [self._workers.pop(role) for role in roles if role in self._workers]
-        shutdown = asyncio.gather(*(worker.shutdown() for worker, polling in leaving if not polling.done()))
+        for role in self._workers.keys() & roles:
+            worker, polling = self._workers.pop(role)
+            if not polling.done():
+                self._shutdowns[role] = asyncio.create_task(worker.shutdown())
+        shutdown = asyncio.gather(*(self._shutdowns[role] for role in self._shutdowns.keys() & roles))
         try:
             await self._wait_for_steps(roles, shutdown, at_once=at_once)
         finally:

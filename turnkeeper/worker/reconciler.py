@@ -7,7 +7,8 @@ change and does one of three things, all of which are safe to repeat:
 - It starts a workflow that is missing: a Goal's, a Turn's, or that of a wait or a notification.
 - It reports a Turn that is stuck (see `stuck.py`).
 
-It never terminates a workflow.
+It terminates a workflow in one case only: when the Goal has moved to a cluster, and left the workflow behind on task
+queues that no worker will poll again.
 """
 
 import math
@@ -19,6 +20,7 @@ from temporalio.client import Client
 
 from turnkeeper.activities.context import ActivityContext
 from turnkeeper.core.agenda import NEWS, Outlook, is_news, outlook
+from turnkeeper.core.events import GoalMoved
 from turnkeeper.core.goal_state import turn_input_of
 from turnkeeper.core.models import Goal, Turn
 from turnkeeper.core.payloads import BackgroundJob, Role
@@ -40,6 +42,9 @@ class _Memory:
     # How many Turns had ended when the workflow last had every lane busy, or was woken.
     ended_turns: int = 0
     was_held_by_pool: bool = False
+    has_checked_for_move: bool = False
+    # Whether the Goal was already at rest at the first visit. Its workflow may then have had nobody to tell it so.
+    may_have_missed_rest: bool = False
     # For each thing that is checked now and then: when that is next due, and the gap after that.
     checks: dict[object, tuple[float, float]] = field(default_factory=dict)
 
@@ -91,6 +96,10 @@ class Reconciler:
         position = await ledger.position(goal_id)  # Read first, so that no event falls between the two.
         now = await ledger.read(goal_id, outlook)
         roles, checks, seconds = self._roles_for(now.goal), _Checks(memory), NEVER
+        if "goal" in roles and now.goal.place.queue and not memory.has_checked_for_move:
+            if await ledger.entries(goal_id, 0, GoalMoved):
+                await stuck.end_stranded_workflows(self._client, now.goal)
+            memory.has_checked_for_move = True
         if "settlement" in roles:
             await self._inspect_turns(now, roles, checks, is_first=memory.position is None)
         if "background" in roles:
@@ -103,14 +112,18 @@ class Reconciler:
         return min(seconds, checks.seconds_to_next)
 
     async def _wake_goal(self, now: Outlook, memory: _Memory, checks: _Checks) -> None:
+        """Wake the Goal's workflow if something has happened that it cannot know of, and start it if it is missing."""
         goal, ended = now.goal, now.goal.turns - now.unfinished
         if now.unfinished >= goal.spec.parallel:
             memory.ended_turns = ended
         if memory.position is None:
             must_wake, memory.ended_turns = not now.is_at_rest, ended
+            memory.may_have_missed_rest = now.is_at_rest
         else:
             entries = await self._context.ledger.entries(goal.goal_id, memory.position, *NEWS)
             must_wake = any(is_news(entry.event) for entry in entries)
+        if memory.may_have_missed_rest and checks.is_due("rest", _EMPTY_LANE_SECONDS):
+            must_wake = True
         # A Turn that the workflow did not start, such as a self-driven one, ends without telling it.
         if ended > memory.ended_turns and checks.is_due(("empty lane", goal.turns, ended), _EMPTY_LANE_SECONDS):
             must_wake = True
@@ -122,7 +135,7 @@ class Reconciler:
         if must_wake:
             wake = starting.wake_goal_if_running if now.is_at_rest else starting.wake_goal
             await wake(self._client, goal.ref)
-            memory.ended_turns = ended
+            memory.ended_turns, memory.may_have_missed_rest = ended, False
         elif now.has_work_to_start and checks.is_due(("workflow", goal.turns), _FIRST_INSPECTION_SECONDS):
             await self._start_goal_if_missing(goal)
         memory.was_held_by_pool = now.is_held_by_pool

@@ -106,12 +106,12 @@ class _Service:
         goal, settings = now.goal, self._context.settings
         if goal.cleared:
             await clear(settings, goal)
-        local = self._local if settings.can_host(goal) else None
-        if local or (self._settles and self._queue and goal.place.queue == self._queue):
+        is_local = self._local and settings.can_host(goal)
+        if is_local or (self._settles and self._queue and goal.place.queue == self._queue):
             self._monitor.facts[goal_id] = facts
         else:
             self._monitor.facts.pop(goal_id, None)
-        return await local.visit(now) if local else NEVER
+        return await self._local.visit(now) if self._local else NEVER
 
     async def _check_health(self, drain: asyncio.Event) -> None:
         """Keep `/readyz` up to date, and offer to take work only while both servers answer."""

@@ -26,11 +26,8 @@ from turnkeeper.worker.liveness import missing_worker
 from turnkeeper.worker.starting import start_turn
 
 Cause = Literal["no_worker", "no_workflow", "workflow_failing", "paused", "step_failing"]
-# No step is running to record these two itself, so the reconciler records them as the Turn's delay.
-_SEEN_ONLY_IN_TEMPORAL: dict[Cause, str] = {
-    "workflow_failing": "Its workflow task keeps failing or timing out. The Temporal UI has the error.",
-    "paused": "Its activity is paused in Temporal. Let it go on with: turnkeeper stuck --retry EFFECT_ID",
-}
+_WORKFLOW_FAILING = "Its workflow task keeps failing or timing out. The Temporal UI has the error."
+_PAUSED = "Its activity is paused in Temporal."
 _STARTED = PendingActivityState.PENDING_ACTIVITY_STATE_STARTED
 
 
@@ -81,6 +78,14 @@ def roles_needed_by(turn: Turn) -> set[Role]:
     return {"settlement"} if turn.result else {"settlement", "agents"}
 
 
+def _delays_seen_only_in_temporal(turn: Turn) -> dict[Cause, str]:
+    """Return the delays that no step is running to record, so that the reconciler has to."""
+    return {
+        "workflow_failing": _WORKFLOW_FAILING,
+        "paused": f"{_PAUSED} Let it go on with: turnkeeper stuck --retry {turn.effect_id}",
+    }
+
+
 def _latest(*times: Timestamp) -> datetime | None:
     return max((time.ToDatetime(UTC) for time in times if time.seconds), default=None)
 
@@ -89,7 +94,7 @@ def diagnose(
     goal: Goal, turn: Turn, workflow: WorkflowExecutionDescription | None, no_worker: str | None
 ) -> Trouble | None:
     """Return what holds the Turn up, or None while it is getting on, however slowly."""
-    delay = None if turn.delay in _SEEN_ONLY_IN_TEMPORAL.values() else turn.delay
+    delay = None if turn.delay in _delays_seen_only_in_temporal(turn).values() else turn.delay
     if workflow is None:
         cause: Cause = "no_worker" if no_worker else "no_workflow"
         return Trouble(cause, 0, delay or "It has no running workflow.", turn.delayed_at)
@@ -104,11 +109,9 @@ def diagnose(
     if no_worker and not (goal.place.queue and is_executing(workflow)):
         return Trouble("no_worker", attempts, delay or error, since)
     if task.attempt >= STUCK_ATTEMPT - 1:
-        return Trouble("workflow_failing", task.attempt, _SEEN_ONLY_IN_TEMPORAL["workflow_failing"], since)
+        return Trouble("workflow_failing", task.attempt, _WORKFLOW_FAILING, since)
     if pending and pending.paused:
-        return Trouble(
-            "paused", attempts, "Its activity is paused in Temporal.", _latest(pending.pause_info.pause_time)
-        )
+        return Trouble("paused", attempts, _PAUSED, _latest(pending.pause_info.pause_time))
     is_in_line = pending and pending.last_failure.application_failure_info.type == "superseded"
     keeps_failing = attempts >= STUCK_ATTEMPT and not is_in_line and not is_executing(workflow)
     return Trouble("step_failing", attempts, delay or error, since) if delay or keeps_failing else None
@@ -119,8 +122,9 @@ async def report(
 ) -> None:
     """Make `status` and the Temporal UI's search attribute agree on whether the Turn is stuck."""
     trouble = diagnose(goal, turn, workflow, await missing_worker(context, goal, roles_needed_by(turn)))
-    delay = _SEEN_ONLY_IN_TEMPORAL.get(trouble.cause, "") if trouble else ""
-    if delay != turn.delay and (delay or turn.delay in _SEEN_ONLY_IN_TEMPORAL.values()):
+    delays = _delays_seen_only_in_temporal(turn)
+    delay = delays.get(trouble.cause, "") if trouble else ""
+    if delay != turn.delay and (delay or turn.delay in delays.values()):
         await context.ledger.change(goal.goal_id, settlement.record_delay, ref_of(goal, turn), delay)
     is_flagged = bool(workflow.typed_search_attributes.get(STUCK))
     if bool(trouble) != is_flagged and not (trouble and trouble.cause == "workflow_failing"):
@@ -146,6 +150,20 @@ async def skip_needless_waits(
                 is_running = False
             if not (is_running or pending.paused) and pending.activity_id == "execute" and turn.result:
                 await activity.complete("settle")
+
+
+async def end_stranded_workflows(client: Client, goal: Goal) -> None:
+    """Terminate the workflows that a Goal left on its own task queues when it moved to a cluster.
+
+    No worker polls those queues any more, and the workflows' ids would keep new ones from starting on the cluster's.
+    """
+    own_queues = f"{goal.ref.workflow_id}:"
+    async for found in client.list_workflows(f"TaskQueue STARTS_WITH '{own_queues}' AND ExecutionStatus = 'Running'"):
+        try:
+            await client.get_workflow_handle(found.id, run_id=found.run_id).terminate(reason="The Goal has moved.")
+        except RPCError as error:
+            if error.status != RPCStatusCode.NOT_FOUND:  # Another worker was first.
+                raise
 
 
 async def retry(client: Client, input: TurnInput) -> None:

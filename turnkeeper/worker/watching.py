@@ -24,6 +24,11 @@ _RETRY_SECONDS, _RETRY_AFTER_REFUSAL_SECONDS = 3, 60
 _BUSY_VISITS_A_SECOND, _LONGEST_PAUSE_SECONDS = 6, 10
 
 
+def _now() -> float:
+    """Read a monotonic clock that also counts the time for which the machine slept, as `time.monotonic` does not."""
+    return time.clock_gettime(getattr(time, "CLOCK_BOOTTIME", time.CLOCK_MONOTONIC))
+
+
 @dataclass
 class _Schedule:
     position: int = 0
@@ -55,7 +60,7 @@ class GoalWatcher:
                 with suppress(LedgerFault):
                     await self._schedule_changed_goals()
                 for goal_id, schedule in self._goals.items():
-                    if schedule.due <= time.monotonic() and not schedule.is_being_visited:
+                    if schedule.due <= _now() and not schedule.is_being_visited:
                         schedule.due, schedule.is_being_visited = NEVER, True
                         visits.add(visit := asyncio.create_task(self._visit_and_reschedule(goal_id, schedule)))
                         visit.add_done_callback(visits.discard)
@@ -70,7 +75,7 @@ class GoalWatcher:
     async def _schedule_changed_goals(self) -> None:
         if (counter := await self._ledger.change_counter()) == self._counter:
             return
-        positions, now = await self._ledger.positions(), time.monotonic()
+        positions, now = await self._ledger.positions(), _now()
         busy = sum(now - schedule.changed_at < _LONGEST_PAUSE_SECONDS for schedule in self._goals.values())
         pause = min(busy / _BUSY_VISITS_A_SECOND, _LONGEST_PAUSE_SECONDS)
         for goal_id, position in positions.items():
@@ -93,5 +98,5 @@ class GoalWatcher:
         except Exception:
             log.exception("cannot serve this Goal", goal=goal_id)  # The other Goals must not suffer for it.
             seconds = _RETRY_AFTER_REFUSAL_SECONDS
-        schedule.visited_at, schedule.is_being_visited = time.monotonic(), False
+        schedule.visited_at, schedule.is_being_visited = _now(), False
         schedule.due = min(schedule.due, schedule.visited_at + seconds)

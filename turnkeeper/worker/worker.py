@@ -22,6 +22,7 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any, get_args
 
+from temporalio.api.workflowservice.v1 import GetSystemInfoRequest
 from temporalio.worker import Interceptor
 
 from turnkeeper.activities.context import ActivityContext
@@ -103,6 +104,8 @@ class Worker:
         self.start_loops()
         if "goal" in await workers.served_roles(context.ledger, context.settings, name, besides=context.worker_id):
             return False  # A read is cheaper than a refused announcement, and a waiting `run` asks often.
+        # Temporal's SDK gives up for good on a worker that starts while the server is away. This raises instead.
+        await self.client.workflow_service.get_system_info(GetSystemInfoRequest())
         async with self._announcing:
             refused = await self._registration.announce(self._duties() | {Duty(name, role) for role in roles})
             served = self._served.get(name)
@@ -129,7 +132,7 @@ class Worker:
         finally:
             served.stopping -= 1
             served.roles.difference_update(roles)
-            if not served.roles:
+            if not (served.roles or served.stopping):
                 self._served.pop(name, None)
         await self.announce()
 
