@@ -25,7 +25,7 @@ log: structlog.stdlib.BoundLogger = structlog.wrap_logger(
 
 
 class _ToStderr(logging.Handler):
-    """To whatever is stderr at that moment, so that a live view can put the line above itself."""
+    """Writes to whatever `sys.stderr` is at that moment. The live view replaces it, to print lines above itself."""
 
     def emit(self, record: logging.LogRecord) -> None:
         with suppress(OSError, ValueError):
@@ -33,7 +33,10 @@ class _ToStderr(logging.Handler):
 
 
 def log_to_stderr() -> None:
-    """Readable warnings on a terminal, where the command tells its own story; all of it as JSON elsewhere."""
+    """Send logs to stderr.
+
+    A terminal gets only warnings, as text, because the command prints its own progress. Anything else gets JSON lines.
+    """
     terminal = sys.stderr.isatty()
     renderers: list[Processor] = (
         [structlog.dev.ConsoleRenderer(colors="NO_COLOR" not in os.environ, repr_native_str=True)]

@@ -48,9 +48,14 @@ def history_limit() -> int | None:
 
 @dataclass(frozen=True)
 class Settings:
+    """Where this process keeps its state, and the path of each of a Goal's folders in it."""
+
+    # The state folder, and the URL of the ledger.
     home: Path
     ledger: str
+    # For tests: the step before or after which the process kills itself.
     crash_at: str | None
+    # The task queue of a cluster's workers.
     queue: str | None
     temporal_ui: str | None
 
@@ -84,15 +89,15 @@ class Settings:
         return place.queue is None and self.made_here(goal) and place.folder.is_dir()
 
     def made_here(self, goal: Goal) -> bool:
-        """A ledger that is a file is one machine's, whatever that machine is called today."""
+        """Whether this machine created the Goal. Only PostgreSQL is shared, so only there does the host name count."""
         return not self.has_postgres or goal.place.host in (None, socket.gethostname())
 
     def environment(self) -> dict[str, str]:
-        """For another Turnkeeper process that is to use this home and ledger."""
+        """Return the environment for another Turnkeeper process that is to use this home and ledger."""
         return {**os.environ, "TURNKEEPER_HOME": str(self.home), "TURNKEEPER_LEDGER": self.ledger}
 
     def private(self, name: str) -> Path:
-        """A folder in the home that only this user can enter, whoever made the home."""
+        """Create and return a folder in the home that only this user can enter, even if the home is open to others."""
         self.home.mkdir(mode=0o700, parents=True, exist_ok=True)
         (self.home / name).mkdir(mode=0o700, exist_ok=True)
         return self.home / name
@@ -106,12 +111,15 @@ class Settings:
         return folder
 
     def shared_folder(self, goal: Goal) -> Path:
-        """For what a Goal needs just one of, whichever home runs it: its folder in the first home, if in reach."""
+        """Return the folder for files that all homes must share for this Goal.
+
+        It is the Goal's folder in the home that created it, or in this home if that one cannot be written to.
+        """
         first = replace(self, home=goal.place.home or self.home).goal_folder(goal)
         return first if os.access(first, os.W_OK) else self.goal_folder(goal)
 
     def baseline_folder(self, goal: Goal) -> Path:
-        """For the copies of the Goal's protected files that git does not hold."""
+        """Return the folder for the copies of the Goal's protected files that git does not hold."""
         return self.shared_folder(goal) / "protected"
 
     def turn_folder(self, goal: Goal, number: int) -> Path:
@@ -124,15 +132,15 @@ class Settings:
         return self.goal_folder(goal) / f"check-{workspace_number}"
 
     def ignored_folder(self, goal: Goal, todo_id: str) -> Path:
-        """For the ignored files of a Todo's latest attempt."""
+        """Return the folder for the ignored files of a Todo's latest attempt."""
         return self.goal_folder(goal) / "ignored" / todo_id
 
     def left_out_folder(self, goal: Goal) -> Path:
-        """For the files that screening has kept out of snapshots, by Todo."""
+        """Return the folder for the files that screening has kept out of snapshots, by Todo."""
         return self.goal_folder(goal) / "left-out"
 
     def workspace(self, goal: Goal, workspace_number: int) -> Path:
-        """The folder in which a Turn's agent runs."""
+        """Return the folder in which a Turn's agent runs."""
         place = goal.place
         if place.checkout is None:
             return place.folder

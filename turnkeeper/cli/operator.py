@@ -31,13 +31,16 @@ class RoleName(StrEnum):
 
 
 def _setting(name: str, metavar: str, help: str, **bounds: int) -> object:
+    """Declare an option that can also be set by the environment variable `TURNKEEPER_<name>`."""
     return typer.Option(envvar=f"TURNKEEPER_{name}", metavar=metavar, help=help, **bounds)  # type: ignore[call-overload]
 
 
 def worker(
     role: Annotated[RoleName, _setting("ROLE", "all|agents|settlement", "Which work to take.")] = RoleName.all,
     queue: Annotated[str | None, _setting("TASK_QUEUE", "NAME", "The task queue. [default: turnkeeper]")] = None,
-    max_agents: Annotated[int | None, _setting("MAX_AGENTS", "N", "At once. [default: 4]", min=1, max=1000)] = None,
+    max_agents: Annotated[
+        int | None, _setting("MAX_AGENTS", "N", "Agents at once. [default: 4]", min=1, max=1000)
+    ] = None,
     max_settlements: Annotated[
         int | None, _setting("MAX_SETTLEMENTS", "N", "Checks and landings at once. [default: 16]", min=1, max=1000)
     ] = None,

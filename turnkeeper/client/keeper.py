@@ -33,10 +33,10 @@ DEFAULT_MAX_AGENTS, DEFAULT_MAX_SETTLEMENTS = 4, 16
 async def connect(
     *, home: str | Path | None = None, ledger: str | None = None, temporal: "Client | None" = None
 ) -> AsyncIterator["Keeper"]:
-    """Open Turnkeeper, by the environment's settings unless these are given.
+    """Open Turnkeeper. Whatever is not given here is read from the environment.
 
-    On the way out, a step that this process has begun is finished; after an exception it is ended,
-    and runs again later.
+    Leaving the block waits for the steps that this process is running. If an exception leaves it, they are ended at
+    once instead, and a later worker runs them again.
     """
     session, at_once = Session(Settings.from_environment(home, ledger), temporal), True
     try:
@@ -99,16 +99,16 @@ class Keeper:
         return list(await self._session.ledger.positions())
 
     async def goal_here(self, folder: str | Path = ".") -> GoalHandle:
-        """The Goal of the repository that a folder is in. It is refused unless there is just one."""
+        """Return the Goal of the repository that a folder is in. It is refused unless there is just one."""
         return self.goal(await self._session.goal_in(Path(folder)))
 
     async def goals(self) -> list[Status]:
-        """Every Goal, without its Todos. Those that need the owner come first."""
+        """Return the status of every Goal, without its Todos. Those that need the owner come first."""
         found = [await self.goal(goal_id).status(todo_limit=0) for goal_id in await self.goal_ids()]
         return sorted(found, key=lambda status: get_args(State).index(status.state))
 
     def apart(self) -> AbstractAsyncContextManager["Keeper"]:
-        """Another connection with the same settings. What it hosts ends with it."""
+        """Open another connection with the same settings. It has its own worker, which stops when it is closed."""
         settings = self._session.settings
         return connect(home=settings.home, ledger=settings.ledger, temporal=self._session.temporal)
 
@@ -120,13 +120,14 @@ class Keeper:
         return write_starter(Path(folder))
 
     async def doctor(self, folder: str | Path = ".") -> list["Finding"]:
+        """Check this machine's programs and settings, and say how to mend whatever is wrong."""
         from turnkeeper.client.doctor import examine
 
         refuse_inside_turn()
         return await examine(self._session, Path(folder).resolve())
 
     def workflow_linker(self) -> Callable[[str], str | None]:
-        """Gives a workflow's address in the Temporal UI, where that is known. It starts no server."""
+        """Return a function from a workflow id to its page in the Temporal UI, if known. It starts no server."""
         from turnkeeper.worker.address import workflow_link, workflows_page
 
         return lambda workflow_id: workflow_link(workflows_page(self._session.settings), workflow_id)
@@ -145,6 +146,7 @@ class Keeper:
         return report
 
     async def _positions(self, goal_id: str | None) -> dict[str, int]:
+        """Return the number of the last event of one Goal, or of every Goal, by id."""
         positions = await self._session.ledger.positions()
         if goal_id is not None and goal_id not in positions:
             raise UnknownGoal(goal_id)
@@ -174,7 +176,7 @@ class Keeper:
             return await transfer.import_file(self._session.ledger, file, str(source))
 
     async def stuck(self, goal_id: str | None = None) -> list["StuckTurn"]:
-        """The Turns that are not getting on, and the Goals that have no worker."""
+        """Return the Turns that are not getting on, and the Goals that have no worker."""
         from turnkeeper.client.operations import stuck_turns
 
         return [turn for each in await self._positions(goal_id) for turn in await stuck_turns(self._session, each)]
@@ -194,7 +196,7 @@ class Keeper:
         return await register((await self._session.worker()).client)
 
     async def temporal_ui(self) -> str | None:
-        """The address of the Temporal UI, if it is known. This starts the embedded server if need be."""
+        """Return the address of the Temporal UI, if it is known. This starts the embedded server if need be."""
         return (await self._session.worker()).connection.ui
 
     async def serve(
@@ -215,7 +217,7 @@ class Keeper:
         refuse_inside_turn()
         session, settings = self._session, self._session.settings
         queue = checked_id("task queue", queue) if queue else settings.queue
-        # On someone's cluster, a worker with a ledger of its own must not take that cluster's tasks.
+        # Only a shared ledger implies the default queue. A worker with a private one could not do that queue's tasks.
         queue = queue or (DEFAULT_QUEUE if settings.has_postgres else None)
         slots: dict[Role, int] = {
             "agents": DEFAULT_MAX_AGENTS if max_agents is None else max_agents,

@@ -19,6 +19,7 @@ from turnkeeper.worker.service import serve, until_first
 
 
 def _passing_through(runner: WorkflowRunner | None) -> WorkflowRunner:
+    """Let Temporal's workflow sandbox use Turnkeeper's modules as they are, instead of importing them for each run."""
     runner = runner or SandboxedWorkflowRunner()
     if not isinstance(runner, SandboxedWorkflowRunner):
         return runner
@@ -35,6 +36,7 @@ class TurnkeeperPlugin(SimplePlugin):
         self, *, max_agents: int = DEFAULT_MAX_AGENTS, home: str | Path | None = None, ledger: str | None = None
     ) -> None:
         self._session = Session(Settings.from_environment(home, ledger))
+        # The program's own worker polls for settlement and sets its limit, so this 1 only names the role.
         self._slots: dict[Role, int] = {"settlement": 1, **({"agents": max_agents} if max_agents else {})}
         activities = Activities(self._session.context)
         super().__init__(
@@ -46,8 +48,8 @@ class TurnkeeperPlugin(SimplePlugin):
 
     async def run_worker(self, worker: Worker, next: Callable[[Worker], Awaitable[None]]) -> None:
         context, queue = self._session.context, worker.task_queue
-        beside = serve(context, worker.client, queue, self._slots, asyncio.Event(), is_plugin=True)
+        other_roles = serve(context, worker.client, queue, self._slots, asyncio.Event(), is_plugin=True)
         try:
-            await until_first(next(worker), beside)
+            await until_first(next(worker), other_roles)
         finally:
             await self._session.close(at_once=True)

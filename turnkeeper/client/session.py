@@ -43,7 +43,7 @@ class Session:
         self._connecting = asyncio.Lock()
 
     async def goal_in(self, folder: Path) -> str:
-        """The id of the one Goal of the repository, or of the in-place folder, that `folder` is in."""
+        """Return the id of the Goal whose repository or folder holds `folder`. Refuse unless there is just one."""
         folder, settings = folder.resolve(), self.settings
         top = repository_top(folder)
 
@@ -84,7 +84,7 @@ class Session:
         return await read(*arguments)
 
     async def run_final_check(self, goal: Goal, *, as_visitor: bool = False) -> None:
-        """Have `--done-when` judge a Goal that does not replan, if it is due to."""
+        """Run `--done-when` for a `--no-replan` Goal whose Todos are all closed: here, or on its cluster."""
         if not goal.spec.no_replan or not await self.ledger.read(goal.goal_id, awaits_final_check):
             return
         if goal.place.queue:
@@ -96,7 +96,7 @@ class Session:
                 await run_final_check(replace(self.context, is_visitor=as_visitor), goal.goal_id)
 
     def is_elsewhere(self, goal: Goal) -> bool:
-        """Whether it is another machine's own Goal, which this one can read and steer but not run."""
+        """Whether the Goal runs only on another machine. This one can then read and steer it, but not run it."""
         return self.settings.has_postgres and not goal.place.queue and not goal.place.folder.is_dir()
 
     async def worker(self) -> "Worker":

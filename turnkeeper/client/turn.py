@@ -1,4 +1,8 @@
-"""One Turn: for a program that started it, or for the host that drives it."""
+"""The SDK's handle on one Turn.
+
+In a managed Turn, Turnkeeper launches the agent, and the program waits with `result`. In a self-driven Turn, the
+program does the work itself, between `should_run` and `submit`.
+"""
 
 from collections.abc import Mapping
 
@@ -21,16 +25,18 @@ from turnkeeper.views.envelope import Decision
 
 
 class TurnHandle:
+    """One Turn of a Goal. Get one from `GoalHandle.turn` or `GoalHandle.start_turn`."""
+
     def __init__(self, session: Session, ref: TurnRef) -> None:
         self.ref, self.started = ref, False
         self._session, self._context, self._ledger = session, session.context, session.ledger
 
     async def decision(self) -> Decision:
-        """Where the Turn stands. It writes nothing."""
+        """Return the Decision that says where the Turn stands. It writes nothing."""
         return await self._ledger.read(self.ref.goal_id, self._context.describe, self.ref.agent_id, self.ref.turn_id)
 
     async def result(self) -> Decision:
-        """Wait for a started Turn: `settled` or `closed`, with its `outcome`; or why it did not run."""
+        """Wait for a started Turn to end. The Decision is `settled` or `closed`, or says why the Turn did not run."""
         refuse_inside_turn()
         goal = (
             await self._ledger.goal(self.ref.goal_id)
@@ -69,6 +75,7 @@ class TurnHandle:
         return await self._finish(goal, launch=False)
 
     async def _store(self, result: TurnResult) -> None:
+        """Take a snapshot of the workspace and store it with the result, unless that result is stored already."""
         context, ref = self._context, self.ref
         async with context.exclusively(*await context.goal_and_turn(ref)):
             if not await self._ledger.read(ref.goal_id, execution.is_new_result, ref, result):
@@ -83,7 +90,7 @@ class TurnHandle:
                 await self._ledger.change(ref.goal_id, execution.submit, ref, result, taken.snapshot, taken.screening)
 
     async def spend(self, *, todo_id: str | None = None, replan_obligation_id: str | None = None) -> bool:
-        """Finish a Turn that owes only its spend. True if this call led to the debit."""
+        """Finish a Turn whose only step left is `quota_spend`. Return True if this call led to the debit."""
         refuse_inside_turn()
         if (todo_id is None) == (replan_obligation_id is None):
             raise BadInput("Give one of --todo-id and --replan-obligation-id.")

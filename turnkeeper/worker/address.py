@@ -11,7 +11,7 @@ from turnkeeper.worker.server import EmbeddedServer
 
 
 def connect_config() -> ClientConnectConfig:
-    """With no `target_host` in it, the embedded server is used."""
+    """Read Temporal's own settings. If they have no `target_host`, the embedded server is to be used."""
     try:
         return ClientConfig.load_client_connect_config()
     except (RuntimeError, ValueError, OSError) as error:
@@ -19,7 +19,7 @@ def connect_config() -> ClientConnectConfig:
 
 
 def workflows_page(settings: Settings) -> str | None:
-    """The UI's list of workflows, where that is set or can be told from the server's address."""
+    """Return the address of the UI's list of workflows, if it is set or follows from the server's address."""
     config = connect_config()
     host, _, port = config.get("target_host", "").rpartition(":")
     if settings.temporal_ui:

@@ -1,7 +1,10 @@
 """What a command does to see a Goal or one Turn through: offer to serve it, start its workflow, and wait.
 
-The offer is refused if the Goal belongs to a cluster, or another process has its run lock. The command then only
-watches, and keeps offering, so that it takes over if that process dies.
+To serve a Goal is to poll its task queues, so that its workflows and steps run in this process. The offer is refused if
+the Goal belongs to a cluster, or another process has its run lock. The command then only watches, and keeps offering,
+so that it takes over if that process dies.
+
+`turnkeeper run` enters at `run_goal`. The workflow that it starts is in `workflows/goal.py`.
 """
 
 import asyncio
@@ -25,7 +28,8 @@ from turnkeeper.worker.worker import ALL_ROLES, Worker
 async def run_goal(worker: Worker, goal: Goal, *, wait: bool, drain: asyncio.Event) -> None:
     """Run Turns until the Goal comes to rest, or until `drain` is set and the running Turns have ended.
 
-    Without `wait`, also return once nothing can run, or a step keeps failing.
+    A Goal is at rest once it has ended, halted or been stopped. Without `wait`, also return once nothing can run,
+    or a step keeps failing.
     """
     context, name = worker.context, goal.ref.workflow_id
     failing, resting = Patience(), Patience()
@@ -37,6 +41,7 @@ async def run_goal(worker: Worker, goal: Goal, *, wait: bool, drain: asyncio.Eve
         return (await context.ledger.read(goal.goal_id, outlook)).is_idle
 
     async def must_leave() -> bool:
+        """Renew the offer to serve the Goal, and say whether to stop waiting for its workflow."""
         if drain.is_set():
             return True
         is_serving = await worker.serve_goal(goal, ALL_ROLES)
@@ -51,6 +56,7 @@ async def run_goal(worker: Worker, goal: Goal, *, wait: bool, drain: asyncio.Eve
         return failing.is_out(now.has_delay)
 
     async def attempt() -> bool:
+        """Start the Goal's workflow and wait for it. Return False if it has ended too soon, and must start again."""
         if drain.is_set():
             return True
         # This raises while the ledger is away, so that an outage does not fill the workflow's history with signals.
@@ -105,11 +111,13 @@ async def finish_turn(worker: Worker, goal: Goal, ref: TurnRef, *, launch: bool,
     """Run a Turn's workflow until the Turn has ended or is held by a stop.
 
     Without `launch`, this process runs no agent, and leaves a Turn whose step keeps failing to a later worker.
+    `Worker.serve_goal` explains `as_visitor`.
     """
     context, input, roles = worker.context, TurnInput(goal.ref, ref), _roles_for_one_turn(launch)
     patience, cluster = Patience(), _ClusterWatch(worker, goal)
 
     async def give_up() -> bool:
+        """Renew the offer to serve the Turn, and say whether to stop waiting for its workflow."""
         await worker.serve_goal(goal, roles, as_visitor=as_visitor)
         unfinished = await context.ledger.read(ref.goal_id, lambda state: state.unfinished())
         if goal.place.queue and not any(ref_of(goal, turn) == ref for turn in unfinished):
@@ -121,6 +129,7 @@ async def finish_turn(worker: Worker, goal: Goal, ref: TurnRef, *, launch: bool,
         return await context.ledger.read(ref.goal_id, context.describe, ref.agent_id, ref.turn_id)
 
     async def attempt() -> Decision | None:
+        """Start the Turn's workflow and wait for it. Return None if the Turn needs another run of it."""
         turn = await context.ledger.read(ref.goal_id, lambda state: state.find_turn(ref.agent_id, ref.turn_id))
         if turn and turn.has_ended and not await describe_if_running(worker.client, input.workflow_id):
             return await decision()

@@ -62,6 +62,7 @@ class Patience:
         self._since: float | None = None
 
     def is_out(self, condition: object) -> bool:
+        """Record whether the condition holds now, and say whether it has held without a break for too long."""
         self._since = (self._since or time.monotonic()) if condition else None
         patience = scaled(LONGEST_RETRY_SECONDS).total_seconds() + 1
         return bool(self._since and time.monotonic() - self._since > patience)

@@ -26,7 +26,7 @@ _POOL_SECONDS = 10
 
 
 class LocalGoals:
-    """`roles` are the most that the worker takes for any Goal."""
+    """Decides which of this machine's Goals the worker serves. It takes at most these `roles` for any of them."""
 
     def __init__(self, worker: Worker, roles: Collection[Role]) -> None:
         self._worker, self._roles = worker, set(roles)

@@ -51,7 +51,7 @@ class Pollers:
             build_id="turnkeeper",  # Its default is a hash of every module that is loaded.
             interceptors=self._interceptors,
             max_concurrent_activities=self._slots.get(role),
-            # A waiting Goal is cheap to replay, and dear to keep in memory.
+            # Replaying a waiting Goal's workflow costs less than keeping it in memory.
             max_cached_workflows=200,
             sticky_queue_schedule_to_start_timeout=scaled(2 if self._slots else 1),
             max_heartbeat_throttle_interval=scaled(1),

@@ -56,6 +56,7 @@ class _Checks:
         self._earlier, self.now = memory.checks, dict[object, tuple[float, float]]()
 
     def is_due(self, key: object, first_in: float = 0) -> bool:
+        """Say whether to run the check with this key now, and schedule its next run. A new key waits `first_in`."""
         now = time.monotonic()
         due, gap = self._earlier.get(key, (now + first_in, max(first_in, 1)))
         self.now[key] = (now + gap, min(2 * gap, _LONGEST_GAP_SECONDS)) if due <= now else (due, gap)
@@ -67,7 +68,11 @@ class _Checks:
 
 
 class Reconciler:
-    """`roles_for` gives the worker's roles for a Goal. `may_serve` spares reading the Goals for which it has none."""
+    """Visits each Goal that a worker serves, whenever its ledger changes or one of its checks is due.
+
+    `roles_for` returns the worker's roles for a Goal. `may_serve` is a cheap test by id, so that other Goals are not
+    even read.
+    """
 
     def __init__(
         self,
@@ -129,7 +134,7 @@ class Reconciler:
             must_wake = True
         # Another Goal can free a slot in the pool, and that leaves no event in this one.
         if now.is_held_by_pool:
-            checks.is_due("pool")
+            checks.is_due("pool")  # This only schedules the next visit.
         elif memory.was_held_by_pool:
             must_wake = True
         if must_wake:

@@ -68,6 +68,8 @@ async def serve(
 
 
 class _Service:
+    """The loops of a standing worker: one visits the Goals until the drain, and the other checks its health."""
+
     def __init__(
         self, worker: Worker, monitor: Monitor, queue: str | None, slots: Mapping[Role, int], is_plugin: bool
     ) -> None:

@@ -20,7 +20,8 @@ NEVER = math.inf
 _TICK_SECONDS = 0.25
 _VISITS_AT_ONCE = 8
 _RETRY_SECONDS, _RETRY_AFTER_REFUSAL_SECONDS = 3, 60
-# Every worker watches every Goal. Unbounded, that would take most of a cluster that is behind, and keep it behind.
+# Every worker watches every Goal, so visits to Goals that keep changing are rationed. Otherwise the workers of an
+# overloaded cluster would spend their time on visits, and never catch up.
 _BUSY_VISITS_A_SECOND, _LONGEST_PAUSE_SECONDS = 6, 10
 
 
@@ -31,6 +32,8 @@ def _now() -> float:
 
 @dataclass
 class _Schedule:
+    """When one Goal is next visited. `position` is the number of its last event that has been seen."""
+
     position: int = 0
     due: float = 0
     changed_at: float = -math.inf

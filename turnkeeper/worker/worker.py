@@ -52,6 +52,8 @@ class _Served:
 
 
 class Worker:
+    """Serves nothing until `serve_goal` or `serve_queue` is called. Call `check` often, and `close` at the end."""
+
     def __init__(
         self, context: ActivityContext, connection: Connection, interceptors: Sequence[Interceptor] = ()
     ) -> None:
@@ -92,8 +94,8 @@ class Worker:
     async def serve_goal(self, goal: Goal, roles: Collection[Role], *, as_visitor: bool = False) -> bool:
         """Serve a Goal's own queues in these roles, and say whether that is now so. It is cheap to repeat.
 
-        It is refused for a cluster's Goal, and while another worker has the Goal's run lock. A visitor is a process
-        that only passes by, and so may not fail the Goal's work (see `activities/judging.py`).
+        It is refused for a cluster's Goal, and while another worker has the Goal's run lock. A visitor is a command
+        such as `resume`, whose shell may lack what the checks need. A check that fails there does not fail the Turn.
         """
         name, context = goal.ref.workflow_id, self.context
         served = self._served.get(name)
@@ -140,6 +142,7 @@ class Worker:
         await asyncio.gather(*(self.stop_serving(name, at_once=at_once) for name in list(self._served)))
 
     def _duties(self) -> set[Duty]:
+        """Return what to announce: the roles that this worker has, and each Turn whose agent it is running."""
         duties = set(self.standing_duties)
         for name, served in self._served.items():
             if name != self._queue:
@@ -170,6 +173,8 @@ class Worker:
             self._spawn(self._reconciler.run())
 
     def _spawn(self, work: Coroutine[Any, Any, None]) -> None:
+        """Run work in the background. If it raises, the next `check` raises the same error."""
+
         def ended(task: asyncio.Task[None]) -> None:
             self._tasks.discard(task)
             if not task.cancelled():

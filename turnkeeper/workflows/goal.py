@@ -31,6 +31,7 @@ _PAUSE_AFTER_FAILURE_SECONDS = 1
 class GoalWorkflow:
     def __init__(self) -> None:
         self._running: dict[TurnRef, asyncio.Task[None]] = {}
+        # Whether there is a reason to survey the ledger again, and how many `wake` signals have come.
         self._must_look, self._wakes = False, 0
 
     @workflow.signal
@@ -45,7 +46,7 @@ class GoalWorkflow:
             agenda = await self._survey(goal)
             for turn in agenda.start:
                 self._running[turn] = asyncio.create_task(self._run_turn(TurnInput(goal, turn), agenda, wakes))
-            if agenda.last:
+            if agenda.last:  # The Goal has ended, halted or been stopped.
                 if await self._turns_end_before_next_wake(wakes):
                     return agenda.action
             elif agenda.judge:
@@ -57,6 +58,7 @@ class GoalWorkflow:
         workflow.continue_as_new(goal)
 
     async def _turns_end_before_next_wake(self, wakes: int) -> bool:
+        """Wait for the running Turns. Return False if a wake comes first, because the Goal may have work again."""
         await workflow.wait_condition(lambda: not self._running or self._wakes > wakes)
         return self._wakes == wakes
 
@@ -67,6 +69,7 @@ class GoalWorkflow:
         return workflow.info().get_current_history_length() >= most + 20 * len(self._running)
 
     async def _survey(self, goal: GoalRef) -> Agenda:
+        """Ask the ledger what to do next. `core/agenda.py` has the rule that answers."""
         agenda = await workflow.execute_local_activity_method(
             Activities.survey,
             Survey(goal.goal_id, list(self._running)),
@@ -77,6 +80,7 @@ class GoalWorkflow:
         return agenda
 
     async def _run_turn(self, input: TurnInput, agenda: Agenda, wakes: int) -> None:
+        """Run one Turn as a child workflow, and have the ledger surveyed again once it has ended."""
         try:
             await workflow.execute_child_workflow(
                 TurnWorkflow.run,

@@ -35,7 +35,8 @@ class TurnWorkflow:
             start_to_close_timeout=timeouts.LEDGER_TIMEOUT,
             retry_policy=timeouts.step_retries(),
         )
-        # A Turn that is not admitted has no steps. That is how the run after the last Turn applies terminal stop.
+        # A Turn that is not admitted has no steps. So the run that follows a Goal's last Turn, which is called the
+        # terminal stop, only reports that the Goal has ended.
         outcome = admission.action
         for step in (Activities.execute, Activities.validate, Activities.writeback, Activities.quota_spend):
             if step.__name__ in admission.steps:
@@ -49,6 +50,7 @@ class TurnWorkflow:
         return outcome
 
     async def _run_step(self, step: Step, admission: Admission) -> str:
+        """Run one step as an activity, retrying it without end. It returns `settle` if the Turn is to go on."""
         name, is_agent = step.__name__, step is Activities.execute
         return await workflow.execute_activity_method(
             step,
