@@ -8,12 +8,14 @@ import time
 from contextlib import closing
 
 import pytest
+import temporalio.worker
 from cluster import Temporal
-from harness import PATIENCE, Project, until
+from harness import PATIENCE, Project, is_alive, until
 from rules import Rules
 from temporalio.client import Client
 from temporalio.client import WorkflowExecutionStatus as Status
 
+import turnkeeper
 from turnkeeper.activities.context import ActivityContext
 from turnkeeper.settings import Settings
 from turnkeeper.worker.connection import Connection
@@ -122,7 +124,9 @@ async def test_a_goal_that_was_let_go_twice_at_once_can_be_served_again(tmp_path
         await worker.serve_goal(goal, ALL_ROLES)
 
     try:
-        await asyncio.gather(let_go_and_serve_again(), let_go_and_serve_again())
+        for _ in range(5):
+            await asyncio.sleep(0.2)  # A worker that has begun to poll takes longer to stop.
+            await asyncio.gather(let_go_and_serve_again(), let_go_and_serve_again())
         await worker.check()
         assert worker.roles_for(goal) == ALL_ROLES
     finally:
@@ -145,3 +149,18 @@ async def test_the_time_for_which_a_laptop_slept_counts_toward_a_wait(rules, mon
     assert await asyncio.wait_for(visits.get(), PATIENCE) == rules.goal
     watcher.cancel()
     await asyncio.wait([watcher])
+
+
+@pytest.mark.extended
+async def test_a_programs_own_worker_ends_its_checks_when_it_shuts_down(sdk, monkeypatch):
+    monkeypatch.setenv("TURNKEEPER_TASK_QUEUE", queue := f"own-{sdk.root.name}")
+    check = f"[ ! -e a ] || {{ echo $$ > {sdk.root}/new; mv {sdk.root}/new {sdk.root}/pid; exec sleep 999; }}"
+    client = await Client.connect(sdk.env["TEMPORAL_ADDRESS"])
+    async with (
+        temporalio.worker.Worker(client, task_queue=queue, plugins=[turnkeeper.TurnkeeperPlugin()]),
+        turnkeeper.connect(temporal=client) as keeper,
+    ):
+        goal = await keeper.create_goal("The objective", agent_command="touch a", check=check, no_sandbox=True)
+        await goal.start()
+        await asyncio.to_thread(until, (sdk.root / "pid").exists)
+    await asyncio.to_thread(until, lambda: not is_alive(int((sdk.root / "pid").read_text())))

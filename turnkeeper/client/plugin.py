@@ -38,11 +38,11 @@ class TurnkeeperPlugin(SimplePlugin):
         self._session = Session(Settings.from_environment(home, ledger))
         # The program's own worker polls for settlement and sets its limit, so this 1 only names the role.
         self._slots: dict[Role, int] = {"settlement": 1, **({"agents": max_agents} if max_agents else {})}
-        activities = Activities(self._session.context)
+        self._activities = Activities(self._session.context)
         super().__init__(
             "turnkeeper",
             workflows=WORKFLOWS,
-            activities=activities.for_role("settlement"),
+            activities=self._activities.for_role("settlement"),
             workflow_runner=_passing_through,
         )
 
@@ -52,4 +52,13 @@ class TurnkeeperPlugin(SimplePlugin):
         try:
             await until_first(next(worker), other_roles)
         finally:
+            await self._end_steps()
             await self._session.close(at_once=True)
+
+    async def _end_steps(self) -> None:
+        """End the steps that the program's worker began. Its shutdown cancels only the attempts that wait for them."""
+        running = self._activities.running
+        while steps := list(running):
+            for step in steps:
+                running.end(step)
+            await asyncio.sleep(0.02)
