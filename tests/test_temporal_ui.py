@@ -4,7 +4,7 @@ import pytest
 from cluster import Cluster, Postgres
 from harness import Project, until
 from test_cluster import last_failure
-from test_operators import stuck_by
+from test_operators import flagged, stuck_by
 
 
 @pytest.fixture(scope="module")
@@ -46,6 +46,19 @@ def test_a_slow_healthy_turn_shows_its_step_and_gets_no_signal(project):
     assert project.described(project.workflow_id("main", "turn-1")).search_attributes["TurnkeeperStep"] == ["validate"]
     events = project.history("main", "turn-1").events
     assert not any(event.HasField("workflow_execution_signaled_event_attributes") for event in events)
+
+
+@pytest.mark.extended
+def test_a_turn_that_moves_again_gets_no_event_named_stuck(cluster):
+    cluster.managed("wait_for('go')")
+    cluster.worker("settler", "--role=settlement")
+    cluster.run("--detach")
+    workflow_id = cluster.workflow_id("main", "turn-1")
+    until(lambda: workflow_id in flagged(cluster))
+    cluster.worker("agents", "--role=agents")
+    until(lambda: workflow_id not in flagged(cluster))
+    signals = [event.workflow_execution_signaled_event_attributes for event in cluster.history("main", "turn-1").events]
+    assert [signal.signal_name for signal in signals if signal.signal_name][-1] == "moving_again"
 
 
 def test_a_goal_with_no_workflow_yet_gets_no_link(cluster):

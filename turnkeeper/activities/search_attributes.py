@@ -45,7 +45,8 @@ async def flag(client: Client, workflow_id: str, *, stuck: bool) -> None:
     """Have a Turn's workflow set `TurnkeeperStuck`, which only the workflow itself can do."""
     if await is_searchable(client):
         with suppress(RPCError):  # It has ended meanwhile.
-            await client.get_workflow_handle(workflow_id).signal("stuck", stuck, rpc_timeout=_TIMEOUT)
+            signal, arguments = ("stuck", [True]) if stuck else ("moving_again", [])
+            await client.get_workflow_handle(workflow_id).signal(signal, args=arguments, rpc_timeout=_TIMEOUT)
 
 
 async def register(client: Client) -> list[str]:

@@ -70,5 +70,10 @@ class TurnWorkflow:
 
     @workflow.signal
     def stuck(self, stuck: bool) -> None:
-        """Sent by a worker that has seen this Turn get stuck, or move again. The next step also clears it."""
+        """Sent by a worker that has seen this Turn get stuck. The next step clears that."""
         self._labels.set_stuck(stuck)
+
+    @workflow.signal
+    def moving_again(self) -> None:
+        """The opposite of `stuck`. It has a name of its own because the Temporal UI's timeline shows only the name."""
+        self._labels.set_stuck(False)
