@@ -49,7 +49,11 @@ def processes_of(home):
 
 
 def watchers_of(home):
-    return [process for process in processes_of(home) if any(word.endswith("idle.py") for word in process.cmdline())]
+    return [
+        process
+        for process in processes_of(home)
+        if any(word.endswith("server_watcher.py") for word in process.cmdline())
+    ]
 
 
 def delete_home(home):

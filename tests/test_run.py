@@ -10,7 +10,7 @@ from contextlib import suppress
 
 from harness import BIN, PATIENCE, Project, is_alive, until
 
-from turnkeeper.worker import idle
+from turnkeeper.worker import server_watcher
 
 
 def test_run_needs_no_set_up_and_says_where_to_look(embedded):
@@ -63,7 +63,7 @@ def test_the_server_exits_once_nothing_uses_it(embedded):
     until((embedded.root / "begun").exists)
     server, folder = embedded.server()["pid"], embedded.home / "temporal"
     with (folder / "server.lock").open("rb") as lock:
-        impatient = subprocess.Popen([sys.executable, idle.__file__, folder, str(server), "0.1"], stdin=lock)
+        impatient = subprocess.Popen([sys.executable, server_watcher.__file__, folder, str(server), "0.1"], stdin=lock)
     embedded.signal("go")
     embedded.finished(run)
     assert embedded.server()["pid"] == server

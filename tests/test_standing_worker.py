@@ -19,7 +19,7 @@ import turnkeeper
 from turnkeeper.activities.context import ActivityContext
 from turnkeeper.settings import Settings
 from turnkeeper.worker.connection import Connection
-from turnkeeper.worker.watching import GoalWatcher
+from turnkeeper.worker.goal_watcher import GoalWatcher
 from turnkeeper.worker.worker import ALL_ROLES, Worker
 
 

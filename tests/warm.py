@@ -38,7 +38,7 @@ PRELOADED = [
     "turnkeeper.client.keeper",
     "turnkeeper.ledger.postgres",
     "turnkeeper.ledger.sqlite",
-    "turnkeeper.worker.service",
+    "turnkeeper.worker.standing_worker",
 ]
 # These are read as Python starts, or as Turnkeeper is imported. Each set of their values has its own fork server.
 READ_AT_START = ("PYTHON", "LC_", "LANG", "LD_", "COVERAGE")

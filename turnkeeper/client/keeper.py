@@ -177,13 +177,13 @@ class Keeper:
 
     async def stuck(self, goal_id: str | None = None) -> list["StuckTurn"]:
         """Return the Turns that are not getting on, and the Goals that have no worker."""
-        from turnkeeper.client.operations import stuck_turns
+        from turnkeeper.client.stuck_turns import stuck_turns
 
         return [turn for each in await self._positions(goal_id) for turn in await stuck_turns(self._session, each)]
 
     async def retry(self, effect_id: str) -> str | None:
         """Try a stuck Turn's step again now. If no worker is there to do that, return a message that says so."""
-        from turnkeeper.client.operations import retry
+        from turnkeeper.client.stuck_turns import retry
 
         refuse_inside_turn()
         return await retry(self._session, effect_id)
@@ -212,7 +212,7 @@ class Keeper:
 
         With a maximum of 0, that role is left to other workers.
         """
-        from turnkeeper.worker.service import serve
+        from turnkeeper.worker.standing_worker import serve
 
         refuse_inside_turn()
         session, settings = self._session, self._session.settings

@@ -15,7 +15,7 @@ from turnkeeper.client.session import Session
 from turnkeeper.core.payloads import Role
 from turnkeeper.settings import Settings
 from turnkeeper.worker.pollers import WORKFLOWS
-from turnkeeper.worker.service import serve, until_first
+from turnkeeper.worker.standing_worker import serve, until_first
 
 
 def _passing_through(runner: WorkflowRunner | None) -> WorkflowRunner:

@@ -1,8 +1,12 @@
 """Hosting the workflows and activities. A laptop is a cluster of one: every command uses the same `Worker`.
 
-worker.py, pollers.py     Which task queues this process polls, and its entry in the record of live workers
-reconciler.py             Wakes a Goal's workflow after a change from outside, and starts missing workflows
-driving.py                What `run` and `turn submit` do: serve one Goal, and wait for it
-service.py, local_goals.py    What `turnkeeper worker` does: serve a cluster's queue, and this machine's Goals
-connection.py, server.py  Reaching Temporal, and the embedded server
+driving.py          What `run` and `turn submit` do: serve one Goal, start its workflow, and wait for it
+standing_worker.py  What `turnkeeper worker` does, with `local_goals.py`, and `monitor.py` for health and metrics
+worker.py           Which task queues this process serves. `pollers.py` has the Temporal workers that poll them.
+reconciler.py       Wakes a Goal's workflow after a change from outside, and starts missing workflows
+goal_watcher.py     Notices which Goals have changed in the ledger
+starting.py         Starting workflows. `waiting.py` waits for them.
+stuck.py            Telling why a Turn is not getting on. `liveness.py` tells if no worker is there for it.
+connection.py       Reaching Temporal, at the address that `address.py` reads
+server.py           The embedded Temporal server. `binary.py` fetches it, and `server_watcher.py` ends it.
 """

@@ -19,9 +19,9 @@ from turnkeeper.core.payloads import BackgroundJob, Role, TurnInput, TurnRef
 from turnkeeper.logs import log
 from turnkeeper.views.envelope import Decision
 from turnkeeper.worker import starting
-from turnkeeper.worker.following import POLL_SECONDS, Patience, despite_restarts, follow
 from turnkeeper.worker.liveness import missing_worker
 from turnkeeper.worker.stuck import describe_if_running
+from turnkeeper.worker.waiting import POLL_SECONDS, Patience, despite_restarts, follow
 from turnkeeper.worker.worker import ALL_ROLES, Worker
 
 

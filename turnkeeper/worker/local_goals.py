@@ -13,9 +13,9 @@ from turnkeeper.core.models import Goal
 from turnkeeper.core.payloads import Role
 from turnkeeper.ledger.workers import served_roles
 from turnkeeper.worker.driving import finish_running_turns
-from turnkeeper.worker.following import Patience
+from turnkeeper.worker.goal_watcher import NEVER
 from turnkeeper.worker.stuck import describe_if_running
-from turnkeeper.worker.watching import NEVER
+from turnkeeper.worker.waiting import Patience
 from turnkeeper.worker.worker import ALL_ROLES, Worker
 
 _MOST_AT_ONCE = 64

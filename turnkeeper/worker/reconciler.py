@@ -26,7 +26,7 @@ from turnkeeper.core.models import Goal, Turn
 from turnkeeper.core.payloads import BackgroundJob, Role
 from turnkeeper.logs import log
 from turnkeeper.worker import starting, stuck
-from turnkeeper.worker.watching import NEVER, GoalWatcher
+from turnkeeper.worker.goal_watcher import NEVER, GoalWatcher
 
 # A healthy workflow fills a free lane, and most steps end, before the reconciler looks into either.
 _EMPTY_LANE_SECONDS, _FIRST_INSPECTION_SECONDS = 1, 3

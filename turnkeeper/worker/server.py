@@ -6,7 +6,7 @@ through these files in the home's `temporal` folder:
     server.json    The server's process id and ports.
     server.lock    Held by the server for as long as it lives.
     users.lock     Shared by every process that is using the server.
-    watcher.lock   Shared by the watchers (`idle.py`). Each server has one, which ends it once it is not needed.
+    watcher.lock   Shared by the watchers (`server_watcher.py`). Each ends its server once that is not needed.
     start.lock     Held while a process starts or stops the server.
 
 A lock belongs to a file and not to its path. Once the folder is deleted or replaced, no command can find the old
@@ -31,7 +31,7 @@ import psutil
 
 from turnkeeper.core.errors import Unavailable
 from turnkeeper.settings import Settings
-from turnkeeper.worker import idle
+from turnkeeper.worker import server_watcher
 from turnkeeper.worker.binary import temporal_binary
 from turnkeeper.workspace.locks import is_locked, is_shared, lock, locked
 
@@ -90,7 +90,7 @@ class EmbeddedServer:
 
     def _has_lost_folder(self) -> bool:
         """Whether the folder has been deleted or replaced since this process began to use the server."""
-        return self._use is not None and not idle.is_same_file(self._use, self._folder / "users.lock")
+        return self._use is not None and not server_watcher.is_same_file(self._use, self._folder / "users.lock")
 
     async def ensure(self) -> Endpoint:
         """Start the server unless it is up. It stays up at least until `release`."""
@@ -193,7 +193,7 @@ class EmbeddedServer:
         return endpoint
 
     async def _start_watcher(self, pid: int) -> None:
-        argv = [sys.executable, "-IS", idle.__file__, str(self._folder), str(pid), str(IDLE_SECONDS)]
+        argv = [sys.executable, "-IS", server_watcher.__file__, str(self._folder), str(pid), str(IDLE_SECONDS)]
         with (self._folder / "server.lock").open("rb") as server_lock:
             watching = await lock(self._folder / "watcher.lock", shared=True)
             assert watching is not None

@@ -1,7 +1,7 @@
 """The watcher of one embedded Temporal server. It ends the server once it is idle, or once its folder is gone.
 
-Run as `idle.py FOLDER PID SECONDS`, with the server's `server.lock` as standard input. The lock is passed open
-because its path may already lead to another file by the time this script starts. `server.py` describes the files.
+Run as `server_watcher.py FOLDER PID SECONDS`, with the server's `server.lock` as standard input. The lock is passed
+open because its path may already lead to another file by the time this script starts. `server.py` describes the files.
 
 It uses the standard library alone, and exits when its server does.
 """

@@ -17,11 +17,11 @@ from turnkeeper.core.payloads import Role
 from turnkeeper.ledger.workers import ANNOUNCE_SECONDS, SILENCE_SECONDS, Duty, home_goals
 from turnkeeper.logs import log
 from turnkeeper.worker.connection import Connection, reporting_runtime
+from turnkeeper.worker.goal_watcher import NEVER, GoalWatcher
 from turnkeeper.worker.interceptors import ActivityInterceptor
 from turnkeeper.worker.local_goals import LocalGoals
 from turnkeeper.worker.monitor import Facts, Monitor
 from turnkeeper.worker.server import free_port
-from turnkeeper.worker.watching import NEVER, GoalWatcher
 from turnkeeper.worker.worker import ALL_ROLES, Worker
 from turnkeeper.workspace.clearing import clear
 
