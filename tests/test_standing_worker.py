@@ -104,8 +104,9 @@ def test_a_goal_that_gets_work_while_temporal_is_down_goes_on_once_it_is_back(tm
 def test_ctrl_c_ends_a_run_that_is_waiting_for_temporal(tmp_path):
     with Temporal(tmp_path / "server") as temporal, Project(tmp_path, TEMPORAL_ADDRESS=temporal.endpoint.address) as it:
         leave_waiting(it)
+        it.cli("goal", "create", "--goal=g", "--quota=1/1h")
         run = it.start("run", "--goal=g")
-        until(lambda: is_served(it))
+        until(it.debits)  # Its workers have all started, and now it waits for the Quota again.
         temporal.stop()
         until(lambda: "waiting for a server" in run.output.read_text())
         run.send_signal(signal.SIGINT)
