@@ -1,23 +1,20 @@
-# Each target does its own set-up. It needs only Python 3.11 or later, git and make.
+# Each target does its own set-up. It needs only Python 3.15 or later, git and make.
 PYTHON ?= python3
 BIN := .venv/bin
 # Tests and the demo start Python again and again, and would compile the same modules each time.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo demo-newest tools quick test test-all lint chaos mutations pictures bench
+.PHONY: demo demo-fresh tools quick test test-all lint chaos mutations pictures bench
 
 demo: .venv/installed
 	$(BIN)/turnkeeper demo
 
-# The demo, installed afresh on conda-forge's newest Python. A pinned version may have no wheel for that Python yet,
-# and then pip chooses within the ranges of pyproject.toml, as it would for a user.
-demo-newest: .venv/installed-dev
-	@set -e; python=$$($(BIN)/python tests/tools.py newest-python); $$python --version; \
-	scratch=$$(mktemp -d); export TURNKEEPER_HOME=$$scratch/home; \
+# The demo, installed afresh with only the dependencies that a user gets.
+demo-fresh:
+	@set -e; scratch=$$(mktemp -d); export TURNKEEPER_HOME=$$scratch/home; \
 	trap '$$scratch/bin/turnkeeper down || :; rm -rf $$scratch' EXIT; \
-	$$python -m venv $$scratch; \
-	install="$$scratch/bin/pip install -q --no-compile --prefer-binary"; \
-	$$install --only-binary :all: -c constraints.txt . || $$install .; \
+	$(PYTHON) -m venv $$scratch; \
+	$$scratch/bin/pip install -q --no-compile -c constraints.txt .; \
 	$$scratch/bin/turnkeeper demo
 
 tools: .venv/installed-dev

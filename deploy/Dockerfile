@@ -1,6 +1,6 @@
 # A worker, with git and nothing else. Build on it to add your agent and what your checks need.
 # From the repository's top: docker build -f deploy/Dockerfile -t turnkeeper .
-FROM python:3.13-slim
+FROM python:3.15-slim
 
 RUN apt-get update \
     && apt-get install -y --no-install-recommends ca-certificates git openssh-client tini \

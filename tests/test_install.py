@@ -38,7 +38,7 @@ def test_the_demo_passes_from_a_wheel_and_git_installs_the_same_files(embedded):
     [packages] = venv.glob("lib/*/site-packages")
     assert installed_files(from_git) == installed_files(packages)
     shutil.rmtree(repo / "turnkeeper")
-    # The dependencies are borrowed. `make demo-newest` installs those that the package declares.
+    # The dependencies are borrowed. `make demo-fresh` installs those that the package declares.
     (packages / "borrowed.pth").write_text(sysconfig.get_path("purelib"))
 
     env = embedded.env | {"PATH": f"{embedded.root}/bin:/usr/bin:/bin"}

@@ -23,8 +23,6 @@ AGENTS = {
 POSTGRES = "postgresql ==18.6"
 COMPOSE, KUSTOMIZE = "docker-compose ==5.5.1", "kustomize ==5.8.1"
 LOOPX, DBOS = "loopx==2.1.1", "dbos==3.9.0"
-# Not pinned, on purpose. Delete its folder in `.tools` to get a newer one.
-NEWEST_PYTHON = "python"
 SOURCE_DISTRIBUTION = "toolz==1.0.0"
 UV = "uv ==0.12.21"
 UV_PROJECT, NPM_PROJECT = "click==8.5.1", "concat-map@0.0.1"
@@ -139,10 +137,8 @@ if __name__ == "__main__":
     match sys.argv[1:]:
         case []:
             fetch_all()
-        case ["newest-python"]:
-            print(conda(NEWEST_PYTHON) / "python", flush=True)
         case ["conda", spec, folder]:
             asyncio.run(_install_from_conda_forge(spec, folder))
         case _:
-            sys.exit("Usage: tools.py [newest-python | conda SPEC FOLDER]")
+            sys.exit("Usage: tools.py [conda SPEC FOLDER]")
     os._exit(0)  # Rattler's threads can abort Python while it shuts down.
