@@ -130,7 +130,7 @@ def judge(cluster, goals, todos):
         for number in range(9, goals, 10):
             query = "SELECT at FROM events WHERE goal_id = %s AND kind = 'QuotaSpent' ORDER BY at"
             times = [at for (at,) in ledger.execute(query, [f"g{number}"])]
-            assert all(span >= TIGHT_SECONDS for span in map(operator.sub, times[TIGHT_SLOTS:], times))
+            assert all(span >= TIGHT_SECONDS for span in map(operator.sub, times[TIGHT_SLOTS:], times, strict=False))
 
     on_branches = {}
     for branch in (f"turnkeeper/g{number}" for number in range(goals)):

@@ -60,7 +60,7 @@ class Settings:
     temporal_ui: str | None
 
     @classmethod
-    def from_environment(cls, home: str | Path | None = None, ledger: str | None = None) -> "Settings":
+    def from_environment(cls, home: str | Path | None = None, ledger: str | None = None) -> Settings:
         chosen = home or os.environ.get("TURNKEEPER_HOME") or platformdirs.user_state_path("turnkeeper")
         folder = Path(chosen).expanduser().resolve()
         crash_at = os.environ.get("TURNKEEPER_CRASH_AT") or None

@@ -7,7 +7,7 @@ from contextlib import suppress
 from dataclasses import replace
 from datetime import timedelta
 from functools import partial
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import structlog
 from temporalio import activity
@@ -32,8 +32,6 @@ from turnkeeper.core.goal_state import GoalState
 from turnkeeper.core.models import Turn
 from turnkeeper.core.payloads import Admission, Agenda, Role, StepInput, Survey, TurnRef
 from turnkeeper.logs import log
-
-T = TypeVar("T")
 
 
 class StepKey(NamedTuple):
@@ -126,7 +124,7 @@ class Activities:
             log.info("step ended", action=outcome.partition(":")[0], ms=round((time.monotonic() - started) * 1000))
         return outcome
 
-    async def _wait_for(self, subject: str, work: Callable[[], Coroutine[Any, Any, T]]) -> T:
+    async def _wait_for[T](self, subject: str, work: Callable[[], Coroutine[Any, Any, T]]) -> T:
         """Start the work, or join an earlier attempt's, and send heartbeats until it ends."""
         info = activity.info()
         key, heartbeats = StepKey(info.task_queue, info.activity_type, subject), asyncio.create_task(_send_heartbeats())
@@ -147,7 +145,7 @@ async def _send_heartbeats() -> None:
         activity.heartbeat()
 
 
-def _if_own_goal(rule: Callable[[GoalState], T]) -> Callable[[GoalState], T]:
+def _if_own_goal[T](rule: Callable[[GoalState], T]) -> Callable[[GoalState], T]:
     """Make a rule refuse a workflow that another ledger has left on this queue, even for a Goal of the same name."""
     workflow_id = activity.info().workflow_id or ""
 

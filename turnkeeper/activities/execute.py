@@ -9,7 +9,6 @@ from contextlib import suppress
 from dataclasses import replace
 from datetime import timedelta
 from functools import partial
-from typing import TypeVar
 
 from turnkeeper.activities.agent_check import offering_checks
 from turnkeeper.activities.checkout_changes import noticing_writes
@@ -38,7 +37,6 @@ from turnkeeper.workspace.remote import RemoteFailed
 from turnkeeper.workspace.workspace import Workspace
 
 _STORE_AGAIN_SECONDS = 2
-T = TypeVar("T")
 
 
 async def execute(context: ActivityContext, ref: TurnRef) -> Turn:
@@ -118,7 +116,7 @@ async def _launch(context: ActivityContext, ref: TurnRef, space: Workspace, earl
     return await _finish(context, ref, space, turn, agent.label, report, meter.reading())
 
 
-async def _persist(context: ActivityContext, ref: TurnRef, attempt: Callable[[], Awaitable[T]]) -> T:
+async def _persist[T](context: ActivityContext, ref: TurnRef, attempt: Callable[[], Awaitable[T]]) -> T:
     """Repeat an attempt to store the agent's work until it succeeds.
 
     The step must not end meanwhile, because only this host has the work. Each fault still fails Temporal's attempt.

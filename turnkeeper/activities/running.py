@@ -11,10 +11,7 @@ another attempt has overtaken it.
 import asyncio
 from collections.abc import Callable, Coroutine, Hashable, Iterator
 from contextvars import ContextVar
-from typing import Any, Generic, TypeVar, cast
-
-K = TypeVar("K", bound=Hashable)
-T = TypeVar("T")
+from typing import Any, cast
 
 # The attempts that are waiting for the step in whose task this is read.
 _waiting: ContextVar[set[asyncio.Future[None]]] = ContextVar("waiting")
@@ -27,7 +24,7 @@ def fail_attempt(fault: Exception) -> None:
             attempt.set_exception(fault)
 
 
-class RunningSteps(Generic[K]):
+class RunningSteps[K: Hashable]:
     """The tasks of one worker's steps, each under a key that its retries share."""
 
     def __init__(self) -> None:
@@ -36,7 +33,7 @@ class RunningSteps(Generic[K]):
     def __iter__(self) -> Iterator[K]:
         return iter(list(self._steps))
 
-    async def start_or_join(self, key: K, step: Callable[[], Coroutine[Any, Any, T]]) -> T:
+    async def start_or_join[T](self, key: K, step: Callable[[], Coroutine[Any, Any, T]]) -> T:
         """Wait for the step with this key, starting it unless it is running. Cancelling the wait leaves it running."""
         if key not in self._steps:
             self._start(key, step)

@@ -17,7 +17,7 @@ To report, last of all write JSON such as {"outcome": "done", "summary": "...", 
 that $TURNKEEPER_RESULT names. With no file, exit code 0 reports done, or no_followup on a replan."""
 
 
-async def run(launch: "Launch") -> "TurnResult | Failure":
+async def run(launch: Launch) -> TurnResult | Failure:
     """Run the command line. Its result is the file that it writes, or else follows from its exit code."""
     import asyncio
 

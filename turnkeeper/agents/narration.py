@@ -12,7 +12,7 @@ def narrate(text: str) -> Iterator[str]:
     for line in text.replace("\r\n", "\n").split("\n"):
         try:
             told = _tell(json.loads(line)) if line.startswith("{") else None
-        except (ValueError, RecursionError, AttributeError, KeyError, TypeError):
+        except ValueError, RecursionError, AttributeError, KeyError, TypeError:
             told = None
         # A progress bar redraws its line, and the last drawing is the one that stands.
         yield from filter(str.strip, [line.rstrip("\r").rpartition("\r")[2]] if told is None else map(str, told))

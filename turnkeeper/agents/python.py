@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 ADAPTER = Adapter(name="python", takes_command=True, in_process=True, launcher=__name__, is_advertised=False)
 
 
-async def run(launch: "Launch") -> "TurnResult | Failure":
+async def run(launch: Launch) -> TurnResult | Failure:
     """Call the function, and validate what it returns as a result."""
     from turnkeeper.core.errors import CannotRun, MalformedResult
     from turnkeeper.core.execution import Failure

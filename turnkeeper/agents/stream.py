@@ -1,7 +1,6 @@
 """Helpers for agents that print one JSON event on each line."""
 
 from collections.abc import Callable
-from typing import TypeVar
 
 from pydantic import BaseModel, ValidationError
 
@@ -9,7 +8,6 @@ from turnkeeper.core.result import REPLAN_CLAIMS, WORK_CLAIMS
 from turnkeeper.runner.processes import Sink
 
 MAX_LINE_BYTES = 8 << 20
-E = TypeVar("E", bound=BaseModel)
 
 
 def lines(handle: Callable[[bytes], None], log: Sink | None = None) -> Sink:
@@ -31,7 +29,7 @@ def lines(handle: Callable[[bytes], None], log: Sink | None = None) -> Sink:
     return feed
 
 
-def events(model: type[E], handle: Callable[[E], None], log: Sink | None = None) -> Sink:
+def events[E: BaseModel](model: type[E], handle: Callable[[E], None], log: Sink | None = None) -> Sink:
     """Return a sink that parses each line as `model` and calls `handle`. Lines that do not fit are ignored."""
 
     def read(line: bytes) -> None:

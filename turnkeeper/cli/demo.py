@@ -37,7 +37,7 @@ def _expect(holds: object, what: str) -> None:
         raise Refusal(f"The demo went wrong: expected {what}.")
 
 
-async def _make_goal(keeper: "Keeper") -> "GoalHandle":
+async def _make_goal(keeper: Keeper) -> GoalHandle:
     """Create a small repository in the home, and a Goal in it for the scripted agent."""
     from turnkeeper.workspace.git import Git
 
@@ -70,7 +70,7 @@ async def _turnkeeper(*arguments: str, crash_at: str = "") -> int:
     return await (await asyncio.create_subprocess_exec(*command, env=env, stdout=subprocess.DEVNULL)).wait()
 
 
-async def _run_scenes(goal: "GoalHandle", tell: Callable[[str], None]) -> None:
+async def _run_scenes(goal: GoalHandle, tell: Callable[[str], None]) -> None:
     """Run the Goal three times: past a failed check, into a SIGKILL, and to its end. Verify each outcome."""
     from turnkeeper.cli.event_lines import printing_events
 
@@ -102,7 +102,7 @@ async def _run_scenes(goal: "GoalHandle", tell: Callable[[str], None]) -> None:
 def demo(as_json: Json = False) -> None:
     """Watch a scripted agent fail a check, and a killed worker resume. It needs no key and no model."""
 
-    async def work(keeper: "Keeper") -> None:
+    async def work(keeper: Keeper) -> None:
         ui = await keeper.temporal_ui()
         goal = await _make_goal(keeper)
         tell = progress_printer(as_json, goal.goal_id)

@@ -21,7 +21,7 @@ def complete_goal(incomplete: str) -> list[str]:
     """Return the Goal ids that begin with the text, for the shell's completion."""
     try:
         return [goal_id for goal_id in _goal_ids() if goal_id.startswith(incomplete)]
-    except (Refusal, Delay):
+    except Refusal, Delay:
         return []
 
 
@@ -34,17 +34,17 @@ GoalOption = Annotated[str, typer.Option("--goal-id", metavar="G", help=_HELP, a
 class GoalCommand(TyperCommand):
     """A command that fills in a missing GOAL or `--goal-id` with the id of this repository's only Goal."""
 
-    def parse_args(self, ctx: "Context", args: list[str]) -> list[str]:
+    def parse_args(self, ctx: Context, args: list[str]) -> list[str]:
         if not ctx.resilient_parsing and (missing := self._left_out(ctx, args)) is not None:
             args = [*missing, call(lambda keeper: keeper.goal_here()).goal_id, *args]
         return super().parse_args(ctx, args)
 
-    def get_help(self, ctx: "Context") -> str:
+    def get_help(self, ctx: Context) -> str:
         for param in self.params:
             param.required = param.required and param.name not in ("goal", "goal_id")
         return super().get_help(ctx)
 
-    def _left_out(self, ctx: "Context", args: list[str]) -> list[str] | None:
+    def _left_out(self, ctx: Context, args: list[str]) -> list[str] | None:
         """Return None if the arguments name a Goal. Otherwise return the words to put before the Goal's id."""
         given = self.make_parser(ctx).parse_args(list(args))[0]
         if given.get("help"):

@@ -24,7 +24,7 @@ class CommandWithGoalOptions(GoalCommand):
 
     _option_names: tuple[str, ...] = ()
 
-    def get_params(self, ctx: "Context") -> "list[Parameter]":
+    def get_params(self, ctx: Context) -> list[Parameter]:
         if not self._option_names:
             options = _goal_parameters()
             self._option_names = tuple(option.name or "" for option in options)
@@ -33,7 +33,7 @@ class CommandWithGoalOptions(GoalCommand):
             self.params = [*options, as_json]
         return super().get_params(ctx)
 
-    def invoke(self, ctx: "Context") -> object:
+    def invoke(self, ctx: Context) -> object:
         ctx.obj = {name: ctx.params.pop(name) for name in self._option_names}
         return super().invoke(ctx)
 
@@ -43,7 +43,7 @@ def given_options(context: typer.Context) -> dict[str, Any]:
     return {name: value for name, value in context.obj.items() if value not in (None, (), [])}
 
 
-def _goal_parameters() -> "list[Parameter]":
+def _goal_parameters() -> list[Parameter]:
     """Have Typer make the parameters, from a function signature that lists each option."""
     from turnkeeper.core.spec import Options
 
@@ -63,7 +63,7 @@ def _goal_parameters() -> "list[Parameter]":
     return typer.main.get_command(app).params
 
 
-def _parameter(name: str, field: "FieldInfo", option: "Option") -> inspect.Parameter:
+def _parameter(name: str, field: FieldInfo, option: Option) -> inspect.Parameter:
     """Every parameter defaults to None, so that an option that is left out overrides no stored setting."""
     kind, flag = _command_line_type(field.annotation), f"--{name.replace('_', '-')}"
     help = option.help.replace("{agents}", agents.choices())

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from turnkeeper.client.goal import GoalHandle
 
 
-async def _follow(goal: "GoalHandle") -> None:
+async def _follow(goal: GoalHandle) -> None:
     import asyncio
 
     over, last = asyncio.Event(), None

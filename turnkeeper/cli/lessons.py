@@ -10,7 +10,7 @@ if TYPE_CHECKING:
     from turnkeeper.core.models import Lesson
 
 
-def _show(as_json: bool, lessons: list["Lesson"]) -> None:
+def _show(as_json: bool, lessons: list[Lesson]) -> None:
     rows = [[str(lesson.number), lesson.author, printable(lesson.text)] for lesson in lessons]
     report(as_json, lessons, "\n".join(table(rows)) if rows else "Nothing has been learnt yet.")
 

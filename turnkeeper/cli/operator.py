@@ -57,7 +57,7 @@ def worker(
     except ValueError as error:
         raise BadInput(f"--drain-timeout: {error}") from None
 
-    async def work(keeper: "Keeper") -> None:
+    async def work(keeper: Keeper) -> None:
         ui = await keeper.temporal_ui()
         say(f"Serving the Goals of {keeper.ledger_name}" + (f"\nTemporal UI: {ui}" if ui else ""))
         await until_signalled(
@@ -76,7 +76,7 @@ def worker(
     call(work, logs=True)
 
 
-def _stuck_lines(turn: "StuckTurn") -> str:
+def _stuck_lines(turn: StuckTurn) -> str:
     attempt = f", attempt {turn.attempts}" if turn.attempts else ""
     since = f", stuck since {turn.since.astimezone():%Y-%m-%d %H:%M:%S %Z}" if turn.since else ""
     lines = [

@@ -3,7 +3,7 @@
 import json
 import sys
 from collections.abc import Awaitable, Callable, Sequence
-from typing import TYPE_CHECKING, Annotated, NoReturn, TypeVar
+from typing import TYPE_CHECKING, Annotated, NoReturn
 
 import typer
 
@@ -12,11 +12,10 @@ from turnkeeper.core.text import one_line, printable
 if TYPE_CHECKING:
     from turnkeeper.client.keeper import Keeper
 
-T = TypeVar("T")
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON value.")]
 
 
-def call(work: Callable[["Keeper"], Awaitable[T]], *, logs: bool = False) -> T:
+def call[T](work: Callable[[Keeper], Awaitable[T]], *, logs: bool = False) -> T:
     """Connect to the SDK and run `work` to its end. `logs` turns on logging, for commands that run a worker."""
     import asyncio
 
@@ -42,7 +41,7 @@ def say(text: str) -> None:
 def table(rows: Sequence[Sequence[str]]) -> list[str]:
     """Align rows in columns. The last column is not padded."""
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)][:-1]
-    return ["  ".join([*map(str.ljust, row, widths), row[-1]]).rstrip() for row in rows]
+    return ["  ".join([*map(str.ljust, row, widths, strict=False), row[-1]]).rstrip() for row in rows]
 
 
 def emit(value: object) -> None:

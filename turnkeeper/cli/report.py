@@ -19,12 +19,12 @@ _MAX_MARKDOWN = 60_000
 _HEADINGS = ["Todo", "Verdict", "Attempts", "Commit", "Tokens", "Cost"]
 
 
-def _spent(spent: "Spending") -> str:
+def _spent(spent: Spending) -> str:
     cost = "cost unknown" if spent.cost_usd is None else money(spent.cost_usd)
     return f"{plural(spent.attempts, 'Turn')}, {count(spent.tokens)} tokens, {cost}, {span(spent.agent_seconds)}"
 
 
-def _totals(found: "Report") -> list[tuple[str, str]]:
+def _totals(found: Report) -> list[tuple[str, str]]:
     parts = {"On other uncharged Turns": found.released, "On replans, failed or not": found.replans}
     rows = [("In all", _spent(found.total))]
     rows.append(("On failed Turns", _spent(found.failed) if found.failed.attempts else "nothing"))
@@ -41,7 +41,7 @@ def _totals(found: "Report") -> list[tuple[str, str]]:
     return rows + [("Denied", text) for text in first_few(denials, 10)]
 
 
-def _cells(todo: "TodoReport") -> list[str]:
+def _cells(todo: TodoReport) -> list[str]:
     commit = todo.commits[-1][:8] if todo.commits else "-"
     if len(todo.commits) > 1:
         commit += f" +{len(todo.commits) - 1}"
@@ -49,7 +49,7 @@ def _cells(todo: "TodoReport") -> list[str]:
     return [todo.todo_id, todo.verdict, str(todo.attempts), commit, *used]
 
 
-def as_text(found: "Report") -> str:
+def as_text(found: Report) -> str:
     """Format the report for the terminal."""
     status = found.status
     heading, *rows = table([[*_HEADINGS, "Title"], *([*_cells(t), one_line(t.title, 100)] for t in found.todos)])
@@ -67,7 +67,7 @@ def _plain(text: str, limit: int) -> str:
     return re.sub(r"([@#]|\bGH-|\bwww|\\:(?=//))", "\\1\u2060", escaped, flags=re.IGNORECASE)
 
 
-def as_markdown(found: "Report") -> str:
+def as_markdown(found: Report) -> str:
     """Format the report for a pull request. Todos that would make it too long are only counted."""
     status, counts = found.status, found.status.todo_counts
     progress = f"{counts['done']:,} of {plural(sum(counts.values()), 'Todo')} done."

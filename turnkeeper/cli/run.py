@@ -33,7 +33,7 @@ def run(context: typer.Context, dry_run: DryRun = False, as_json: Json = False) 
     detach, no_wait = options.pop("detach", None), options.pop("no_wait", None)
     only_create = context.info_name == "create"
 
-    async def work(keeper: "Keeper") -> int:
+    async def work(keeper: Keeper) -> int:
         handle = await keeper.create_goal(goal_id=goal_id, todos=todos, require_agent=not only_create, **options)
         tell = progress_printer(as_json, handle.goal_id)
         for change in handle.changes:
@@ -62,7 +62,7 @@ def _some_of(paths: list[str]) -> str:
     return ", ".join(first_few(paths, 10))
 
 
-def _warnings(found: "Preflight") -> list[str]:
+def _warnings(found: Preflight) -> list[str]:
     """Describe what the preflight found that the owner should know before work begins."""
     lines = []
     if found.default_setup:
@@ -79,7 +79,7 @@ def _warnings(found: "Preflight") -> list[str]:
     return lines
 
 
-async def _run(keeper: "Keeper", goal: "GoalHandle", as_json: bool, wait: bool, detach: bool) -> int:
+async def _run(keeper: Keeper, goal: GoalHandle, as_json: bool, wait: bool, detach: bool) -> int:
     """Say where the Goal works, and then run it: in this process, in the background, or on a cluster's workers."""
     import asyncio
 
@@ -122,7 +122,7 @@ async def _run(keeper: "Keeper", goal: "GoalHandle", as_json: bool, wait: bool, 
     return await _print_summary(goal, as_json, temporal_ui=ui)
 
 
-async def _print_summary(goal: "GoalHandle", as_json: bool, **more: object) -> int:
+async def _print_summary(goal: GoalHandle, as_json: bool, **more: object) -> int:
     """Print the Goal's status, and return the exit code: 0 if the Goal has ended, and otherwise 3."""
     status = await goal.status(todo_limit=None if as_json else 0)
     report(as_json, {**status.model_dump(mode="json"), **more}, f"\n{describe(status)}")
@@ -133,7 +133,7 @@ def watch(goal: GoalId, as_json: Json = False) -> None:
     """Follow a Goal that another process runs, until it comes to rest. Ctrl-C leaves it running."""
     from turnkeeper.cli.live_view import following, is_live
 
-    async def work(keeper: "Keeper") -> int:
+    async def work(keeper: Keeper) -> int:
         handle, tell = keeper.goal(goal), progress_printer(as_json, goal)
         now = await handle.status(todo_limit=0)
         async with following(handle, tell, as_json):

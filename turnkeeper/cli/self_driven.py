@@ -83,7 +83,7 @@ def spend_slot(
 ) -> None:
     """Finish a Turn that owes only its spend."""
 
-    async def spend(keeper: "Keeper") -> bool:
+    async def spend(keeper: Keeper) -> bool:
         turn = keeper.goal(goal_id).turn(turn_id, agent_id=agent_id)
         appended = await turn.spend(todo_id=todo_id, replan_obligation_id=replan_obligation_id)
         decision = await turn.decision()

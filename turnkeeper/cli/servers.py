@@ -21,7 +21,7 @@ def ui(
     def announce(link: str) -> None:
         report(as_json, {"url": link}, f"Open {link}\nThe link is the key, so keep it to yourself. Ctrl-C ends it.")
 
-    async def work(keeper: "Keeper") -> None:
+    async def work(keeper: Keeper) -> None:
         await until_signalled(lambda over: serve(keeper, port, announce, over), lambda: None, sigterm_drains=True)
 
     call(work, logs=True)

@@ -8,7 +8,7 @@ if TYPE_CHECKING:
 
 
 async def until_signalled(
-    work: Callable[["asyncio.Event"], Awaitable[object]],
+    work: Callable[[asyncio.Event], Awaitable[object]],
     on_drain: Callable[[], None],
     *,
     sigterm_drains: bool = False,

@@ -16,14 +16,14 @@ if TYPE_CHECKING:
 _LISTED_TODOS = 10
 
 
-def _todo_line(todo: "TodoView") -> str:
+def _todo_line(todo: TodoView) -> str:
     remark = f" ({one_line(todo.summary, 100)})" if todo.status == "skipped" and todo.summary else ""
     remark += f" (waits for {one_line(todo.waiting, 60)})" if todo.waiting else ""
     unchecked = " (changed nothing)" if todo.changed_nothing else " (unchecked)" if todo.unchecked else ""
     return f"{todo.todo_id:<9} {todo.status:<8} {one_line(todo.title, 100)}{unchecked}{remark}"
 
 
-def describe(status: "Status") -> str:
+def describe(status: Status) -> str:
     """Format one Goal's status for the terminal."""
     quota, counts = status.quota, status.todo_counts
     when = f" Next look: {status.retry_at.astimezone():%Y-%m-%d %H:%M:%S %Z}." if status.retry_at else ""
@@ -50,10 +50,10 @@ def describe(status: "Status") -> str:
     return "\n".join([*table(rows), *diffs])
 
 
-def _listing(goals: list["Status"]) -> str:
+def _listing(goals: list[Status]) -> str:
     """Format a table with a row for each Goal."""
 
-    def cells(goal: "Status") -> list[str]:
+    def cells(goal: Status) -> list[str]:
         todos = f"{goal.todo_counts['done']}/{sum(goal.todo_counts.values())}"
         return [goal.goal_id, goal.state, todos, money(goal.usage.cost_usd), one_line(goal.objective, 60)]
 
@@ -73,7 +73,7 @@ def status(goal: OptionalGoal = None, as_json: Json = False) -> None:
         report(as_json, one, "" if as_json else describe(one))
         return
 
-    async def overview(keeper: "Keeper") -> None:
+    async def overview(keeper: Keeper) -> None:
         goals, parts = await keeper.goals(), []
         with suppress(BadInput):  # It is not a repository with one Goal.
             parts = [] if as_json else [describe(await (await keeper.goal_here()).status(todo_limit=_LISTED_TODOS))]

@@ -67,7 +67,7 @@ def _node(folder: Path) -> tuple[str | None, str | None]:
     setup = None if default_setup(folder, ".") else f"{tool} install"
     try:
         script = str(json.loads((folder / "package.json").read_bytes())["scripts"]["test"])
-    except (ValueError, KeyError, TypeError, RecursionError):
+    except ValueError, KeyError, TypeError, RecursionError:
         return None, setup
     # CI=1 keeps Jest and Vitest from watching for changes for ever.
     return None if "no test specified" in script else f"CI=1 {tool} run test", setup

@@ -31,8 +31,8 @@ DEFAULT_MAX_AGENTS, DEFAULT_MAX_SETTLEMENTS = 4, 16
 
 @asynccontextmanager
 async def connect(
-    *, home: str | Path | None = None, ledger: str | None = None, temporal: "Client | None" = None
-) -> AsyncIterator["Keeper"]:
+    *, home: str | Path | None = None, ledger: str | None = None, temporal: Client | None = None
+) -> AsyncIterator[Keeper]:
     """Open Turnkeeper. Whatever is not given here is read from the environment.
 
     Leaving the block waits for the steps that this process is running. If an exception leaves it, they are ended at
@@ -107,19 +107,19 @@ class Keeper:
         found = [await self.goal(goal_id).status(todo_limit=0) for goal_id in await self.goal_ids()]
         return sorted(found, key=lambda status: get_args(State).index(status.state))
 
-    def apart(self) -> AbstractAsyncContextManager["Keeper"]:
+    def apart(self) -> AbstractAsyncContextManager[Keeper]:
         """Open another connection with the same settings. It has its own worker, which stops when it is closed."""
         settings = self._session.settings
         return connect(home=settings.home, ledger=settings.ledger, temporal=self._session.temporal)
 
-    async def init(self, folder: str | Path = ".") -> "Starter":
+    async def init(self, folder: str | Path = ".") -> Starter:
         """Write a first `turnkeeper.toml`."""
         from turnkeeper.client.config_template import write_starter
 
         refuse_inside_turn()
         return write_starter(Path(folder))
 
-    async def doctor(self, folder: str | Path = ".") -> list["Finding"]:
+    async def doctor(self, folder: str | Path = ".") -> list[Finding]:
         """Check this machine's programs and settings, and say how to mend whatever is wrong."""
         from turnkeeper.client.doctor import examine
 
@@ -132,7 +132,7 @@ class Keeper:
 
         return lambda workflow_id: workflow_link(workflows_page(self._session.settings), workflow_id)
 
-    async def audit(self, goal_id: str | None = None) -> "AuditReport":
+    async def audit(self, goal_id: str | None = None) -> AuditReport:
         """Check one Goal's history, or every Goal's, against the receipt contract and against git."""
         from turnkeeper.client.commit_audit import audit_commits
         from turnkeeper.ledger.audit import AuditReport, audit_goal
@@ -161,7 +161,7 @@ class Keeper:
             await transfer.export(self._session.ledger, positions, file)
         return positions
 
-    async def import_events(self, source: str | Path | BinaryIO) -> "Imported":
+    async def import_events(self, source: str | Path | BinaryIO) -> Imported:
         """Add an export to the ledger, whole or not at all."""
         from turnkeeper.ledger import transfer
 
@@ -175,7 +175,7 @@ class Keeper:
         with file:
             return await transfer.import_file(self._session.ledger, file, str(source))
 
-    async def stuck(self, goal_id: str | None = None) -> list["StuckTurn"]:
+    async def stuck(self, goal_id: str | None = None) -> list[StuckTurn]:
         """Return the Turns that are not getting on, and the Goals that have no worker."""
         from turnkeeper.client.stuck_turns import stuck_turns
 

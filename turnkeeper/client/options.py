@@ -63,7 +63,7 @@ def _moment(when: datetime | timedelta | str) -> datetime:
         return datetime.now(UTC) + parse_duration(when)
     try:
         return datetime.fromisoformat(str(when).strip()).astimezone(UTC)
-    except (ValueError, OverflowError):
+    except ValueError, OverflowError:
         raise BadInput(f"{when!r} is neither a duration such as 2h nor a time such as 2030-01-31T09:00.") from None
 
 

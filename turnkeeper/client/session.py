@@ -6,7 +6,7 @@ from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING
 
 from turnkeeper.activities.context import ActivityContext
 from turnkeeper.activities.goal_checks import run_final_check
@@ -23,8 +23,6 @@ if TYPE_CHECKING:
 
     from turnkeeper.worker.worker import Worker
 
-T = TypeVar("T")
-
 
 def refuse_inside_turn() -> None:
     """Refuse a command that is the owner's alone, if an agent or a check is the caller."""
@@ -35,7 +33,7 @@ def refuse_inside_turn() -> None:
 class Session:
     """One open connection of the SDK. `Keeper` and the handles that it gives out all hold the same one."""
 
-    def __init__(self, settings: Settings, temporal: "Client | None" = None) -> None:
+    def __init__(self, settings: Settings, temporal: Client | None = None) -> None:
         self.temporal = temporal
         self.settings, self.ledger = settings, Ledger(settings.ledger)
         self.context = ActivityContext(settings, self.ledger)
@@ -75,7 +73,7 @@ class Session:
 
         return bool(self.temporal or connect_config().get("target_host"))
 
-    async def patiently(self, read: Callable[..., Awaitable[T]], *arguments: object) -> T:
+    async def patiently[T](self, read: Callable[..., Awaitable[T]], *arguments: object) -> T:
         """Repeat a read until PostgreSQL answers, so that a stream outlasts a restart of the database."""
         while self.settings.has_postgres:
             with suppress(LedgerFault):
@@ -99,7 +97,7 @@ class Session:
         """Whether the Goal runs only on another machine. This one can then read and steer it, but not run it."""
         return self.settings.has_postgres and not goal.place.queue and not goal.place.folder.is_dir()
 
-    async def worker(self) -> "Worker":
+    async def worker(self) -> Worker:
         """Return this session's worker, connecting to Temporal the first time. It serves nothing until asked."""
         async with self._connecting:
             if self._worker is None:

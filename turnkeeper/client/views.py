@@ -70,7 +70,7 @@ class GoalViews:
         found.no_worker = await missing_worker(self._context, goal, roles)
         return found
 
-    async def report(self) -> "Report":
+    async def report(self) -> Report:
         """What became of each Todo, and what it cost."""
         from turnkeeper.views.report import report
 

@@ -51,7 +51,7 @@ class AgentChoice:
         """Whether its kind exists, and is written with a command exactly if it takes one."""
         return self.kind in kinds and kinds[self.kind].takes_command == bool(self.command)
 
-    def alternative(self, name: str | None, kinds: AgentKinds) -> "AgentChoice | None":
+    def alternative(self, name: str | None, kinds: AgentKinds) -> AgentChoice | None:
         """Read the value of `--fallback` or `--escalate`: another agent, or else a model for this one."""
         if name is None:
             return None

@@ -29,7 +29,7 @@ from turnkeeper.core.result import TurnResult, Usage
 from turnkeeper.core.spec import GoalSpec, NewTodo, Quota
 from turnkeeper.core.values import Model
 
-KINDS: dict[str, type["Event"]] = {}
+KINDS: dict[str, type[Event]] = {}
 
 
 class Event(Model):

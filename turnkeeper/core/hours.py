@@ -16,7 +16,7 @@ def _parse(hours: str) -> tuple[time, time, ZoneInfo]:
         raise ValueError(f"{hours!r} opens and closes at the same time")
     try:
         return opens, closes, ZoneInfo(found[5])
-    except (KeyError, ValueError, OSError):
+    except KeyError, ValueError, OSError:
         raise ValueError(f"{found[5]!r} is not a time zone such as Europe/Berlin or UTC") from None
 
 

@@ -260,11 +260,11 @@ class Totals(StoredModel):
     agent_seconds: float = 0
 
     @classmethod
-    def of(cls, launches: int, usage: Usage, time: timedelta) -> "Totals":
+    def of(cls, launches: int, usage: Usage, time: timedelta) -> Totals:
         seconds = round(time.total_seconds(), 3)
         return cls(launches=launches, tokens=usage.tokens, cost_usd=usage.cost_usd, agent_seconds=seconds)
 
-    def __add__(self, other: "Totals") -> "Totals":
+    def __add__(self, other: Totals) -> Totals:
         return Totals(
             launches=self.launches + other.launches,
             tokens=self.tokens + other.tokens,

@@ -24,7 +24,7 @@ def anchored(pattern: str) -> str:
     return pattern[1:] if pattern.startswith("./") else pattern
 
 
-def _parse(pattern: str) -> "list[RegexPattern]":
+def _parse(pattern: str) -> list[RegexPattern]:
     """Parse one pattern. The list is empty for a comment or a malformed pattern, which git also passes over."""
     from pathspec.patterns.gitignore.basic import GitIgnoreBasicPattern  # Commands that only read never need it.
 
@@ -35,7 +35,7 @@ def _parse(pattern: str) -> "list[RegexPattern]":
 
 
 @lru_cache(maxsize=64)
-def _compiled(patterns: tuple[str, ...]) -> "tuple[re.Pattern[str], list[RegexPattern]]":
+def _compiled(patterns: tuple[str, ...]) -> tuple[re.Pattern[str], list[RegexPattern]]:
     """Return one joined expression, which rules out most paths at once, and the patterns themselves, last first."""
     parsed = [each for pattern in reversed(patterns) for each in _parse(pattern)]
     texts = [each.regex.pattern for each in parsed if each.regex]

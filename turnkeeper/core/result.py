@@ -63,7 +63,7 @@ class Usage(Lenient):
     def tokens(self) -> int:
         return self.input_tokens + self.output_tokens
 
-    def __add__(self, other: "Usage") -> "Usage":
+    def __add__(self, other: Usage) -> Usage:
         return Usage(
             input_tokens=min(self.input_tokens + other.input_tokens, MAX_COUNT),
             cached_input_tokens=min(self.cached_input_tokens + other.cached_input_tokens, MAX_COUNT),
@@ -71,11 +71,11 @@ class Usage(Lenient):
             cost_usd=add_costs(self.cost_usd, other.cost_usd),
         )
 
-    def __or__(self, other: "Usage") -> "Usage":
+    def __or__(self, other: Usage) -> Usage:
         """Combine two reports of the same usage, by taking the greater figure for each field."""
         return self + (other - self)
 
-    def __sub__(self, earlier: "Usage") -> "Usage":
+    def __sub__(self, earlier: Usage) -> Usage:
         """Return what was used since `earlier`. No field goes below zero."""
         cost = None if self.cost_usd is None else max(Decimal(0), self.cost_usd - (earlier.cost_usd or 0))
         return Usage(

@@ -271,7 +271,7 @@ class GoalSpec(Model):
         others = [first.alternative(name, kinds) for name in (self.fallback, self.escalate)] if first else []
         return [agent for agent in (first, *others) if agent]
 
-    def updated(self, given: "GoalSpec") -> Self:
+    def updated(self, given: GoalSpec) -> Self:
         """Return a copy in which each field that was explicitly set in `given` has that value."""
         changes = {name: getattr(given, name) for name in given.model_fields_set}
         if given.agent or given.agent_command:
@@ -317,7 +317,7 @@ class Options(GoalSpec):
     detach: Annotated[bool, Option("", "Run in the background.", opposite="--no-detach")] = False
     no_wait: Annotated[bool, Option("", "Return once nothing can run.", opposite="--wait")] = False
 
-    def without(self, *names: str) -> "Options":
+    def without(self, *names: str) -> Options:
         """Return a copy in which those options count as not given."""
         return Options.model_validate({name: getattr(self, name) for name in self.model_fields_set - set(names)})
 

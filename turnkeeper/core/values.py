@@ -4,7 +4,7 @@ import difflib
 import re
 from datetime import datetime, timedelta
 from decimal import Decimal
-from typing import Annotated, TypeVar
+from typing import Annotated
 
 from pydantic import (
     AfterValidator,
@@ -101,10 +101,8 @@ Money = Annotated[Decimal, Field(ge=0, le=MAX_MONEY), PlainSerializer(float, whe
 Count = Annotated[int, Field(ge=0, le=MAX_COUNT)]
 Priority = Annotated[int, Field(ge=-(10**6), le=10**6)]
 
-M = TypeVar("M", bound=BaseModel)
 
-
-def parse(model: type[M], raw: object, source: str, refusal: type[BadInput] = BadInput) -> M:
+def parse[M: BaseModel](model: type[M], raw: object, source: str, refusal: type[BadInput] = BadInput) -> M:
     """Validate outside input, or refuse it in one line that names the field."""
     try:
         return model.model_validate(raw)

@@ -55,7 +55,7 @@ class Guard:
         self._baseline, self._setup_scripts = "", set[str]()
 
     @classmethod
-    async def load(cls, space: Folder, commands: list[str], base: str | None) -> "Guard":
+    async def load(cls, space: Folder, commands: list[str], base: str | None) -> Guard:
         """Return the guard for work that began on `base` and is checked by `commands`.
 
         A protected file outside git that has no baseline yet is copied as it is now. So call this once before the agent

@@ -6,7 +6,6 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TypeVar
 
 import sqlalchemy as sa
 
@@ -14,7 +13,6 @@ from turnkeeper.core.errors import LedgerFault, Unavailable
 from turnkeeper.core.text import one_line
 from turnkeeper.ledger.tables import REVISION, metadata
 
-T = TypeVar("T")
 _FOREIGN = "The ledger's database holds another program's tables. Give it one of its own."
 
 
@@ -54,7 +52,7 @@ class Database(ABC):
         """Say whether the ledger was deleted while this process had it open."""
         return False
 
-    def run(self, work: Callable[[Transaction], T], *, write: bool, first_lock: str = "") -> T:
+    def run[T](self, work: Callable[[Transaction], T], *, write: bool, first_lock: str = "") -> T:
         """Run `work` in one transaction on this thread's connection. A database error becomes a `LedgerFault`."""
         try:
             with self._commit_or_roll_back(self._connect_and_begin(write, first_lock)) as transaction:

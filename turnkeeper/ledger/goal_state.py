@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Sequence
 from datetime import UTC, datetime
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any
 
 import sqlalchemy as sa
 
@@ -21,7 +21,6 @@ from turnkeeper.ledger.masking import masked
 from turnkeeper.ledger.tables import events, gates, goals, pools, todos, turns, window_readings
 
 Row = Turn | Todo | Gate
-R = TypeVar("R", Turn, Todo, Gate)
 _TABLES: dict[type[Row], tuple[sa.Table, str]] = {
     Turn: (turns, "effect_id"),
     Todo: (todos, "todo_id"),
@@ -224,10 +223,10 @@ class SqlGoalState(_Debits):
             self._locked_pools.add(name)
             self._transaction.lock(f"pool {name}")
 
-    def _load(self, kind: type[R], query: sa.Select[Any], **values: object) -> list[R]:
+    def _load[R: (Turn, Todo, Gate)](self, kind: type[R], query: sa.Select[Any], **values: object) -> list[R]:
         return self._parse_rows(kind, self._run(query, **values).scalars().all())
 
-    def _parse_rows(self, kind: type[R], bodies: Iterable[str]) -> list[R]:
+    def _parse_rows[R: (Turn, Todo, Gate)](self, kind: type[R], bodies: Iterable[str]) -> list[R]:
         """Parse stored rows. One that was read before gives the same object, with this transaction's changes."""
         rows = []
         for body in bodies:
@@ -237,15 +236,17 @@ class SqlGoalState(_Debits):
             rows.append(self._rows.setdefault(key, row))
         return rows
 
-    def _load_among(self, kind: type[R], query: sa.Select[Any], wanted: Sequence[object]) -> list[R]:
+    def _load_among[R: (Turn, Todo, Gate)](
+        self, kind: type[R], query: sa.Select[Any], wanted: Sequence[object]
+    ) -> list[R]:
         batch = 10_000  # A statement takes only so many parameters.
         batches = (wanted[start : start + batch] for start in range(0, len(wanted), batch))
         return [row for some in batches for row in self._load(kind, query, among=some)]
 
-    def _loaded(self, kind: type[R]) -> list[R]:
+    def _loaded[R: (Turn, Todo, Gate)](self, kind: type[R]) -> list[R]:
         return [row for row in self._rows.values() if type(row) is kind]
 
-    def _get(self, kind: type[R], row_id: str, unknown: type[Exception]) -> R:
+    def _get[R: (Turn, Todo, Gate)](self, kind: type[R], row_id: str, unknown: type[Exception]) -> R:
         if (kind, row_id) not in self._rows and not self._load(kind, sql.by_id(*_TABLES[kind]), id=row_id):
             raise unknown(f"Goal {self._goal_id} has no {kind.__name__} {row_id!r}.")
         row: R = self._rows[kind, row_id]

@@ -17,7 +17,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import astuple, dataclass
 from itertools import chain
 from pathlib import Path
-from typing import BinaryIO, TypeVar
+from typing import BinaryIO
 
 import sqlalchemy as sa
 
@@ -27,8 +27,6 @@ from turnkeeper.ledger.database import Transaction
 from turnkeeper.ledger.replay import replay
 from turnkeeper.ledger.sqlite import BUSY_SECONDS, Sqlite
 from turnkeeper.ledger.tables import goals, metadata
-
-T = TypeVar("T")
 
 
 @dataclass
@@ -92,7 +90,7 @@ class Journal(Sqlite):
         for suffix in ("", "-wal", "-shm"):
             Path(f"{self.path}{suffix}").unlink(missing_ok=True)
 
-    def run(self, work: Callable[[Transaction], T], *, write: bool, first_lock: str = "") -> T:
+    def run[T](self, work: Callable[[Transaction], T], *, write: bool, first_lock: str = "") -> T:
         appended: list[T] = []
 
         def work_and_append(transaction: Transaction) -> T:

@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Any, Concatenate, ParamSpec, TypeVar
+from typing import Any, Concatenate
 from urllib.parse import unquote
 
 import sqlalchemy as sa
@@ -24,9 +24,6 @@ from turnkeeper.ledger.goal_state import SqlGoalState, moment
 from turnkeeper.ledger.statements import FORMAT
 from turnkeeper.ledger.tables import events, goals
 from turnkeeper.settings import POSTGRES_SCHEMES
-
-P = ParamSpec("P")
-T = TypeVar("T")
 
 _GOALS = sa.select(goals.c.body).order_by(goals.c.goal_id)
 _CHANGE_COUNTER = sa.select(sa.func.sum(goals.c.seq), FORMAT)
@@ -65,19 +62,19 @@ class Ledger:
         # On threads, so that waiting for a database lock never stalls the event loop and its heartbeats.
         self._threads = ThreadPoolExecutor(self.database.threads, thread_name_prefix="ledger")
 
-    async def change(
+    async def change[**P, T](
         self, goal_id: str, rule: Callable[Concatenate[GoalState, P], T], *args: P.args, **kwargs: P.kwargs
     ) -> T:
         """Call a rule on the locked Goal, and store what it records. If the rule raises, nothing is written."""
         return await self._apply(goal_id, lambda state: rule(state, *args, **kwargs), write=True)
 
-    async def read(
+    async def read[**P, T](
         self, goal_id: str, rule: Callable[Concatenate[GoalState, P], T], *args: P.args, **kwargs: P.kwargs
     ) -> T:
         """Call a rule on the Goal, and discard whatever it records."""
         return await self._apply(goal_id, lambda state: rule(state, *args, **kwargs), write=False)
 
-    async def create(self, created: GoalCreated, rule: Callable[[GoalState], T]) -> T:
+    async def create[T](self, created: GoalCreated, rule: Callable[[GoalState], T]) -> T:
         """Create the Goal unless it exists, and call a rule on it, in one transaction."""
         return await self._apply(created.goal_id, rule, write=True, created=created)
 
@@ -113,7 +110,7 @@ class Ledger:
         rows: list[Any] = await self.query(lambda connection: list(connection.execute(query, values)), [])
         return [Entry(seq, moment(at), KINDS[name].model_validate_json(body)) for seq, at, name, body in rows]
 
-    async def query(self, reader: Callable[[sa.Connection], T], if_absent: T) -> T:
+    async def query[T](self, reader: Callable[[sa.Connection], T], if_absent: T) -> T:
         """Run SQL that only reads. If the ledger does not exist yet, return `if_absent` and do not create it."""
         if self.database.is_absent():
             return if_absent
@@ -128,7 +125,7 @@ class Ledger:
 
         await self.transact(locked, write=True, first_lock=name)
 
-    async def transact(self, work: Callable[[Transaction], T], *, write: bool, first_lock: str = "") -> T:
+    async def transact[T](self, work: Callable[[Transaction], T], *, write: bool, first_lock: str = "") -> T:
         """Run `work` in one transaction, off the event loop."""
         return await asyncio.wrap_future(
             self._threads.submit(self.database.run, work, write=write, first_lock=first_lock)
@@ -138,7 +135,7 @@ class Ledger:
         await asyncio.to_thread(self._threads.shutdown)
         self.database.close()
 
-    async def _apply(
+    async def _apply[T](
         self, goal_id: str, rule: Callable[[GoalState], T], *, write: bool, created: GoalCreated | None = None
     ) -> T:
         def apply_in(transaction: Transaction) -> T:

@@ -1,13 +1,9 @@
 """Masking secrets in events before they are recorded. Tables, prompts and exports are all made from events."""
 
-from typing import TypeVar
-
 from pydantic import BaseModel
 
 from turnkeeper.core.result import ProposedTodo
 from turnkeeper.masking import mask
-
-M = TypeVar("M", bound=BaseModel)
 
 # The fields that hold what an agent or a command has said. Ids, paths and the owner's commands have other names,
 # and must be stored exactly.
@@ -17,7 +13,7 @@ _FREE_TEXT = frozenset(
 _FREE_TEXT_OF_A_PROPOSAL = frozenset({"title", "detail"})
 
 
-def masked(model: M) -> M:
+def masked[M: BaseModel](model: M) -> M:
     """Return the model itself if it holds no secret, and otherwise a masked copy."""
     free_text = _FREE_TEXT_OF_A_PROPOSAL if isinstance(model, ProposedTodo) else _FREE_TEXT
     changes: dict[str, object] = {}

@@ -4,7 +4,7 @@ import json
 import re
 from bisect import bisect_right
 from functools import cached_property
-from typing import Annotated, TypeVar
+from typing import Annotated
 
 from pydantic import AfterValidator, BeforeValidator
 
@@ -12,7 +12,6 @@ from turnkeeper.core.result import Lenient
 from turnkeeper.core.values import parse
 from turnkeeper.plans.builder import BadPlan
 
-M = TypeVar("M", bound=Lenient)
 # The keys and indexes that lead from the top of a document to one of its values.
 Path = tuple[str | int, ...]
 Span = tuple[int, int]
@@ -43,7 +42,7 @@ def load(text: str, name: str, first_line: int = 1) -> object:
         raise BadPlan(f"{name}, line {first_line}: this JSON cannot be read ({error}).") from None
 
 
-def record(model: type[M], value: object, name: str, line: int) -> M:
+def record[M: Lenient](model: type[M], value: object, name: str, line: int) -> M:
     """Validate one task as `model`, or raise `BadPlan`."""
     if not isinstance(value, dict):
         raise BadPlan(f"{name}, line {line}: a task must be a JSON object.")

@@ -21,11 +21,11 @@ class Entry:
 
     line: int
     box: Box
-    section: "Section"
-    parent: "Entry | None"
+    section: Section
+    parent: Entry | None
     # The line that introduces its list, such as "Acceptance criteria".
     lead_in: str
-    children: list["Entry"] = field(default_factory=list)
+    children: list[Entry] = field(default_factory=list)
 
     @cached_property
     def title(self) -> str:
@@ -41,11 +41,11 @@ class Entry:
         label = self.label
         return label is not None and label.kind != "other" and label.word not in words.STEP_WORDS
 
-    def ancestors(self) -> list["Entry"]:
+    def ancestors(self) -> list[Entry]:
         """Return the boxes that it is nested in, outermost first."""
         return [*self.parent.ancestors(), self.parent] if self.parent else []
 
-    def descendants(self) -> list["Entry"]:
+    def descendants(self) -> list[Entry]:
         return [each for child in self.children for each in (child, *child.descendants())]
 
 
@@ -56,14 +56,14 @@ class Section:
     line: int
     level: int
     heading: str
-    parent: "Section | None"
+    parent: Section | None
     end: int
-    children: list["Section"] = field(default_factory=list)
+    children: list[Section] = field(default_factory=list)
     # The boxes before its first subsection, and those anywhere in it.
     own_entries: list[Entry] = field(default_factory=list)
     entries: list[Entry] = field(default_factory=list)
     # The sections that are numbered along with it, itself included.
-    series: "Series | None" = None
+    series: Series | None = None
 
     @cached_property
     def label(self) -> Label | None:
@@ -92,11 +92,11 @@ class Section:
         return not (self.series and len(self.series.members) > 1)
 
     @cached_property
-    def lineage(self) -> list["Section"]:
+    def lineage(self) -> list[Section]:
         """The headings that it is under, outermost first, and then itself."""
         return [*self.parent.lineage, self] if self.parent else []
 
-    def walk(self) -> Iterator["Section"]:
+    def walk(self) -> Iterator[Section]:
         """Yield every section inside it, in the file's order."""
         for child in self.children:
             yield child

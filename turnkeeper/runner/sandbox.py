@@ -69,7 +69,7 @@ class Policy:
     # Locations of agents' state, under the name of the program that keeps it there.
     state: tuple[tuple[str, Sequence[str]], ...] = ()
 
-    def for_agent(self, turn_folder: Path) -> "Policy":
+    def for_agent(self, turn_folder: Path) -> Policy:
         """Add what an agent needs and a check does not: the folder for its result, and its state."""
         state = tuple((program, footprint.state) for program, footprint in FOOTPRINTS.items())
         return replace(self, write=(*self.write, turn_folder), state=state)

@@ -42,7 +42,7 @@ class TodoBrief(Model):
     check: str | None
 
     @classmethod
-    def of(cls, todo: Todo) -> "TodoBrief":
+    def of(cls, todo: Todo) -> TodoBrief:
         return cls(todo_id=todo.todo_id, title=todo.title, detail=todo.detail, check=todo.check)
 
 
@@ -57,7 +57,7 @@ class Outcome(Model):
     receipts: list[Receipt]
 
     @classmethod
-    def of(cls, turn: Turn) -> "Outcome":
+    def of(cls, turn: Turn) -> Outcome:
         return cls(
             status=turn.ending.closure if turn.ending else "settled",
             claim=turn.result.outcome if turn.result else None,

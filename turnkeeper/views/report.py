@@ -22,7 +22,7 @@ class Spending(Model):
     agent_seconds: float
 
     @classmethod
-    def on(cls, turns: list[Turn]) -> "Spending":
+    def on(cls, turns: list[Turn]) -> Spending:
         return cls(attempts=len(turns), **dict(sum((turn.used for turn in turns), Totals())))
 
 

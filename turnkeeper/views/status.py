@@ -47,7 +47,7 @@ class TodoView(Model):
     changed_nothing: bool
 
     @classmethod
-    def of(cls, state: GoalState, todo: Todo) -> "TodoView":
+    def of(cls, state: GoalState, todo: Todo) -> TodoView:
         is_judged = todo.checked or todo.number <= state.goal.judged_todos
         waiting = None
         if todo.status == "open":
@@ -76,7 +76,7 @@ class GateView(Model):
     diff: str
 
     @classmethod
-    def of(cls, gate: Gate) -> "GateView":
+    def of(cls, gate: Gate) -> GateView:
         found = gate.protected_change
         return cls(**dict(gate), paths=found.paths if found else [], diff=found.diff if found else "")
 

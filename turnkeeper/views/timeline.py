@@ -34,7 +34,7 @@ class TurnRecord(Model):
     receipts: list[Receipt]
 
     @classmethod
-    def of(cls, state: GoalState, turn: Turn) -> "TurnRecord":
+    def of(cls, state: GoalState, turn: Turn) -> TurnRecord:
         return cls(
             **dict(turn),
             turn_instance_id=turn.turn_id,

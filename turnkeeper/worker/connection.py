@@ -46,7 +46,7 @@ class Connection:
     @classmethod
     async def open(
         cls, settings: Settings, client: Client | None = None, sdk_runtime: runtime.Runtime | None = None
-    ) -> "Connection":
+    ) -> Connection:
         """Connect, starting the embedded server if need be. A program's own `client` is used as it is."""
         if client:
             return cls(client, settings.temporal_ui)

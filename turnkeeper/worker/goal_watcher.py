@@ -93,7 +93,7 @@ class GoalWatcher:
         try:
             async with self._visiting:
                 seconds = await self._visit(goal_id)
-        except (LedgerFault, RPCError):  # A server is away. Whoever runs this worker reports that, once.
+        except LedgerFault, RPCError:  # A server is away. Whoever runs this worker reports that, once.
             seconds = _RETRY_SECONDS
         except (Refusal, Delay, OSError) as error:
             log.warning("cannot serve this Goal just now", goal=goal_id, reason=str(error))

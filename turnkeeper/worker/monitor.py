@@ -27,7 +27,7 @@ class Facts:
     gates: int
 
     @classmethod
-    def of(cls, state: GoalState) -> "Facts":
+    def of(cls, state: GoalState) -> Facts:
         turns = [] if state.goal.stop_reason else state.unfinished()
         stored_at = [turn.metered_at.timestamp() for turn in turns if turn.owes_steps]
         return cls(stored_at, sum(bool(turn.delay) for turn in turns), len(state.open_gates()))

@@ -81,7 +81,7 @@ class Pollers:
             await self._wait_for_steps(roles, shutdown, at_once=True)
 
     async def _wait_for_steps(
-        self, roles: Collection[Role], shutdown: "asyncio.Future[list[None]]", *, at_once: bool
+        self, roles: Collection[Role], shutdown: asyncio.Future[list[None]], *, at_once: bool
     ) -> None:
         running, queues = self.activities.running, {self._queue_of(role) for role in roles}
         while (steps := [key for key in running if key.task_queue in queues]) or not shutdown.done():

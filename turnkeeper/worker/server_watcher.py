@@ -23,7 +23,7 @@ def is_same_file(descriptor: int, path: Path) -> bool:
     """Whether the path still leads to the file that is open."""
     try:
         return os.path.samestat(os.fstat(descriptor), path.stat())
-    except (FileNotFoundError, NotADirectoryError):
+    except FileNotFoundError, NotADirectoryError:
         return False
 
 
@@ -61,7 +61,7 @@ def watch(folder: Path, pid: int, server_lock: int, idle_seconds: float) -> None
             if json.loads((folder / "server.json").read_text())["pid"] != pid:
                 return  # It has died, and the lock is now held by another server, which has its own watcher.
             users = (folder / "users.lock").open("rb")
-        except (FileNotFoundError, NotADirectoryError):
+        except FileNotFoundError, NotADirectoryError:
             return _end_server(pid, server_lock, grace_seconds=0)  # It has no store left to save.
         with users:
             if not _try_lock(users.fileno(), fcntl.LOCK_EX):

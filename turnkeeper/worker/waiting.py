@@ -4,7 +4,6 @@ import asyncio
 import time
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
-from typing import TypeVar
 
 from temporalio.client import WorkflowFailureError
 from temporalio.service import RPCError, RPCStatusCode
@@ -18,7 +17,6 @@ from turnkeeper.workflows.timeouts import LONGEST_RETRY_SECONDS
 
 POLL_SECONDS = 0.2
 _REFUSED = (RPCStatusCode.PERMISSION_DENIED, RPCStatusCode.UNAUTHENTICATED)
-T = TypeVar("T")
 
 
 async def follow(worker: Worker, handle: Handle, give_up: Callable[[], Awaitable[bool]]) -> bool:
@@ -36,7 +34,7 @@ async def follow(worker: Worker, handle: Handle, give_up: Callable[[], Awaitable
         ended.cancel()
 
 
-async def despite_restarts(worker: Worker, attempt: Callable[[], Awaitable[T | None]]) -> T:
+async def despite_restarts[T](worker: Worker, attempt: Callable[[], Awaitable[T | None]]) -> T:
     """Repeat an attempt until it returns something, waiting whenever Temporal or PostgreSQL is away."""
     warned = False
     while True:

@@ -62,7 +62,7 @@ class Git:
     timeout: float | None = None
 
     @classmethod
-    def of(cls, git_dir: Path) -> "Git":
+    def of(cls, git_dir: Path) -> Git:
         """Return a `Git` for commands that need a repository and no working tree."""
         return cls(Path("/"), (f"--git-dir={git_dir}",))
 

@@ -148,7 +148,7 @@ class Screen:
         file = self._tree.path / path
         try:
             info = file.lstat()
-        except (FileNotFoundError, NotADirectoryError):
+        except FileNotFoundError, NotADirectoryError:
             return None
         if not is_real(file.parent):
             return None  # It is deleted, and a link stands where its folder was.

@@ -96,7 +96,7 @@ class Workspace(Folder):
                 await self.branch.fetch(earlier.commit)
                 await tree.apply(earlier.commit, excluding=list(copies.plan_paths(self.goal).values()))
                 files = await tree.git("write-tree")
-            except (MergeConflict, CommitMissing):
+            except MergeConflict, CommitMissing:
                 await self._check_out(commit, [], keep_ignored=True)
         changed = await self._changed_since_supplied(files) if self.setup_command else []
         try:

@@ -112,7 +112,7 @@ async def run(launch: Launch) -> TurnResult | Failure:
         ending = await launch.shell.run(launch.command_line(), launch.log.write, stdin=stdin.fileno(), stdout=collect)
     try:
         answer = parse(_Answer, json.loads(printed), "The adapter's result is malformed", MalformedResult)
-    except (ValueError, RecursionError):
+    except ValueError, RecursionError:
         return launch.failure(ending)
     except MalformedResult as error:
         return Failure("failed", str(error))
