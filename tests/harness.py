@@ -290,7 +290,9 @@ class Project:
             lines = map(json.loads, Path(url[7:], "events.jsonl").read_text().split("\n")[1:-1])
             rows = [(line["kind"], line["event"]) for line in sorted(lines, key=lambda line: line["goal_id"])]
         else:
-            with closing(psycopg.connect(url) if url else sqlite3.connect(self.home / "ledger.db", 60)) as ledger:
+            with closing(
+                psycopg.connect(url) if url else sqlite3.connect(self.home / "ledger.db", timeout=60)
+            ) as ledger:
                 rows = [(kind, json.loads(body)) for kind, body in ledger.execute(query)]
         return [{"kind": kind, **event} for kind, event in rows if not kinds or kind in kinds]
 
