@@ -14,6 +14,7 @@ from turnkeeper.workspace.copies import plan_paths
 from turnkeeper.workspace.history import EFFECT_TRAILER
 from turnkeeper.workspace.snapshot import Tick, Wording, take_snapshot
 from turnkeeper.workspace.workspace import Workspace
+lazy from turnkeeper.plans import formats
 
 
 def holds_work_of(space: Workspace, turn: Turn) -> bool:
@@ -48,8 +49,6 @@ def _tick(goal: Goal, todo: Todo, result: TurnResult | None) -> Tick | None:
     origin = todo.origin
     if not (origin and result and result.outcome == "done" and (path := plan_paths(goal).get(origin.source))):
         return None
-    from turnkeeper.plans import formats  # Its parsers are slow to load.
-
     return Tick(path, lambda raw: formats.tick(raw, origin), even_alone=todo.check is not None or result.has_finding)
 
 

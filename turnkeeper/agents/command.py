@@ -1,14 +1,12 @@
 """`--agent-command`: any command line. It gets the TurnEnvelope on stdin, and may write a result file."""
 
 from dataclasses import replace
-from typing import TYPE_CHECKING
+lazy import asyncio
 
 from turnkeeper.agents.adapter import Adapter
-
-if TYPE_CHECKING:
-    from turnkeeper.agents.launch import Launch
-    from turnkeeper.core.execution import Failure
-    from turnkeeper.core.result import TurnResult
+lazy from turnkeeper.agents.launch import Launch, read_result
+lazy from turnkeeper.core.execution import Failure
+lazy from turnkeeper.core.result import TurnResult
 
 ADAPTER = Adapter(name="command", takes_command=True, launcher=__name__, is_advertised=False)
 
@@ -19,11 +17,6 @@ that $TURNKEEPER_RESULT names. With no file, exit code 0 reports done, or no_fol
 
 async def run(launch: Launch) -> TurnResult | Failure:
     """Run the command line. Its result is the file that it writes, or else follows from its exit code."""
-    import asyncio
-
-    from turnkeeper.agents.launch import read_result
-    from turnkeeper.core.result import TurnResult
-
     given = {"PROMPT": launch.save_prompt(_HOW_TO_REPORT), "RESULT": launch.result_path, "MODEL": launch.agent.model}
     env = {f"TURNKEEPER_{name}": str(value) for name, value in given.items() if value}
     shell = replace(launch.shell, env=launch.shell.env | env)

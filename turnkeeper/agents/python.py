@@ -3,26 +3,19 @@
 It runs inside the worker's process, so no sandbox can confine it.
 """
 
-from typing import TYPE_CHECKING
-
 from turnkeeper.agents.adapter import Adapter
-
-if TYPE_CHECKING:
-    from turnkeeper.agents.launch import Launch
-    from turnkeeper.core.execution import Failure
-    from turnkeeper.core.result import TurnResult
+lazy from turnkeeper.agents.launch import Launch
+lazy from turnkeeper.core.errors import CannotRun, MalformedResult
+lazy from turnkeeper.core.execution import Failure
+lazy from turnkeeper.core.result import TurnResult
+lazy from turnkeeper.core.values import parse
+lazy from turnkeeper.runner import functions
 
 ADAPTER = Adapter(name="python", takes_command=True, in_process=True, launcher=__name__, is_advertised=False)
 
 
 async def run(launch: Launch) -> TurnResult | Failure:
     """Call the function, and validate what it returns as a result."""
-    from turnkeeper.core.errors import CannotRun, MalformedResult
-    from turnkeeper.core.execution import Failure
-    from turnkeeper.core.result import TurnResult
-    from turnkeeper.core.values import parse
-    from turnkeeper.runner import functions
-
     try:
         function = functions.find(launch.goal.goal_id, f"python:{launch.agent.command}")
     except CannotRun as error:

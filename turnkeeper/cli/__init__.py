@@ -1,6 +1,6 @@
 """The command line. It holds no rules: each command parses its arguments, calls the SDK and prints.
 
-Commands import the SDK inside their functions, so that `--help` and usage errors are quick. A command's docstring is
+Commands import the SDK with `lazy`, so that `--help` and usage errors are quick. A command's docstring is
 its help text.
 """
 
@@ -8,6 +8,7 @@ import os
 import sys
 from collections.abc import Callable
 from typing import Annotated
+lazy from importlib import metadata
 
 import typer
 
@@ -91,8 +92,6 @@ _HELP = {
 
 def _print_version(asked: bool) -> None:
     if asked:
-        from importlib import metadata
-
         say(f"turnkeeper {metadata.version('turnkeeper')}")
         raise typer.Exit
 

@@ -8,16 +8,16 @@ import sys
 import tempfile
 from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING
+lazy import asyncio
 
 from turnkeeper.cli import demo_agent
 from turnkeeper.cli.output import Json, call, report
 from turnkeeper.cli.run import progress_printer
 from turnkeeper.core.errors import Refusal
-
-if TYPE_CHECKING:
-    from turnkeeper.client.goal import GoalHandle
-    from turnkeeper.client.keeper import Keeper
+lazy from turnkeeper.cli.event_lines import printing_events
+lazy from turnkeeper.client.goal import GoalHandle
+lazy from turnkeeper.client.keeper import Keeper
+lazy from turnkeeper.workspace.git import Git
 
 _CHECK = """\
 import sys
@@ -39,8 +39,6 @@ def _expect(holds: object, what: str) -> None:
 
 async def _make_goal(keeper: Keeper) -> GoalHandle:
     """Create a small repository in the home, and a Goal in it for the scripted agent."""
-    from turnkeeper.workspace.git import Git
-
     keeper.home.mkdir(mode=0o700, parents=True, exist_ok=True)
     folder = Path(tempfile.mkdtemp(prefix="demo-", dir=keeper.home))
     (folder / "calc.py").write_text('"""A small calculator."""\n')
@@ -63,8 +61,6 @@ async def _make_goal(keeper: Keeper) -> GoalHandle:
 
 async def _turnkeeper(*arguments: str, crash_at: str = "") -> int:
     """Run the real command in a process of its own."""
-    import asyncio
-
     env = {**os.environ, "TURNKEEPER_CRASH_AT": crash_at, "TURNKEEPER_LOG_LEVEL": "error"}
     command = [sys.executable, "-Pm", "turnkeeper", *arguments]
     return await (await asyncio.create_subprocess_exec(*command, env=env, stdout=subprocess.DEVNULL)).wait()
@@ -72,7 +68,6 @@ async def _turnkeeper(*arguments: str, crash_at: str = "") -> int:
 
 async def _run_scenes(goal: GoalHandle, tell: Callable[[str], None]) -> None:
     """Run the Goal three times: past a failed check, into a SIGKILL, and to its end. Verify each outcome."""
-    from turnkeeper.cli.event_lines import printing_events
 
     async def scene(title: str, *arguments: str, crash_at: str = "") -> int:
         tell(f"\n{title}")

@@ -1,16 +1,14 @@
 """The GOAL argument. The shell can complete it, and it may be left out in a repository that has one Goal."""
 
 import re
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 from typer.core import TyperCommand
+lazy from typer._click import Context
 
 from turnkeeper.cli.output import call
 from turnkeeper.core.errors import Delay, Refusal
-
-if TYPE_CHECKING:
-    from typer._click import Context
 
 
 def _goal_ids() -> list[str]:

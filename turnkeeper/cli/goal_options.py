@@ -1,18 +1,15 @@
 """The options of `run` and `goal create`, derived from the fields of `core.spec.Options`."""
 
 import inspect
-from typing import TYPE_CHECKING, Annotated, Any, get_args, get_origin
+from typing import Annotated, Any, get_args, get_origin
 
 import typer
+lazy from pydantic.fields import FieldInfo
+lazy from typer._click import Context, Parameter
 
 from turnkeeper import agents
 from turnkeeper.cli.goal_argument import GoalCommand, complete_goal
-
-if TYPE_CHECKING:
-    from pydantic.fields import FieldInfo
-    from typer._click import Context, Parameter
-
-    from turnkeeper.core.spec import Option
+lazy from turnkeeper.core.spec import Option, Options
 
 
 class CommandWithGoalOptions(GoalCommand):
@@ -45,8 +42,6 @@ def given_options(context: typer.Context) -> dict[str, Any]:
 
 def _goal_parameters() -> list[Parameter]:
     """Have Typer make the parameters, from a function signature that lists each option."""
-    from turnkeeper.core.spec import Options
-
     declared = Options.declared()
     names = list(declared)
     for name, option in declared.items():

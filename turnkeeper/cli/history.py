@@ -1,7 +1,8 @@
 """`logs`, `diff` and `audit`: commands that show what a Goal's Turns have done."""
 
 import sys
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
+lazy import asyncio
 
 import typer
 
@@ -9,14 +10,10 @@ from turnkeeper.cli.goal_argument import GoalId, OptionalGoal
 from turnkeeper.cli.output import Json, call, emit, report, say
 from turnkeeper.cli.signals import until_signalled
 from turnkeeper.core.errors import BadInput
-
-if TYPE_CHECKING:
-    from turnkeeper.client.goal import GoalHandle
+lazy from turnkeeper.client.goal import GoalHandle
 
 
 async def _follow(goal: GoalHandle) -> None:
-    import asyncio
-
     over, last = asyncio.Event(), None
     waiting = asyncio.create_task(until_signalled(goal.wait, lambda: None))
     waiting.add_done_callback(lambda _: over.set())

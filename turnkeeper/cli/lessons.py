@@ -1,13 +1,9 @@
 """`lesson list`, `add`, `edit` and `remove`: the owner's view of what a Goal's Turns have learnt."""
 
-from typing import TYPE_CHECKING
-
 from turnkeeper.cli.goal_argument import GoalId
 from turnkeeper.cli.output import Json, call, report, table
 from turnkeeper.core.text import printable
-
-if TYPE_CHECKING:
-    from turnkeeper.core.models import Lesson
+lazy from turnkeeper.core.models import Lesson
 
 
 def _show(as_json: bool, lessons: list[Lesson]) -> None:

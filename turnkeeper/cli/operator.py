@@ -3,7 +3,7 @@
 import sys
 from enum import StrEnum
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
@@ -11,10 +11,9 @@ from turnkeeper.cli.goal_argument import OptionalGoal
 from turnkeeper.cli.output import Json, call, report, say
 from turnkeeper.cli.signals import until_signalled
 from turnkeeper.core.errors import BadInput
-
-if TYPE_CHECKING:
-    from turnkeeper.client.keeper import Keeper
-    from turnkeeper.worker.stuck import StuckTurn
+lazy from turnkeeper.client.keeper import Keeper
+lazy from turnkeeper.core.values import parse_duration
+lazy from turnkeeper.worker.stuck import StuckTurn
 
 _ADVICE = {
     "no_workflow": "A worker starts it again within seconds.",
@@ -50,8 +49,6 @@ def worker(
     ] = None,
 ) -> None:
     """Be a standing worker. It carries on every started Goal and settles every owed Turn."""
-    from turnkeeper.core.values import parse_duration
-
     try:
         patience = parse_duration(drain_timeout).total_seconds() if drain_timeout else None
     except ValueError as error:

@@ -3,31 +3,27 @@
 import json
 import sys
 from collections.abc import Awaitable, Callable, Sequence
-from typing import TYPE_CHECKING, Annotated, NoReturn
+from typing import Annotated, NoReturn
+lazy import asyncio
 
 import typer
+lazy from pydantic_core import to_json
 
 from turnkeeper.core.text import one_line, printable
-
-if TYPE_CHECKING:
-    from turnkeeper.client.keeper import Keeper
+lazy from turnkeeper.client.keeper import Keeper, connect
+lazy from turnkeeper.logs import log_to_stderr
 
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON value.")]
 
 
 def call[T](work: Callable[[Keeper], Awaitable[T]], *, logs: bool = False) -> T:
     """Connect to the SDK and run `work` to its end. `logs` turns on logging, for commands that run a worker."""
-    import asyncio
-
-    from turnkeeper.client.keeper import connect
 
     async def connected() -> T:
         async with connect() as keeper:
             return await work(keeper)
 
     if logs:
-        from turnkeeper.logs import log_to_stderr
-
         log_to_stderr()
     return asyncio.run(connected())
 
@@ -46,8 +42,6 @@ def table(rows: Sequence[Sequence[str]]) -> list[str]:
 
 def emit(value: object) -> None:
     """Print a value as one line of JSON, in printable ASCII."""
-    from pydantic_core import to_json
-
     print(to_json(value, ensure_ascii=True).decode().replace("\x7f", "\\u007f"), flush=True)
 
 

@@ -1,7 +1,7 @@
 """`report`: what became of each Todo, as text for the terminal, as Markdown for a pull request, or as JSON."""
 
 import re
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
@@ -10,9 +10,7 @@ from turnkeeper.cli.output import Json, call, emit, say, table
 from turnkeeper.core.errors import BadInput
 from turnkeeper.core.text import first_few, one_line
 from turnkeeper.views.amounts import count, money, plural, span
-
-if TYPE_CHECKING:
-    from turnkeeper.views.report import Report, Spending, TodoReport
+lazy from turnkeeper.views.report import Report, Spending, TodoReport
 
 # GitHub refuses a pull request whose text is over 65,536 characters.
 _MAX_MARKDOWN = 60_000

@@ -1,7 +1,7 @@
 """`run`, `goal create` and `watch`: the commands that start a Goal and follow it."""
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING
+lazy import asyncio
 
 import typer
 
@@ -13,10 +13,10 @@ from turnkeeper.cli.status import describe
 from turnkeeper.cli.todos import DryRun, show_plan
 from turnkeeper.core.errors import BadInput
 from turnkeeper.core.text import first_few
-
-if TYPE_CHECKING:
-    from turnkeeper.client.goal import GoalHandle, Preflight
-    from turnkeeper.client.keeper import Keeper
+lazy from turnkeeper.cli.live_view import following, is_live
+lazy from turnkeeper.client.goal import GoalHandle, Preflight
+lazy from turnkeeper.client.keeper import Keeper
+lazy from turnkeeper.logs import log
 
 _LEAVING = "No longer watching. The workers carry on, until: turnkeeper stop GOAL"
 
@@ -53,8 +53,6 @@ def progress_printer(as_json: bool, goal_id: str) -> Callable[[str], None]:
     """Return the function that prints progress. With `--json` it logs instead, to keep stdout for the JSON value."""
     if not as_json:
         return say
-    from turnkeeper.logs import log
-
     return lambda line: log.info(line, goal=goal_id)
 
 
@@ -81,10 +79,6 @@ def _warnings(found: Preflight) -> list[str]:
 
 async def _run(keeper: Keeper, goal: GoalHandle, as_json: bool, wait: bool, detach: bool) -> int:
     """Say where the Goal works, and then run it: in this process, in the background, or on a cluster's workers."""
-    import asyncio
-
-    from turnkeeper.cli.live_view import following
-
     tell = progress_printer(as_json, goal.goal_id)
     starting = asyncio.ensure_future(keeper.temporal_ui())  # The server starts while the check runs.
     try:
@@ -131,7 +125,6 @@ async def _print_summary(goal: GoalHandle, as_json: bool, **more: object) -> int
 
 def watch(goal: GoalId, as_json: Json = False) -> None:
     """Follow a Goal that another process runs, until it comes to rest. Ctrl-C leaves it running."""
-    from turnkeeper.cli.live_view import following, is_live
 
     async def work(keeper: Keeper) -> int:
         handle, tell = keeper.goal(goal), progress_printer(as_json, goal)

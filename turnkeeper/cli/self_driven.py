@@ -2,16 +2,17 @@
 
 import sys
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
 from turnkeeper.cli.goal_argument import GoalOption
 from turnkeeper.cli.output import Json, call, emit
 from turnkeeper.core.errors import BadInput
-
-if TYPE_CHECKING:
-    from turnkeeper.client.keeper import Keeper
+lazy from turnkeeper.client import captures
+lazy from turnkeeper.client.captures import save_capture
+lazy from turnkeeper.client.keeper import Keeper
+lazy from turnkeeper.core.result import MAX_RESULT_BYTES, parse_result
 
 AgentId = Annotated[str, typer.Option("--agent-id", metavar="A")]
 TurnId = Annotated[str, typer.Option("--turn-instance-id", metavar="T")]
@@ -28,8 +29,6 @@ def should_run(
     as_json: Json = False,
 ) -> None:
     """Print the Decision, and admit a new Turn if it may run."""
-    from turnkeeper.client.captures import save_capture
-
     if turn_instance_id is not None and agent_id is None:
         raise BadInput("--turn-instance-id needs --agent-id.")
     if decision_output_dir:
@@ -46,8 +45,6 @@ def should_run(
 
 def read_capture(file: Path, digest: Annotated[str, typer.Option(metavar="D")], as_json: Json = False) -> None:
     """Print a saved Decision if it is intact. It admits nothing."""
-    from turnkeeper.client import captures
-
     emit(captures.read_capture(file, digest))
 
 
@@ -59,8 +56,6 @@ def submit(
     as_json: Json = False,
 ) -> None:
     """Store a Turn's result and settle it. With no --result, settle the stored one."""
-    from turnkeeper.core.result import MAX_RESULT_BYTES, parse_result
-
     claim = None
     if result is not None:
         try:

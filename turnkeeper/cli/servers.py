@@ -1,13 +1,14 @@
 """`ui` and `mcp`: the commands that serve the web page and the MCP tools."""
 
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
 from turnkeeper.cli.output import Json, call, report
-
-if TYPE_CHECKING:
-    from turnkeeper.client.keeper import Keeper
+lazy from turnkeeper.cli.signals import until_signalled
+lazy from turnkeeper.client.keeper import Keeper
+lazy from turnkeeper.mcp.server import server_for
+lazy from turnkeeper.web.server import serve
 
 
 def ui(
@@ -15,8 +16,6 @@ def ui(
     as_json: Json = False,
 ) -> None:
     """Serve a page, on loopback, from which to watch and steer every Goal."""
-    from turnkeeper.cli.signals import until_signalled
-    from turnkeeper.web.server import serve
 
     def announce(link: str) -> None:
         report(as_json, {"url": link}, f"Open {link}\nThe link is the key, so keep it to yourself. Ctrl-C ends it.")
@@ -29,6 +28,4 @@ def ui(
 
 def mcp() -> None:
     """Serve MCP on stdin and stdout, so that an interactive agent can drive a Goal's Turns."""
-    from turnkeeper.mcp.server import server_for
-
     call(lambda keeper: server_for(keeper).run_stdio_async(), logs=True)

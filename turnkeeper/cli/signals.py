@@ -1,10 +1,8 @@
 """Handles Ctrl-C and SIGTERM for the commands that run until they are interrupted."""
 
 from collections.abc import Awaitable, Callable
-from typing import TYPE_CHECKING
-
-if TYPE_CHECKING:
-    import asyncio
+lazy import asyncio
+lazy import signal
 
 
 async def until_signalled(
@@ -20,9 +18,6 @@ async def until_signalled(
     A second one cancels it, as does the passing of `patience` seconds. SIGTERM cancels it at once, unless
     `sigterm_drains` makes it act as Ctrl-C does.
     """
-    import asyncio
-    import signal
-
     drain, loop = asyncio.Event(), asyncio.get_running_loop()
     task = asyncio.ensure_future(work(drain))
 

@@ -1,17 +1,14 @@
 """`status` and `todo list`: commands that show where a Goal stands now."""
 
 from contextlib import suppress
-from typing import TYPE_CHECKING
 
 from turnkeeper.cli.goal_argument import GoalId, OptionalGoal
 from turnkeeper.cli.output import Json, call, report, table
 from turnkeeper.core.errors import BadInput
 from turnkeeper.core.text import one_line
 from turnkeeper.views.amounts import money
-
-if TYPE_CHECKING:
-    from turnkeeper.client.keeper import Keeper
-    from turnkeeper.views.status import Status, TodoView
+lazy from turnkeeper.client.keeper import Keeper
+lazy from turnkeeper.views.status import Status, TodoView
 
 _LISTED_TODOS = 10
 

@@ -1,16 +1,15 @@
 """The commands that change Todos: `todo add`, `edit`, `move`, `skip` and `import`, and `wake`."""
 
 from pathlib import PurePath
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
 from turnkeeper.cli.goal_argument import GoalId
 from turnkeeper.cli.output import Json, call, report
 from turnkeeper.core.text import one_line
-
-if TYPE_CHECKING:
-    from turnkeeper.client.options import TodoOptions
+lazy from turnkeeper.client.options import TodoOptions
+lazy from turnkeeper.client.plan_files import load_plan
 
 _SHOWN = ("title", "line", "key", "detail", "section", "context", "priority", "done", "not_before")
 DryRun = Annotated[bool, typer.Option("--dry-run", help="Show how the plan is read, and do nothing.")]
@@ -81,8 +80,6 @@ def import_plan(goal: GoalId, file: str, dry_run: DryRun = False, as_json: Json 
 
 def show_plan(file: str, as_json: bool) -> None:
     """Print how a plan file is understood, for `--dry-run`."""
-    from turnkeeper.client.plan_files import load_plan
-
     plan = load_plan(file)
     lines = [f"Read {plan.source} as a {plan.format} plan with {len(plan.items)} Todos."]
     for item in plan.items:

@@ -31,6 +31,7 @@ from turnkeeper.views.status import GateView, TodoView
 from turnkeeper.workspace import copies
 from turnkeeper.workspace.clearing import clear
 from turnkeeper.workspace.setup import committed_setup
+lazy from turnkeeper.worker.driving import run_goal, start_turn
 
 # The agent id of a Turn that a program starts without naming one.
 DEFAULT_AGENT_ID = "sdk"
@@ -75,8 +76,6 @@ class GoalHandle(GoalViews):
 
     async def start_turn(self, turn_id: str, *, agent_id: str | None = None) -> TurnHandle:
         """Start one Turn of the Goal's own agent. The same id again is the same Turn."""
-        from turnkeeper.worker.driving import start_turn
-
         turn = self.turn(turn_id, agent_id=agent_id)
         goal, turn.started = await self._ready(), True
         # Admitted here and now, it is safe in the ledger whatever becomes of Temporal or of this program.
@@ -126,8 +125,6 @@ class GoalHandle(GoalViews):
         Without `wait` it returns as soon as nothing can run. Setting `drain` lets the running Turn finish
         and then returns. Cancelling ends the agent at once, and a later `run` carries on.
         """
-        from turnkeeper.worker.driving import run_goal
-
         goal = await self._ready()
         await self._session.run_final_check(goal)  # The owner may have mended the branch by hand.
         worker = await self._session.worker()

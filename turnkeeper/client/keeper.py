@@ -5,7 +5,9 @@ from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import AbstractAsyncContextManager, asynccontextmanager, nullcontext
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, BinaryIO, get_args
+from typing import BinaryIO, get_args
+
+lazy from temporalio.client import Client
 
 from turnkeeper.client import options as opts
 from turnkeeper.client.goal import GoalHandle
@@ -16,15 +18,19 @@ from turnkeeper.core.values import checked_id
 from turnkeeper.runner import functions
 from turnkeeper.settings import DEFAULT_QUEUE, Settings
 from turnkeeper.views.status import State, Status
-
-if TYPE_CHECKING:
-    from temporalio.client import Client
-
-    from turnkeeper.client.config_template import Starter
-    from turnkeeper.client.doctor import Finding
-    from turnkeeper.ledger.audit import AuditReport
-    from turnkeeper.ledger.replay import Imported
-    from turnkeeper.worker.stuck import StuckTurn
+lazy from turnkeeper.activities.search_attributes import register
+lazy from turnkeeper.client.commit_audit import audit_commits
+lazy from turnkeeper.client.config_template import Starter, write_starter
+lazy from turnkeeper.client.creation import create
+lazy from turnkeeper.client.doctor import Finding, examine
+lazy from turnkeeper.client.stuck_turns import retry, stuck_turns
+lazy from turnkeeper.ledger import transfer
+lazy from turnkeeper.ledger.audit import AuditReport, audit_goal
+lazy from turnkeeper.ledger.replay import Imported
+lazy from turnkeeper.worker.address import workflow_link, workflows_page
+lazy from turnkeeper.worker.server import EmbeddedServer
+lazy from turnkeeper.worker.standing_worker import serve
+lazy from turnkeeper.worker.stuck import StuckTurn
 
 DEFAULT_MAX_AGENTS, DEFAULT_MAX_SETTLEMENTS = 4, 16
 
@@ -76,8 +82,6 @@ class Keeper:
         **options: opts.OptionValue,
     ) -> GoalHandle:
         """Create a Goal, or give an existing one these options. Nothing runs."""
-        from turnkeeper.client.creation import create
-
         refuse_inside_turn()
         code = {option: value for option, value in options.items() if callable(value)}
         names = {option: functions.name_of(function, option) for option, function in code.items()}
@@ -114,29 +118,20 @@ class Keeper:
 
     async def init(self, folder: str | Path = ".") -> Starter:
         """Write a first `turnkeeper.toml`."""
-        from turnkeeper.client.config_template import write_starter
-
         refuse_inside_turn()
         return write_starter(Path(folder))
 
     async def doctor(self, folder: str | Path = ".") -> list[Finding]:
         """Check this machine's programs and settings, and say how to mend whatever is wrong."""
-        from turnkeeper.client.doctor import examine
-
         refuse_inside_turn()
         return await examine(self._session, Path(folder).resolve())
 
     def workflow_linker(self) -> Callable[[str], str | None]:
         """Return a function from a workflow id to its page in the Temporal UI, if known. It starts no server."""
-        from turnkeeper.worker.address import workflow_link, workflows_page
-
         return lambda workflow_id: workflow_link(workflows_page(self._session.settings), workflow_id)
 
     async def audit(self, goal_id: str | None = None) -> AuditReport:
         """Check one Goal's history, or every Goal's, against the receipt contract and against git."""
-        from turnkeeper.client.commit_audit import audit_commits
-        from turnkeeper.ledger.audit import AuditReport, audit_goal
-
         ledger, report = self._session.ledger, AuditReport()
         for each in await self._positions(goal_id):
             known = len(report.problems)
@@ -154,8 +149,6 @@ class Keeper:
 
     async def export(self, target: str | Path | BinaryIO, goal_id: str | None = None) -> dict[str, int]:
         """Write every Goal's events, or one's, to a new file or a stream. Returns how many each Goal has."""
-        from turnkeeper.ledger import transfer
-
         positions = await self._positions(goal_id)
         with transfer.new_file(Path(target)) if isinstance(target, str | Path) else nullcontext(target) as file:
             await transfer.export(self._session.ledger, positions, file)
@@ -163,8 +156,6 @@ class Keeper:
 
     async def import_events(self, source: str | Path | BinaryIO) -> Imported:
         """Add an export to the ledger, whole or not at all."""
-        from turnkeeper.ledger import transfer
-
         refuse_inside_turn()
         if not isinstance(source, str | Path):
             return await transfer.import_file(self._session.ledger, source, "the input")
@@ -177,21 +168,15 @@ class Keeper:
 
     async def stuck(self, goal_id: str | None = None) -> list[StuckTurn]:
         """Return the Turns that are not getting on, and the Goals that have no worker."""
-        from turnkeeper.client.stuck_turns import stuck_turns
-
         return [turn for each in await self._positions(goal_id) for turn in await stuck_turns(self._session, each)]
 
     async def retry(self, effect_id: str) -> str | None:
         """Try a stuck Turn's step again now. If no worker is there to do that, return a message that says so."""
-        from turnkeeper.client.stuck_turns import retry
-
         refuse_inside_turn()
         return await retry(self._session, effect_id)
 
     async def register(self) -> list[str]:
         """Add the search attributes that the Temporal namespace lacks, and name them."""
-        from turnkeeper.activities.search_attributes import register
-
         refuse_inside_turn()
         return await register((await self._session.worker()).client)
 
@@ -212,8 +197,6 @@ class Keeper:
 
         With a maximum of 0, that role is left to other workers.
         """
-        from turnkeeper.worker.standing_worker import serve
-
         refuse_inside_turn()
         session, settings = self._session, self._session.settings
         queue = checked_id("task queue", queue) if queue else settings.queue
@@ -228,7 +211,5 @@ class Keeper:
 
     async def down(self) -> bool:
         """Stop the embedded server, and say whether it was up. Nothing is lost."""
-        from turnkeeper.worker.server import EmbeddedServer
-
         refuse_inside_turn()
         return await EmbeddedServer(self._session.settings).stop()

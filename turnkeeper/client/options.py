@@ -10,6 +10,7 @@ from datetime import UTC, datetime, timedelta
 from decimal import Decimal
 from pathlib import Path
 from typing import TypedDict
+lazy import tomllib
 
 from turnkeeper import agents
 from turnkeeper.core.agent_choice import misspelt_kind, parse_agent
@@ -76,8 +77,6 @@ def project_folder(start: Path) -> Path:
 
 def read_config(folder: Path) -> Options:
     """Read the folder's `turnkeeper.toml`. With no such file, no option counts as given."""
-    import tomllib  # Few commands need it.
-
     path = folder / CONFIG_NAME
     if not path.is_file():
         return Options()

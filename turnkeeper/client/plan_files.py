@@ -6,6 +6,7 @@ from pathlib import Path
 from turnkeeper.core.errors import BadInput
 from turnkeeper.core.models import Goal
 from turnkeeper.plans.plan import Plan
+lazy from turnkeeper.plans import formats
 
 
 def load_plan(path: str | Path, folder: str | Path = ".") -> Plan:
@@ -13,8 +14,6 @@ def load_plan(path: str | Path, folder: str | Path = ".") -> Plan:
 
     `FILE#NAME` picks a reading of the file or a Taskmaster tag, and `-` is stdin.
     """
-    from turnkeeper.plans import formats  # Its parsers are slow to load.
-
     name, reading = split_reading(str(path), Path(folder))
     limit = formats.MAX_PLAN_BYTES
     if name == "-":

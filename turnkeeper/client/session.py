@@ -6,7 +6,8 @@ from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING
+
+lazy from temporalio.client import Client
 
 from turnkeeper.activities.context import ActivityContext
 from turnkeeper.activities.goal_checks import run_final_check
@@ -17,11 +18,10 @@ from turnkeeper.ledger.ledger import Ledger
 from turnkeeper.runner.processes import is_under_a_supervisor
 from turnkeeper.settings import INSIDE_TURN, Settings
 from turnkeeper.workspace.git import repository_top
-
-if TYPE_CHECKING:
-    from temporalio.client import Client
-
-    from turnkeeper.worker.worker import Worker
+lazy from turnkeeper.worker.address import connect_config
+lazy from turnkeeper.worker.connection import Connection
+lazy from turnkeeper.worker.driving import ask_for_final_check
+lazy from turnkeeper.worker.worker import Worker
 
 
 def refuse_inside_turn() -> None:
@@ -69,8 +69,6 @@ class Session:
         """Whether other hosts can reach both the ledger and Temporal."""
         if not self.settings.has_postgres:
             return False
-        from turnkeeper.worker.address import connect_config
-
         return bool(self.temporal or connect_config().get("target_host"))
 
     async def patiently[T](self, read: Callable[..., Awaitable[T]], *arguments: object) -> T:
@@ -86,8 +84,6 @@ class Session:
         if not goal.spec.no_replan or not await self.ledger.read(goal.goal_id, awaits_final_check):
             return
         if goal.place.queue:
-            from turnkeeper.worker.driving import ask_for_final_check
-
             await ask_for_final_check(await self.worker(), goal)
         elif not self.is_elsewhere(goal):
             with suppress(WrongShell):  # The Goal's own next command runs it again.
@@ -101,10 +97,6 @@ class Session:
         """Return this session's worker, connecting to Temporal the first time. It serves nothing until asked."""
         async with self._connecting:
             if self._worker is None:
-                # Imported here, because reads need only the ledger and Temporal's SDK is slow to load.
-                from turnkeeper.worker.connection import Connection
-                from turnkeeper.worker.worker import Worker
-
                 self._worker = Worker(self.context, await Connection.open(self.settings, self.temporal))
         return self._worker
 

@@ -22,6 +22,7 @@ from turnkeeper.core.values import parse
 from turnkeeper.ledger.masking import masked
 from turnkeeper.runner.processes import warm_up
 from turnkeeper.views.envelope import Decision
+lazy from turnkeeper.worker.driving import finish_turn
 
 
 class TurnHandle:
@@ -107,8 +108,6 @@ class TurnHandle:
             return await self.decision()
         if not goal.place.queue:
             warm_up()
-        from turnkeeper.worker.driving import finish_turn
-
         decision = await finish_turn(await self._session.worker(), goal, self.ref, launch=launch, as_visitor=as_visitor)
         await self._session.run_final_check(goal, as_visitor=as_visitor)
         if goal.spec.notify and not goal.place.queue:

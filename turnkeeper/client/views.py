@@ -4,7 +4,6 @@ import asyncio
 from collections.abc import AsyncIterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from turnkeeper.agents.narration import narrate
 from turnkeeper.client.session import Session
@@ -22,9 +21,7 @@ from turnkeeper.views.timeline import TurnRecord
 from turnkeeper.worker.liveness import missing_worker
 from turnkeeper.workspace import diffs
 from turnkeeper.workspace.branch import Branch
-
-if TYPE_CHECKING:
-    from turnkeeper.views.report import Report
+lazy from turnkeeper.views.report import Report, report
 
 _FOLLOW_SECONDS = 0.1
 _WHOLE = 1 << 30
@@ -72,8 +69,6 @@ class GoalViews:
 
     async def report(self) -> Report:
         """What became of each Todo, and what it cost."""
-        from turnkeeper.views.report import report
-
         found = await self._ledger.read(self.goal_id, report, self._session.settings.workspace)
         found.status.no_worker = (await self.status(todo_limit=0)).no_worker
         return found

@@ -3,12 +3,11 @@
 import re
 from contextlib import suppress
 from functools import lru_cache
-from typing import TYPE_CHECKING
+
+lazy from pathspec import RegexPattern
+lazy from pathspec.patterns.gitignore.basic import GitIgnoreBasicPattern
 
 from turnkeeper.core.errors import BadInput
-
-if TYPE_CHECKING:
-    from pathspec import RegexPattern
 
 # How pathspec begins the expression for a name that may be at any depth.
 _ANY_DEPTH = "^(?:.+/)?"
@@ -26,8 +25,6 @@ def anchored(pattern: str) -> str:
 
 def _parse(pattern: str) -> list[RegexPattern]:
     """Parse one pattern. The list is empty for a comment or a malformed pattern, which git also passes over."""
-    from pathspec.patterns.gitignore.basic import GitIgnoreBasicPattern  # Commands that only read never need it.
-
     with suppress(ValueError, re.error):
         if (parsed := GitIgnoreBasicPattern(anchored(pattern))).regex:
             return [parsed]

@@ -8,6 +8,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 import sqlalchemy as sa
+lazy from alembic import command
+lazy from alembic.config import Config
+lazy from alembic.util import CommandError
 
 from turnkeeper.core.errors import LedgerFault, Unavailable
 from turnkeeper.core.text import one_line
@@ -134,11 +137,6 @@ def _migrate(connection: sa.Connection) -> None:
 
 def upgrade(connection: sa.Connection) -> None:
     """Run the Alembic migrations that the database lacks, inside the caller's transaction."""
-    # Alembic takes longer to import than most commands take to run.
-    from alembic import command
-    from alembic.config import Config
-    from alembic.util import CommandError
-
     config = Config(attributes={"connection": connection})
     config.set_main_option("script_location", str(Path(__file__).with_name("migrations")).replace("%", "%%"))
     try:

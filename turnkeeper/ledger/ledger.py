@@ -24,6 +24,9 @@ from turnkeeper.ledger.goal_state import SqlGoalState, moment
 from turnkeeper.ledger.statements import FORMAT
 from turnkeeper.ledger.tables import events, goals
 from turnkeeper.settings import POSTGRES_SCHEMES
+lazy from turnkeeper.ledger.journal import Journal
+lazy from turnkeeper.ledger.postgres import Postgres
+lazy from turnkeeper.ledger.sqlite import Sqlite
 
 _GOALS = sa.select(goals.c.body).order_by(goals.c.goal_id)
 _CHANGE_COUNTER = sa.select(sa.func.sum(goals.c.seq), FORMAT)
@@ -39,16 +42,10 @@ def open_database(url: str) -> Database:
     """Open the kind of ledger that the URL names. Only that kind's driver is imported, to keep start-up fast."""
     scheme, _, rest = url.strip().partition("://")
     if scheme in POSTGRES_SCHEMES:
-        from turnkeeper.ledger.postgres import Postgres
-
         return Postgres(url.strip())
     if scheme == "file" and rest.startswith("/"):
-        from turnkeeper.ledger.journal import Journal
-
         return Journal(Path(unquote(rest)))
     if scheme == "sqlite" and rest.startswith("/") and rest not in ("/", "/:memory:"):
-        from turnkeeper.ledger.sqlite import Sqlite
-
         return Sqlite(Path(rest[1:]).expanduser().absolute())
     # The address is not repeated, because it may hold a password.
     raise BadInput("TURNKEEPER_LEDGER must have the form sqlite:///PATH, postgresql://HOST/DATABASE or file:///FOLDER.")

@@ -14,6 +14,7 @@ from turnkeeper.plans.markdown_outline import Outline, front_matter_length
 from turnkeeper.plans.markdown_sections import Tree
 from turnkeeper.plans.plan import Item, Step
 from turnkeeper.plans.task_fields import Fields
+lazy from turnkeeper.plans.yaml_document import YamlDocument
 
 _STATUS = re.compile(r"""(?<=[\r\n])(status:[ \t]*["']?)[^\r\n"'#]*[^\s"'#]""")
 
@@ -49,8 +50,6 @@ def recognises(text: str) -> bool:
 
 
 def _parse(text: str, file: str) -> _Task | None:
-    from turnkeeper.plans.yaml_document import YamlDocument  # PyYAML is slow to load.
-
     # Backlog.md writes `assignee: @name`, which is not YAML.
     front_matter = re.sub(
         r"(?m)^(assignee|reporter):.*(\n[ -].*)*", lambda m: "\n" * m[0].count("\n"), _front_matter(text)

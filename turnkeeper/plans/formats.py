@@ -11,6 +11,7 @@ from turnkeeper.plans import backlog, beads, github, markdown, task_list
 from turnkeeper.plans.builder import BadPlan, PlanBuilder
 from turnkeeper.plans.documents import JsonDocument
 from turnkeeper.plans.plan import BOXES, HEADINGS, Plan, Undecided, item_of
+lazy from turnkeeper.plans.yaml_document import YamlDocument
 
 MAX_PLAN_BYTES = 20_000_000
 _SUFFIXES = {".md": "markdown", ".markdown": "markdown", ".json": "json", ".jsonl": "json"}
@@ -51,8 +52,6 @@ def _read(text: str, name: str, reading: str | None) -> PlanBuilder:
         is_one_task = not reading and backlog.recognises(text)
         return backlog.read({name: text}, name) if is_one_task else markdown.read(text, name, reading)
     if syntax == "yaml":
-        from turnkeeper.plans.yaml_document import YamlDocument  # PyYAML is slow to load.
-
         return task_list.read(YamlDocument(text, name), reading)
     if name.lower().endswith(".jsonl") or beads.recognises(text):
         return beads.read(text, name)

@@ -27,6 +27,8 @@ from turnkeeper.core.spec import GoalSpec
 from turnkeeper.runner import locations
 from turnkeeper.runner.access import Access, Command, Mechanism, NoSandbox, beneath, is_within
 from turnkeeper.settings import Settings
+lazy from turnkeeper.runner.landlock import Landlock
+lazy from turnkeeper.runner.seatbelt import Seatbelt
 
 # Paths that every Goal on this machine may write to, separated as in PATH.
 ALLOW_WRITE = "TURNKEEPER_ALLOW_WRITE"
@@ -36,12 +38,8 @@ def mechanism() -> Mechanism:
     """Return this machine's sandbox, or raise `CannotRun`. Each kind is imported only where it can work."""
     try:
         if sys.platform == "darwin":
-            from turnkeeper.runner.seatbelt import Seatbelt
-
             return Seatbelt()
         if sys.platform == "linux":
-            from turnkeeper.runner.landlock import Landlock
-
             return Landlock()
         raise NoSandbox(f"Turnkeeper has none for {sys.platform}")
     except NoSandbox as reason:

@@ -4,6 +4,9 @@ import shutil
 from pathlib import Path
 
 import platformdirs
+lazy import rattler
+lazy from rattler.exceptions import SolverError
+lazy from temporalio.testing import WorkflowEnvironment
 
 from turnkeeper.core.errors import Unavailable
 from turnkeeper.core.text import one_line
@@ -39,9 +42,6 @@ async def temporal_binary() -> Path:
 
 async def _download(scratch: Path) -> Path:
     """Install the program from conda-forge under `scratch`, and return its path."""
-    import rattler
-    from rattler.exceptions import SolverError
-
     try:
         gateway = rattler.Gateway(cache_dir=scratch / "index")
         records = await rattler.solve(
@@ -58,8 +58,6 @@ async def _download(scratch: Path) -> Path:
 
 async def _download_by_sdk(folder: Path) -> Path:
     """Have Temporal's SDK download the program, which it does only as part of starting a test server."""
-    from temporalio.testing import WorkflowEnvironment
-
     folder.mkdir(parents=True)
     async with await WorkflowEnvironment.start_local(
         download_dest_dir=str(folder), dev_server_download_version=f"v{VERSION}"
