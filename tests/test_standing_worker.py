@@ -24,7 +24,7 @@ from turnkeeper.worker.worker import ALL_ROLES, Worker
 
 
 def is_served(project):
-    with closing(sqlite3.connect(project.home / "ledger.db", 60)) as ledger:
+    with closing(sqlite3.connect(project.home / "ledger.db", timeout=60)) as ledger:
         return bool(ledger.execute("SELECT 1 FROM workers WHERE subject = ?", [project.workflow_id()]).fetchone())
 
 
