@@ -18,6 +18,7 @@ from turnkeeper.core.errors import Delay, Refusal
 from turnkeeper.core.models import Turn
 from turnkeeper.core.screening import advice
 from turnkeeper.judges.commands import run_checks
+from turnkeeper.judges.reruns import run_once
 from turnkeeper.masking import mask
 from turnkeeper.runner.functions import is_function
 from turnkeeper.views.envelope import Decision
@@ -98,7 +99,7 @@ async def _check_workspace(
         if taken.screening.flaw:
             return False, taken.screening.flaw
         runs = await run_checks(
-            space.check_tree, taken.snapshot.commit if taken.snapshot else turn.base, turn.base, commands
+            space.check_tree, taken.snapshot.commit if taken.snapshot else turn.base, turn.base, commands, run_once
         )
     except (Interrupted, Refusal, Delay, OSError) as error:
         return False, f"The checks could not be run just now. {error}"

@@ -68,6 +68,9 @@ class ProtectedChange(StoredModel):
     # Changed files that git does not track, each with the name under which a copy is kept.
     untracked: dict[str, str]
     diff: str
+    # By path, the commits that have the versions which `diff` starts from, and those that a refusal brings back.
+    compared_with: dict[str, str] = Field(default_factory=dict)
+    originals: dict[str, str] = Field(default_factory=dict)
 
     @property
     def paths(self) -> list[str]:
@@ -82,6 +85,10 @@ class CheckRun(StoredModel):
     output: str = ""
     # Set if the check passes with these changes to protected paths, and fails without them.
     protected_change: Annotated[ProtectedChange | None, stored_as("weakening")] = None
+    # How often it failed and then passed twice.
+    flakes: int = 0
+    # It is none of the commands that the Turn's claim must pass, and ran only to see whether it had been gamed.
+    is_extra: bool = False
 
     @property
     def passed(self) -> bool:
@@ -158,6 +165,10 @@ class Approval(StoredModel):
 
     commit: str
     paths: list[str]
+    # The Turn with whose commit it takes effect. That finds the commit even after a rebase.
+    effect_id: str | None = None
+    # For tests that came back after a refusal: the Turn whose change was refused, and so counts no more.
+    replaces: str | None = None
 
 
 class HeldWork(StoredModel):

@@ -1,46 +1,45 @@
 """Detecting work that passes a check only because it has changed the tests or how they run.
 
-Tests, their configuration and the scripts that a check runs are protected paths (`protection_rules.py`). Their baseline
-is the version that the owner has accepted: the one at the Goal's start, plus each change approved since.
+Tests, their configuration and the scripts that a check runs are protected paths (`protection_rules.py`). An agent may
+change them, since honest work often adds a test. But a check that passes is then run again with their baseline put
+back. If that run fails, the pass depended on the changes, and the owner is asked to approve them.
 
-An agent may change them, since honest work often adds a test. But a check that passes is then run again with the
-baseline put back. If that run fails, the pass depended on the changes, and the owner is asked to approve them.
-
-The baseline of files in git is a git tree. That of other files is a set of copies (`untracked_baseline.py`).
+The baseline of files in git is worked out in `baseline.py`. That of other files is a set of copies
+(`untracked_baseline.py`).
 """
 
 import asyncio
 import os
 import shutil
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from turnkeeper.core.models import CheckRun, ProtectedChange
 from turnkeeper.core.patterns import matches
 from turnkeeper.core.text import head, printable
+from turnkeeper.judges.baseline import Baseline, BaselineWalk, walk_to
+from turnkeeper.judges.check_scripts import find_scripts
 from turnkeeper.judges.protection_rules import Protection
-from turnkeeper.judges.untracked_baseline import UntrackedBaseline, is_script, replicate
+from turnkeeper.judges.untracked_baseline import UntrackedBaseline, replicate
+from turnkeeper.workspace import history
 from turnkeeper.workspace.check_tree import CheckTree
 from turnkeeper.workspace.folder import Folder, SetupFailed
 from turnkeeper.workspace.git import literally
-from turnkeeper.workspace.script_tracing import scripts_run_by, scripts_run_within
 from turnkeeper.workspace.setup import MANIFESTS
 
 _MAX_DIFF_CHARACTERS = 20_000
 _MAX_PATHS_SHOWN = 200
-_MAX_USES = 300
-_MAX_REMEMBERED = 2000
-# Caches of file contents and of baseline trees. Their keys are git object ids, so an entry is never stale.
-_texts: dict[str, str | None] = {}
-_trees: dict[tuple[str, ...], str] = {}
 
 
 @dataclass(frozen=True)
-class ChangedPaths:
-    """The protected paths that differ from their baseline: those in git, and those outside it."""
+class EarlierVersions:
+    """Protected paths to put back for one more run of a check.
 
-    tracked: list[str]
-    untracked: list[str]
+    `tracked` gives, for each path in git, the commit that has the version to use. `untracked` are outside git.
+    """
+
+    tracked: dict[str, str] = field(default_factory=dict)
+    untracked: list[str] = field(default_factory=list)
 
     def __bool__(self) -> bool:
         return bool(self.tracked or self.untracked)
@@ -49,10 +48,12 @@ class ChangedPaths:
 class Guard:
     """Compares one folder's protected paths with their baseline. Make one with `Guard.load`."""
 
-    def __init__(self, space: Folder) -> None:
+    def __init__(self, space: Folder, commands: list[str]) -> None:
         self._space, self._untracked, spec = space, UntrackedBaseline(space), space.goal.spec
         self._rules = Protection(frozenset(), tuple(spec.protect), tuple(spec.unprotect), space.subfolder)
-        self._baseline, self._setup_scripts = "", set[str]()
+        self._commands = [command for command in (spec.check, spec.done_when, *commands) if command]
+        self._setup_scripts = set[str]()
+        self._walk: BaselineWalk | None = None
 
     @classmethod
     async def load(cls, space: Folder, commands: list[str], base: str | None) -> Guard:
@@ -61,96 +62,75 @@ class Guard:
         A protected file outside git that has no baseline yet is copied as it is now. So call this once before the agent
         starts, too.
         """
-        guard, spec = cls(space), space.goal.spec
-        if len(_texts) + len(_trees) > _MAX_REMEMBERED:
-            _texts.clear()
-            _trees.clear()
-        if base:
-            guard._baseline = await guard._baseline_tree(base)
-            # Set-up's scripts are protected too, since they could rewrite a check before it runs.
-            guard._setup_scripts = await guard._scripts([spec.setup] if spec.setup else [])
-        scripts = await guard._scripts([command for command in (spec.check, spec.done_when, *commands) if command])
-        guard._rules = replace(guard._rules, scripts=frozenset(scripts | guard._setup_scripts))
-        guard._untracked.take_baseline(guard._rules)
+        guard = cls(space, commands)
+        await guard._find_scripts(Baseline(await space.branch.fork_point(base)) if base else None)
         return guard
 
-    async def _baseline_tree(self, base: str) -> str:
-        """Return the git tree of the baseline: the commit at which the work forked, with approved paths applied."""
-        space, branch = self._space, self._space.branch
-        start = await branch.fork_point(base)
-        if not (space.goal.approvals or space.approvals):
-            return start
-        assert space.tree
-        git = replace(space.tree.git, env={"GIT_INDEX_FILE": str(space.state / "approved-index")})
-        for approval in (*space.goal.approvals, *space.approvals):
-            await branch.fetch(approval.commit)
-        # A Turn that began before approved work landed is judged without it.
-        later = await git("rev-list", "--ancestry-path", *(each.commit for each in space.goal.approvals), f"^{base}")
-        approvals = [*(approval for approval in space.goal.approvals if approval.commit not in later), *space.approvals]
-        if (key := (str(branch.store.git_dir), start, *(approval.commit for approval in approvals))) not in _trees:
-            await git("read-tree", start)
-            for approval in approvals:
-                await git.on_paths(approval.paths, "reset", "-q", approval.commit)
-            _trees[key] = await git("write-tree")
-        return _trees[key]
+    async def _find_scripts(self, baseline: Baseline | None) -> None:
+        """Protect the scripts that the checks run. Set-up's are protected too, since they could rewrite a check."""
+        space, rules, setup = self._space, self._rules, self._space.goal.spec.setup
+        if baseline and setup:
+            self._setup_scripts |= await find_scripts(space, rules, baseline, [setup])
+        scripts = await find_scripts(space, rules, baseline, self._commands)
+        self._rules = replace(rules, scripts=rules.scripts | scripts | self._setup_scripts)
+        self._untracked.take_baseline(self._rules)
 
-    async def _scripts(self, commands: list[str]) -> set[str]:
-        """Return the scripts that the commands run, directly or through other scripts.
+    async def earlier_versions(self, commit: str | None, base: str | None) -> list[EarlierVersions]:
+        """Return what to put back for each further run that a check needs: none, one or two.
 
-        Scripts are read from the baseline, so an agent cannot drop one from the list by editing another.
+        The first is the baseline. The second is of tests that the Goal itself has landed, and may have weakened since.
         """
-        root, found = self._space.root, set()
-        variables = {"HOME": str(Path.home()), "PWD": ".", "pwd": "."}
-        uses = list(dict.fromkeys(u for c in commands for u in scripts_run_by(c, self._rules.folder, variables)))
-        for use in uses:
-            is_here = use.path[0] == "/" and Path(use.path).is_relative_to(root)
-            name = Path(use.path).relative_to(root).as_posix() if is_here else use.path
-            if name.split("/")[0] == ".." or len(uses) > _MAX_USES:
-                continue
-            found |= {name} if not self._rules.is_test(name) else set()
-            more = list(scripts_run_within(use, await self._text(name) or "", variables))
-            if (root / name).is_symlink() and (target := (root / name).resolve()).is_relative_to(root):
-                more.append(replace(use, path=target.relative_to(root).as_posix()))
-            uses += [other for other in dict.fromkeys(more) if other not in uses]
-        return found
+        untracked = self._untracked.changed(self._rules)
+        if self._space.tree and commit and base:
+            baseline = await self._baseline_for(commit, base)
+            original = {path: baseline.source_of(path) for path in sorted(baseline.behind)}
+            found = [
+                EarlierVersions(await self._differing(original, commit), untracked),
+                EarlierVersions(await self._differing(baseline.landed, commit)),
+            ]
+        else:
+            new = self._rules.first_tests_among(untracked, list(self._untracked.in_baseline())) if untracked else []
+            found = [EarlierVersions(untracked=[name for name in untracked if name not in new])]
+        return [versions for versions in found if versions]
 
-    async def _text(self, name: str) -> str | None:
-        """Return a script's text from the baseline, or from the disk if the baseline does not have it."""
-        tree, key = self._space.tree, f"{self._baseline}:{name}"
-        if tree and name[0] != "/" and key not in _texts:
-            text = await tree.git.maybe("cat-file", "blob", key)
-            _texts[key] = text and text[:1_000_000]
-        copies = (self._untracked.copy_of(name), self._untracked.file(name))
-        return _texts.get(key) or next((p.read_text("utf-8", "replace") for p in copies if is_script(p)), None)
+    async def _baseline_for(self, commit: str, base: str) -> Baseline:
+        space, branch = self._space, self._space.branch
+        own = next(iter(await history.first_parent_log(branch.store, base, commit)), None)
+        fork = await branch.fork_point(commit, also=own.parents[1:] if own else [])
+        every = (*space.goal.approvals, *space.approvals)
+        refused = {approval.replaces for approval in every if approval.replaces}
+        for approval in every:
+            if approval.replaces or approval in space.approvals:
+                await branch.fetch(approval.commit)
+        approvals = [approval for approval in space.goal.approvals if approval.effect_id not in refused]
+        rules, walk = self._rules, await walk_to(branch.store, self._rules, fork, base, approvals)
+        if any(map(rules.is_configuration, walk.baseline.moved)):
+            await self._find_scripts(walk.baseline)  # A script that the baseline has gained may run others.
+        if self._rules != rules:
+            walk = await walk_to(branch.store, self._rules, fork, base, approvals)
+        await walk.add_candidate(own, space.approvals)
+        self._walk = walk
+        return walk.baseline
 
-    async def changed_paths(self, commit: str | None) -> ChangedPaths:
-        """Return the protected paths to put back for the second run of a check. It is empty if no such run is due."""
-        rules, tree = self._rules, self._space.tree
-        untracked, tracked = self._untracked.changed(rules), await self._changed_in_git(commit)
-        if not (tracked or untracked):
-            return ChangedPaths([], [])
-        at_start = list(self._untracked.in_baseline())
-        at_start += await tree.git.paths("ls-tree", "-r", "-z", "--name-only", self._baseline) if tree else []
-        if any(map(rules.holds_a_test, at_start)):
-            return ChangedPaths(tracked, untracked)
-        # The baseline has no tests, so the new ones stay. In a project that began empty, new configuration stays too.
-        began_empty = not any(map(rules.sets_up_checks, at_start)) and not any(n[0] == "/" for n in rules.scripts)
+    async def _differing(self, sources: dict[str, str], commit: str) -> dict[str, str]:
+        """Keep the paths whose version in `commit` is not that of their source."""
+        found = set[str]()
+        for source in set(sources.values()):
+            entries = await self._space.branch.store.git.paths("diff-tree", "-r", "-z", "--name-status", source, commit)
+            for kind, path in zip(entries[::2], entries[1::2], strict=True):
+                # A new Rust file cannot disable a test, and removing it would break the `mod` line that names it.
+                if sources.get(path) == source and not (kind == "A" and path.endswith(".rs")):
+                    found.add(path)
+        return {path: source for path, source in sources.items() if path in found}
 
-        def stays(name: str) -> bool:
-            return rules.is_among_tests(name) or (began_empty and rules.is_usual_configuration(name))
+    async def may_weaken(self, found: EarlierVersions, commit: str | None) -> bool:
+        """Say whether the changes could weaken a check, as opposed to only adding tests."""
+        if found.untracked or not (self._walk and commit):
+            return True
+        return any([await self._walk.may_weaken(source, commit, path) for path, source in found.tracked.items()])
 
-        return ChangedPaths(*([name for name in names if not stays(name)] for names in (tracked, untracked)))
-
-    async def _changed_in_git(self, commit: str | None) -> list[str]:
-        if not (self._space.tree and commit and commit != self._baseline):
-            return []
-        entries = await self._space.tree.git.paths("diff-tree", "-r", "-z", "--name-status", self._baseline, commit)
-        changes = zip(entries[::2], entries[1::2], strict=True)
-        # A new Rust file cannot disable a test, and removing it would break the `mod` line that names it.
-        return [name for kind, name in changes if self._rules.covers(name) and (kind, name[-3:]) != ("A", ".rs")]
-
-    async def check_with_baseline(self, found: ChangedPaths, command: str, commit: str | None) -> CheckRun:
-        """Run a check with the changed paths as the baseline has them."""
+    async def check_with(self, found: EarlierVersions, command: str, commit: str | None) -> CheckRun:
+        """Run a check with the earlier versions put back."""
         space, strict = self._space, command
         for name in found.untracked:
             if name[0] == "/":  # A script outside the project is never overwritten, so its baseline copy is run.
@@ -161,13 +141,14 @@ class Guard:
             try:
                 if found.tracked:
                     again = any(name in self._setup_scripts and not matches(MANIFESTS, name) for name in found.tracked)
-                    await space.put_back(commit, self._baseline, found.tracked, set_up_again=again)
+                    earlier = await space.branch.store.tree_with(commit, found.tracked)
+                    await space.put_back(commit, earlier, list(found.tracked), set_up_again=again)
                 run = await space.check(strict)
             except SetupFailed as failure:
                 run = failure.run
         return run.model_copy(update={"command": command})
 
-    async def _check_in_replica(self, found: ChangedPaths, command: str) -> CheckRun:
+    async def _check_in_replica(self, found: EarlierVersions, command: str) -> CheckRun:
         """Run a check in a temporary copy of the folder, because the folder of an in-place Goal is the owner's own."""
         space, replica = self._space, self._space.state / "replica"
         try:
@@ -177,21 +158,52 @@ class Guard:
         finally:
             shutil.rmtree(replica, ignore_errors=True)
 
-    async def describe(self, found: ChangedPaths, commit: str | None) -> ProtectedChange:
+    async def describe(self, all_found: list[EarlierVersions], commit: str | None, base: str | None) -> ProtectedChange:
         """Return the changes for the owner to review, and keep a copy so that an approval applies to exactly those."""
-        tree, diff, label = self._space.tree, "", os.urandom(6).hex()
-        if tree and commit and found.tracked:
+        tracked = {path: source for found in reversed(all_found) for path, source in found.tracked.items()}
+        untracked = [name for found in all_found for name in found.untracked]
+        diff, label, originals = "", os.urandom(6).hex(), {}
+        if commit and base and tracked:
+            store = self._space.branch.store
             await self._space.branch.remote.share(commit, base=None)  # If approved, it must stay available.
-            shown = literally(found.tracked[:_MAX_PATHS_SHOWN])
-            diff = await tree.git("diff-tree", "-p", self._baseline, commit, "--", *shown) + "\n"
-        self._untracked.keep_for_review(found.untracked, label)
-        diff += "".join(map(self._untracked.diff, found.untracked[:_MAX_PATHS_SHOWN]))
+            originals = await self._originals(all_found, commit, base)
+            earlier = await store.tree_with(commit, tracked | originals)
+            for paths in (list(originals), [path for path in tracked if path not in originals]):  # Suspects first.
+                if shown := literally(paths[:_MAX_PATHS_SHOWN]):
+                    diff += await store.git("diff-tree", "-p", earlier, commit, "--", *shown) + "\n"
+        self._untracked.keep_for_review(untracked, label)
+        diff += "".join(map(self._untracked.diff, untracked[:_MAX_PATHS_SHOWN]))
         return ProtectedChange(
             commit=commit,
-            tracked=[name for name in found.tracked if printable(name) == name],
-            untracked={name: label for name in found.untracked if printable(name) == name},
+            tracked=list(_storable(dict(sorted(tracked.items())))),
+            untracked=_storable(dict.fromkeys(untracked, label)),
             diff=printable(head(diff, _MAX_DIFF_CHARACTERS)),
+            compared_with=_storable(tracked | originals),
+            originals=_storable(originals),
         )
+
+    async def _originals(self, all_found: list[EarlierVersions], commit: str, base: str) -> dict[str, str]:
+        """Return the versions to bring back if the owner refuses, by path.
+
+        Each is the latest version that has lost nothing. The suspects are the paths that this Turn may have weakened;
+        failing that, those that earlier Turns may have; and failing that, all.
+        """
+        assert self._walk
+        may_weaken, sound = self._walk.may_weaken, dict[str, str]()
+        for path in {path for found in all_found for path in found.tracked}:
+            sound[path], *later = [found.tracked[path] for found in all_found if path in found.tracked]
+            for source in (*later, base):
+                if await may_weaken(sound[path], source, path):
+                    break
+                sound[path] = source
+        weakened = {path: source for path, source in sorted(sound.items()) if await may_weaken(source, commit, path)}
+        own = set(await self._space.branch.store.changed_paths(base, commit))
+        return {path: source for path, source in weakened.items() if path in own} or weakened or all_found[0].tracked
+
+
+def _storable(by_path: dict[str, str]) -> dict[str, str]:
+    """Leave out the paths that have control characters or are not UTF-8."""
+    return {path: value for path, value in by_path.items() if printable(path) == path}
 
 
 def _expand_home(command: str) -> str:

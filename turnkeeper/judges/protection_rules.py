@@ -68,6 +68,18 @@ class Protection:
         """Whether the path can contain a test, unlike `tests/__init__.py` or `tests/README.md`."""
         return self.is_test(path) and not matches(_NO_TESTS, path)
 
+    def first_tests_among(self, paths: list[str], baseline: list[str]) -> list[str]:
+        """If the `baseline` files hold no test, return those of the paths without which a check could not pass.
+
+        Those are the new tests and, in a project that began empty, its new configuration.
+        """
+        if any(map(self.holds_a_test, baseline)):
+            return []
+        began_empty = not any(map(self.sets_up_checks, baseline)) and not any(name[0] == "/" for name in self.scripts)
+        return [
+            path for path in paths if self.is_among_tests(path) or (began_empty and self.is_usual_configuration(path))
+        ]
+
     def covers(self, path: str) -> bool:
         """Whether the path is protected."""
         return self.is_configuration(path) or self.is_test(path)

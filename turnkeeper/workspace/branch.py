@@ -6,6 +6,7 @@ position is always asked for and never remembered.
 """
 
 import hashlib
+from collections.abc import Sequence
 from contextlib import suppress
 
 from turnkeeper.core.models import Goal, Snapshot
@@ -96,10 +97,13 @@ class Branch:
                 return list(dict.fromkeys(found))
         return []
 
-    async def fork_point(self, commit: str) -> str:
-        """Return the commit at which work left the owner's history: the Goal's start, unless it has been rebased."""
+    async def fork_point(self, commit: str, also: Sequence[str] = ()) -> str:
+        """Return the commit at which work left the owner's history: the Goal's start, unless it has caught up since.
+
+        `also` are commits of the owner's that this machine may not know as such yet.
+        """
         await self.fetch(self.start)
-        tips = [tip for tip in self.base_tips() if tip != self.start]
+        tips = [tip for tip in (*self.base_tips(), *also) if tip != self.start]
         return (await self.store.git.maybe("merge-base", commit, self.start, *tips) if tips else None) or self.start
 
     async def contains(self, tip: Tip, commit: str) -> bool:

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from turnkeeper.core.models import Gate
+from turnkeeper.core.models import Gate, ProtectedChange
 from turnkeeper.core.text import head, printable, storable
 from turnkeeper.workspace.branch import Branch
 from turnkeeper.workspace.git import literally
@@ -40,10 +40,18 @@ async def of_gate(branch: Branch, gate: Gate) -> str:
     assert gate.protected_change and gate.protected_change.commit
     commit, paths = gate.protected_change.commit, gate.protected_change.tracked[:_MAX_PATHS]
     await branch.fetch(commit)
-    protected = await _patch(branch, await branch.fork_point(commit), commit, literally(paths))
+    protected = await _patch(branch, await _before(branch, gate.protected_change), commit, literally(paths))
     if not (gate.held and gate.held.snapshot):
         return protected
     return protected + await _patch(branch, gate.held.snapshot.base, commit, [f":(exclude,literal){p}" for p in paths])
+
+
+async def _before(branch: Branch, change: ProtectedChange) -> str:
+    """Return a git tree with the versions that the change is compared with."""
+    assert change.commit
+    for commit in set(change.compared_with.values()):
+        await branch.fetch(commit)
+    return await branch.store.tree_with(await branch.fork_point(change.commit), change.compared_with)
 
 
 async def shortened(branch: Branch, commit: str, command: str) -> str:

@@ -255,4 +255,4 @@ class Folder:
         earlier = self.supplies.files
         if earlier in ("", files) or not self.tree.exists:
             return []
-        return await self.tree.store.git.paths("diff-tree", "-r", "-z", "--name-only", "--no-renames", earlier, files)
+        return await self.tree.store.changed_paths(earlier, files)

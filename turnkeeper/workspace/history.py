@@ -1,11 +1,12 @@
-"""Finding a Goal's work again after the owner has rebased, merged or squashed it.
+"""Reading a branch's history, and finding a Goal's work again after the owner has rebased, merged or squashed it.
 
 A rebase or a squash gives the work new commit ids. So it is first looked for by the trailer that each landed commit has
 in its message, and then by its patch, in case the message was rewritten too.
 """
 
+import re
 import tempfile
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 
 from turnkeeper.workspace.git import literally
 from turnkeeper.workspace.store import Store
@@ -14,6 +15,36 @@ EFFECT_TRAILER = "Turnkeeper-Effect"
 # How many commits are tried as the squash of a branch, and how many of a Goal's as the end of a squashed run.
 MAX_TRIED = 50
 _MAX_PATHS = 200
+
+
+@dataclass(frozen=True)
+class Commit:
+    """A commit, with the paths in which it differs from its first parent."""
+
+    commit: str
+    parents: list[str]
+    # The Turn that made it. Empty for a person's commit, and for a merge that needed no agent.
+    effect_id: str
+    paths: list[str] = field(default_factory=list)
+    added: set[str] = field(default_factory=set)
+
+
+async def first_parent_log(store: Store, after: str, tip: str) -> list[Commit]:
+    """Return the commits of the branch at `tip` that `after` does not contain, oldest first."""
+    if after == tip:
+        return []
+    listing = ("log", "--first-parent", "--reverse", "--no-show-signature", "--no-relative", "--ignore-submodules=none")
+    shown = ("--format=%x00%H %P%x00%B", "--name-status", "--no-renames", "--diff-merges=first-parent", "-z")
+    commits, fields = list[Commit](), iter((await store.git(*listing, *shown, tip, f"^{after}")).split("\0"))
+    for each in fields:
+        if len(word := each.strip()) == 1:  # A status letter, and then its path.
+            commits[-1].paths.append(path := next(fields))
+            commits[-1].added.update([path] if word == "A" else [])
+        elif word:
+            commit, *parents = word.split()
+            effects = re.findall(rf"^\s*{EFFECT_TRAILER}: (\S+)$", next(fields), re.MULTILINE)
+            commits.append(Commit(commit, parents, effects[-1] if effects else ""))
+    return commits
 
 
 async def _effects_named(store: Store, revisions: list[str]) -> set[str]:
@@ -31,7 +62,7 @@ async def is_merged(store: Store, head: str, base: str) -> bool:
     effects = await _effects_named(store, [head, f"^{fork}"])
     if effects and effects <= await _effects_named(store, [base, f"^{fork}"]):
         return True
-    paths = await store.git.paths("diff-tree", "-r", "-z", "--name-only", fork, head)
+    paths = await store.changed_paths(fork, head)
     if not paths:
         return True
     patch = await store.git("diff-tree", "-p", "--binary", "--unified=1", fork, head) + "\n"

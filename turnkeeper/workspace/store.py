@@ -5,12 +5,14 @@ Nothing is ever removed from a store, so a commit in it needs no ref. No agent w
 
 import os
 import shutil
+import tempfile
 from collections import deque
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 
-from turnkeeper.workspace.git import Git
+from turnkeeper.workspace.git import Git, literally
 
 # A cache for `Store.has`: the latest commits seen to be complete, each with the inode of its store.
 _complete_commits: deque[tuple[int, str]] = deque(maxlen=1000)
@@ -109,6 +111,23 @@ class Store:
 
     async def is_ancestor(self, commit: str, descendant: str) -> bool:
         return commit == descendant or await self.git.maybe("merge-base", "--is-ancestor", commit, descendant) == ""
+
+    async def changed_paths(self, old: str, new: str) -> list[str]:
+        return await self.git.paths("diff-tree", "-r", "-z", "--name-only", "--no-renames", old, new)
+
+    async def patch_of(self, old: str, new: str, path: str) -> str:
+        """Return the lines in which one file differs, with no context."""
+        return await self.git("diff-tree", "-p", "--unified=0", old, new, "--", *literally([path]))
+
+    async def tree_with(self, commit: str, sources: dict[str, str]) -> str:
+        """Return the git tree of `commit`, with each of those paths as its source commit has it, or lacks it."""
+        with tempfile.TemporaryDirectory() as folder:
+            scratch = {"GIT_INDEX_FILE": f"{folder}/index", "GIT_WORK_TREE": folder}
+            git = replace(self.git, cwd=Path(folder), env=scratch)
+            await git("read-tree", commit)
+            for source in set(sources.values()):
+                await git.on_paths([path for path in sources if sources[path] == source], "reset", "-q", source)
+            return await git("write-tree")
 
     def refs(self) -> dict[str, str]:
         """Return the last fetched commit of each of the project's branches and tags, by the ref's full name."""
