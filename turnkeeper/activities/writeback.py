@@ -9,12 +9,13 @@ import time
 
 from turnkeeper.activities.context import ActivityContext
 from turnkeeper.activities.judging import judge
-from turnkeeper.activities.snapshots import wording_for
+from turnkeeper.activities.snapshots import commit_details
 from turnkeeper.core import settlement
 from turnkeeper.core.errors import CannotLand, Delay, Superseded
 from turnkeeper.core.goal_state import GoalState, turn_of
 from turnkeeper.core.models import Goal, Snapshot, Turn
 from turnkeeper.core.payloads import TurnRef
+from turnkeeper.views.commit_message import with_trailers
 from turnkeeper.workspace.branch import Branch
 from turnkeeper.workspace.files import remove
 from turnkeeper.workspace.remote import Tip
@@ -79,7 +80,9 @@ async def _try_to_land(context: ActivityContext, ref: TurnRef, goal: Goal, turn:
             return None
         landing, checked_by = rebased
     elif landing is turn.snapshot and not turn.launches:  # It is approved work, whose commit names an earlier Turn.
-        landing = await branch.reword(landing, (await wording_for(context, ref.goal_id, turn, turn.result)).message)
+        landing = await branch.reword(landing, with_trailers(await branch.message_of(landing.commit), turn))
+    if landing != seen:
+        landing = await branch.signed_if_wanted(landing)
     if not await ledger.change(ref.goal_id, settlement.record_landing, ref, seen, landing, checked_by):
         return None
     if landing.base != turn.base and await branch.tip() != tip:
@@ -99,15 +102,13 @@ async def _rebase(
 
     assert turn.result
     commands = await context.ledger.read(ref.goal_id, settlement.checks_for, turn)
+    goal, _, todo = await context.assignment(ref)
     async with context.workspace(goal, turn) as space:
         tree, snapshot = await space.check_tree.check_out(tip.commit), turn.snapshot
         try:
-            if snapshot:
-                await space.branch.fetch(snapshot.commit)
-            if turn.todo_id:
-                snapshot = await rebase(
-                    tree, snapshot, tip.commit, await wording_for(context, ref.goal_id, turn, turn.result)
-                )
+            if snapshot and todo:
+                details = commit_details(goal, todo, turn, turn.result, await space.branch.message_of(snapshot.commit))
+                snapshot = await rebase(tree, snapshot, tip.commit, details)
             if snapshot:
                 await space.branch.remote.share(snapshot.commit, snapshot.base)
         except MergeConflict as conflict:

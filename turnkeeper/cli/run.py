@@ -69,6 +69,8 @@ def _warnings(found: Preflight) -> list[str]:
         lines.append(f"The Goal will not see these uncommitted files: {_some_of(found.uncommitted)}")
     if found.ignored:
         lines.append(f"It will not see these ignored files, unless you give --copy GLOB: {_some_of(found.ignored)}")
+    if found.cannot_sign:
+        lines.append(f"Nothing will land until this is mended: {found.cannot_sign}")
     if found.failing_check:
         lines.append(
             f"Before any work, the check {found.failing_check.verdict}. Nothing lands until it passes. If that "

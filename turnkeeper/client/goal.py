@@ -28,8 +28,10 @@ from turnkeeper.plans import importing
 from turnkeeper.runner import functions
 from turnkeeper.views.envelope import Decision
 from turnkeeper.views.status import GateView, TodoView
-from turnkeeper.workspace import copies
+from turnkeeper.workspace import copies, signing
+from turnkeeper.workspace.branch import Branch
 from turnkeeper.workspace.clearing import clear
+from turnkeeper.workspace.git import Git
 from turnkeeper.workspace.setup import committed_setup
 lazy from turnkeeper.worker.driving import run_goal, start_turn
 
@@ -52,6 +54,8 @@ class Preflight:
     default_setup: str | None
     # Ignored files in the checkout that neither agents nor checks will have. A folder's name ends with a slash.
     ignored: list[str]
+    # Why commits could not be signed with nobody there, if git's settings ask for signatures.
+    cannot_sign: str | None = None
 
 
 class GoalHandle(GoalViews):
@@ -100,7 +104,16 @@ class GoalHandle(GoalViews):
             goal.place.queue,
             await committed_setup(goal.place, goal.head) if has_checkout and not goal.spec.setup else None,
             ignored,
+            await self._why_cannot_sign(goal) if has_checkout and not goal.place.queue else None,
         )
+
+    async def _why_cannot_sign(self, goal: Goal) -> str | None:
+        assert goal.place.git_dir
+        if not await signing.is_wanted(Git.of(goal.place.git_dir)):
+            return None
+        branch = Branch(self._session.settings, goal)
+        await branch.fetch_refs()
+        return await signing.why_it_would_fail(branch.store, branch.start)
 
     async def _ready(self) -> Goal:
         refuse_inside_turn()

@@ -122,7 +122,7 @@ def apply_claim(state: GoalState, turn: Turn, result: TurnResult) -> None:
     elif result.outcome == "skipped" and state.todo(turn.todo_id).status == "open":
         skips = [turn.todo_id]
     elif result.outcome == "done" and state.todo(turn.todo_id).status == "open":
-        changed_nothing = has_changed_nothing(state, turn) and not state.todo(turn.todo_id).has_landed_work
+        changed_nothing = has_changed_nothing(state, turn) and not state.todo(turn.todo_id).commits
         done = ev.TodoClosed(
             todo_id=turn.todo_id,
             status="done",

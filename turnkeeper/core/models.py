@@ -121,6 +121,10 @@ class Screening(StoredModel):
     ignored: list[str] = Field(default_factory=list)
     # Why the snapshot cannot land, whatever the checks would say.
     flaw: str | None = None
+    # What the hook said, if the flaw is that a commit hook refused it.
+    output: str = ""
+    # The existing tests that it changes or deletes.
+    changed_tests: list[str] = Field(default_factory=list)
     # The agent changed no file. There can be a snapshot all the same, which ticks the Todo in its plan.
     changed_nothing: bool = False
     # Whether files that look like the agent's work were left out or are ignored, as opposed to installs and caches.
@@ -214,8 +218,8 @@ class Todo(NewTodo):
     summary: str = ""
     # Whether a check passed on the Turn that finished it.
     checked: bool = False
-    # Whether any of its Turns has landed a change of the agent's.
-    has_landed_work: bool = False
+    # The commits with which its Turns have landed changes.
+    commits: list[str] = Field(default_factory=list)
     # It was done with no change to any file, so its summary is a finding.
     changed_nothing: bool = False
     # The open Gate that blocks it.
@@ -322,6 +326,9 @@ class Turn(StoredModel):
     approvals: list[Approval] = Field(default_factory=list)
     # The commit on which its work builds.
     base: str | None = None
+    # The kind of agent that was launched last, or a self-driven host's id, and its model if that is known.
+    agent: str | None = None
+    model: str | None = None
     admitted_at: datetime | None = None
     launches: int = 0
     # What this Turn has used, and what the whole Goal had used when this Turn last added to that.

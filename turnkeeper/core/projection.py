@@ -277,6 +277,8 @@ def _apply_to_turn(state: GoalState, turn: Turn, event: ev.TurnEvent) -> None:
             turn.base = event.base
         case ev.AgentLaunched():
             goal.launches += 1
+            known = [agent for agent in goal.spec.all_agents(state.agent_kinds) if agent.label == event.agent]
+            turn.agent, turn.model = (known[0].kind, known[0].model) if known else (turn.agent_id, None)
             turn.launches, turn.metered_at = event.launch, state.now
             turn.used, turn.goal_used = turn.used + Totals(launches=1), goal.used
         case ev.UsageRecorded():
@@ -331,7 +333,7 @@ def _apply_writeback(state: GoalState, turn: Turn) -> None:
         todo = state.todo(turn.todo_id)
         # An agent that swaps a Todo of its own for another is replanning, and could otherwise do so for ever.
         goal.idle_replans += todo.author == "agent" and turn.result.outcome == "skipped" and bool(turn.result.todos)
-        todo.has_landed_work |= turn.commit is not None and not turn.screening.changed_nothing
+        todo.commits += [turn.commit] if turn.commit and not turn.screening.changed_nothing else []
         todo.attempts = Attempts(
             turns=todo.attempts.turns + 1,
             progress=turn.result.summary,

@@ -18,6 +18,8 @@ class ScreenedSnapshot:
     # None if no file differs from the Turn's base.
     snapshot: Snapshot | None = None
     screening: Screening = field(default_factory=Screening)
+    # The files of the Turn's base that the agent has changed or deleted.
+    edited: list[str] = field(default_factory=list)
 
 
 def named(paths: list[str], limit: int = MAX_NAMED) -> list[str]:

@@ -100,7 +100,7 @@ def validate(state: GoalState, ref: TurnRef, runs: list[CheckRun]) -> Turn:
     if outdated:
         close(state, turn, "released", outdated)
     elif wrong:
-        fail(state, turn, wrong)
+        fail(state, turn, wrong, turn.screening.output)
     elif failed and failed.protected_change:
         close(state, turn, "released", f"The check {failed.verdict}.")
         ask_for_approval(state, turn.todo_id, failed, HeldWork(result=result, base=turn.base, snapshot=turn.snapshot))

@@ -11,7 +11,7 @@ from contextlib import suppress
 
 from turnkeeper.core.models import Goal, Snapshot
 from turnkeeper.settings import Settings
-from turnkeeper.workspace import history
+from turnkeeper.workspace import history, signing
 from turnkeeper.workspace.git import GitFailed
 from turnkeeper.workspace.owners_repository import OwnersRepository
 from turnkeeper.workspace.remote import Remote, Tip
@@ -119,11 +119,23 @@ class Branch:
         used = frozenset(each.commit for each in (snapshot, landing) if each and each.commit != each.base)
         await self.remote.move(landing.base, landing.commit, used)
 
+    async def message_of(self, commit: str) -> str:
+        await self.fetch(commit)
+        return (await self.store.parents_and_message(commit))[1]
+
     async def reword(self, snapshot: Snapshot, message: str) -> Snapshot:
         """Return a snapshot of the same files with another commit message."""
-        await self.fetch(snapshot.commit)
-        commit = await self.store.commit(f"{snapshot.commit}^{{tree}}", [snapshot.base], message)
+        parents, _ = await self.store.parents_and_message(snapshot.commit)
+        commit = await self.store.commit(f"{snapshot.commit}^{{tree}}", parents, message)
         await self.remote.share(commit, snapshot.base)
+        return Snapshot(commit=commit, base=snapshot.base)
+
+    async def signed_if_wanted(self, snapshot: Snapshot) -> Snapshot:
+        """Return the snapshot as it is to land: signed, if git's settings ask for that."""
+        if snapshot.commit == snapshot.base or not await signing.is_wanted(self.store.git):
+            return snapshot
+        await self.fetch(snapshot.commit)
+        await self.remote.share(commit := await signing.sign(self.store, snapshot.commit), snapshot.base)
         return Snapshot(commit=commit, base=snapshot.base)
 
     async def lost_work(self, landed: dict[str, str]) -> list[str]:

@@ -8,14 +8,18 @@ import os
 import re
 import shutil
 from collections.abc import Iterable
+from dataclasses import replace
 from pathlib import Path
 
+from turnkeeper.core.text import storable
 from turnkeeper.workspace.files import remove
+from turnkeeper.workspace.git import Git
 from turnkeeper.workspace.store import Store
 
 _SETTINGS = "[core]\nbare = false\nlogAllRefUpdates = true\n[commit]\ngpgSign = false\n[tag]\ngpgSign = false\n"
 _COMMIT_ID = re.compile("[0-9a-f]{40,64}")
 _MAX_READ_BYTES = 64 << 20
+_MAX_MESSAGES = 30
 
 
 def _read(path: Path) -> str:
@@ -77,6 +81,26 @@ def head(git_dir: Path) -> str | None:
         packed = (line.partition(" ") for line in _read(git_dir / "packed-refs").splitlines())
         value = _read(git_dir / ref).strip() or next((commit for commit, _, name in packed if name == ref), "")
     return value if _COMMIT_ID.fullmatch(value) else None
+
+
+def reader(git_dir: Path, store: Store) -> Git:
+    """Return a `Git` for the store that also sees the agent's own commits, and none of its settings."""
+    return replace(store.git, env={"GIT_ALTERNATE_OBJECT_DIRECTORIES": quoted(git_dir / "objects")})
+
+
+async def own_commit_messages(git_dir: Path, store: Store, start: str) -> list[str]:
+    """Return the messages of the commits that the agent has made on top of `start`, oldest first."""
+    if (tip := head(git_dir)) in (None, start):
+        return []
+    listing = ("rev-list", "--reverse", "--no-merges", "--no-commit-header", "--format=%H %B%x00", f"-{_MAX_MESSAGES}")
+    found = await reader(git_dir, store).maybe(*listing, f"{start}..{tip}") or ""
+    commits = (entry.strip().partition(" ") for entry in storable(found.replace("\0", "\x1e")).split("\x1e"))
+    return [text for commit, _, text in commits if _COMMIT_ID.fullmatch(commit) and is_own(git_dir, commit)]
+
+
+def is_own(git_dir: Path, commit: str) -> bool:
+    """Whether the agent made this commit, which is then in its `.git` alone."""
+    return (git_dir / "objects" / commit[:2] / commit[2:]).exists()
 
 
 def has_only_committed(git_dir: Path) -> bool:

@@ -123,14 +123,18 @@ class Git:
         """Run a command on exactly these paths, however many there are."""
         await self(*arguments, "--pathspec-from-file=-", "--pathspec-file-nul", stdin="\0".join(literally(paths)))
 
-    async def commit(self, tree: str, parents: list[str], message: str) -> str:
+    async def commit(self, tree: str, parents: list[str], message: str, *, signed: bool = False) -> str:
         """Make a commit and return its id. The author is the owner, or Turnkeeper where no name or email is set."""
+        ancestry = (word for parent in parents for word in ("-p", parent))
+        git = await self.with_identity()
+        return await git("commit-tree", "--gpg-sign" if signed else "--no-gpg-sign", *ancestry, tree, stdin=message)
+
+    async def with_identity(self) -> Git:
+        """Return a `Git` that has a name and an email, which committing and merging need."""
         known = await self.maybe("config", "--get-regexp", r"^user\.(name|email)$", ".") or ""
         defaults = {"user.name": "Turnkeeper", "user.email": os.environ.get("EMAIL") or "turnkeeper@localhost"}
         identity = (word for key, value in defaults.items() if key not in known for word in ("-c", f"{key}={value}"))
-        git = replace(self, options=(*self.options, *identity))
-        ancestry = (word for parent in parents for word in ("-p", parent))
-        return await git("commit-tree", "--no-gpg-sign", *ancestry, tree, stdin=message)
+        return replace(self, options=(*self.options, *identity))
 
 
 def repository_top(folder: Path) -> Path | None:

@@ -8,10 +8,10 @@ import re
 import tempfile
 from dataclasses import dataclass, field, replace
 
+from turnkeeper.views.commit_message import EFFECT_TRAILER
 from turnkeeper.workspace.git import literally
 from turnkeeper.workspace.store import Store
 
-EFFECT_TRAILER = "Turnkeeper-Effect"
 # How many commits are tried as the squash of a branch, and how many of a Goal's as the end of a squashed run.
 MAX_TRIED = 50
 _MAX_PATHS = 200

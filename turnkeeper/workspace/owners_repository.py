@@ -10,9 +10,9 @@ from turnkeeper.workspace.git import Git, GitFailed
 from turnkeeper.workspace.remote import LIST_REFS, Remote, Tip
 from turnkeeper.workspace.store import Store, copy_new_files, copy_objects, mirror_file, replacing
 
-# Who commits, how files are converted, and where a partial clone or Git LFS gets what it lacks.
+# Who commits and signs, how files are converted, and where a partial clone or Git LFS gets what it lacks.
 _INHERITED_SETTINGS = (
-    r"^(user\.(name|email)|(filter|credential|http|url)\..*|merge\..*\.driver|lfs\.url"
+    r"^(user\.(name|email|signingkey)|commit\.gpgsign|(filter|credential|gpg|http|url)\..*|merge\..*\.driver|lfs\.url"
     r"|remote\..*\.(url|promisor|partialclonefilter)"
     r"|core\.(autocrlf|eol|excludesfile|attributesfile|sshcommand))$"
 )

@@ -36,7 +36,7 @@ class Tick:
 
 
 @dataclass(frozen=True)
-class Wording:
+class CommitDetails:
     """What Turnkeeper itself puts into a Turn's commit: its message, and the state of the plans."""
 
     message: str
@@ -45,7 +45,7 @@ class Wording:
     tick: Tick | None = None
 
 
-async def take_snapshot(space: Workspace, base: str, wording: Wording, todo_id: str) -> ScreenedSnapshot:
+async def take_snapshot(space: Workspace, base: str, details: CommitDetails, todo_id: str) -> ScreenedSnapshot:
     """Commit the workspace's files on `base`. Return the commit, if anything changed, and what screening found."""
     tree, goal = space.tree, space.goal
     assert tree and goal.place.checkout
@@ -53,18 +53,18 @@ async def take_snapshot(space: Workspace, base: str, wording: Wording, todo_id: 
     screen = Screen(tree, base, space.supplied(), tuple(goal.spec.allow_file), space.subfolder, goal.place.checkout)
     try:
         changes, ignored, flaw = await _find_changes(tree, screen)
-        await _stage(tree, base, changes, wording.plans)
+        await _stage(tree, base, changes, details.plans)
         screen.left_out |= dict.fromkeys(await edits_in_submodules(tree), "inside a submodule")
     except GitFailed as failure:
         raise CannotLand(f"The workspace cannot be committed: {failure}") from None
     await asyncio.to_thread(space.set_aside, todo_id, ignored, screen.left_out)
 
     if (origin := await _commit_worked_on(tree, base)) == base:
-        snapshot = await _commit(tree, base, wording) if changes or (wording.tick and wording.tick.even_alone) else None
+        snapshot = await _commit(tree, base, details) if changes or (details.tick and details.tick.even_alone) else None
     else:
-        snapshot = await _commit(tree, origin, replace(wording, tick=None))
+        snapshot = await _commit(tree, origin, replace(details, tick=None))
         try:
-            snapshot = await rebase(await space.check_tree.check_out(base), snapshot, base, wording)
+            snapshot = await rebase(await space.check_tree.check_out(base), snapshot, base, details)
         except MergeConflict as conflict:
             flaw = (
                 f"The agent checked out commit {origin[:12]} and worked on that, so its changes would undo other "
@@ -73,16 +73,15 @@ async def take_snapshot(space: Workspace, base: str, wording: Wording, todo_id: 
     if screen.conflict_markers:
         flaw = f"Conflict markers are left at {', '.join(named(screen.conflict_markers, 10))}."
     left_out = named([f"{path} ({reason})" for path, reason in screen.left_out.items()])
+    is_only_a_tick = origin == base and all(change.path in details.plans for change in changes)
     screening = Screening(
         left_out=left_out,
         ignored=named(ignored),
         flaw=flaw,
-        changed_nothing=snapshot is not None
-        and all(change.path in wording.plans for change in changes)
-        and origin == base,
+        changed_nothing=snapshot is not None and is_only_a_tick,
         withheld_work=_has_withheld_work(screen, ignored),
     )
-    return ScreenedSnapshot(snapshot, screening)
+    return ScreenedSnapshot(snapshot, screening, [change.path for change in changes if not change.is_untracked])
 
 
 def _has_withheld_work(screen: Screen, ignored: list[str]) -> bool:
@@ -91,14 +90,14 @@ def _has_withheld_work(screen: Screen, ignored: list[str]) -> bool:
     return bool(made) or any(not path.startswith(".") and not path.endswith(".log") for path in ignored)
 
 
-async def rebase(tree: Tree, snapshot: Snapshot | None, base: str, wording: Wording) -> Snapshot | None:
+async def rebase(tree: Tree, snapshot: Snapshot | None, base: str, details: CommitDetails) -> Snapshot | None:
     """Commit a snapshot's changes on another base, which `tree` has checked out. Return None if nothing changes.
 
     Raise `MergeConflict` if they do not apply.
     """
     if snapshot:
-        await tree.apply(snapshot.commit, excluding=wording.plans)
-    return await _commit(tree, base, wording)
+        await tree.apply(snapshot.commit, excluding=details.plans)
+    return await _commit(tree, base, details)
 
 
 async def _find_changes(tree: Tree, screen: Screen) -> tuple[list[Change], list[str], str | None]:
@@ -169,9 +168,9 @@ def _is_file_or_link(root: Path, path: str) -> bool:
     return (file.is_symlink() or file.is_file()) and is_real(file.parent)
 
 
-async def _commit(tree: Tree, base: str, wording: Wording) -> Snapshot | None:
+async def _commit(tree: Tree, base: str, details: CommitDetails) -> Snapshot | None:
     """Commit the index on `base`, with the Todo ticked in its plan. Return None if that would change nothing."""
-    git, tick = tree.git, wording.tick
+    git, tick = tree.git, details.tick
     files, before = await asyncio.gather(git("write-tree"), tree.store.git("rev-parse", f"{base}^{{tree}}"))
     is_due = tick and (files != before or tick.even_alone) and is_real(tree.path / tick.path)
     if tick and is_due and await tree.in_commit(files, [tick.path]):
@@ -180,7 +179,7 @@ async def _commit(tree: Tree, base: str, wording: Wording) -> Snapshot | None:
         files = await git("write-tree")
     if files == before:
         return None
-    return Snapshot(commit=await tree.store.commit(files, [base], wording.message), base=base)
+    return Snapshot(commit=await tree.store.commit(files, [base], details.message), base=base)
 
 
 async def _commit_worked_on(tree: Tree, base: str) -> str:
@@ -189,11 +188,9 @@ async def _commit_worked_on(tree: Tree, base: str) -> str:
     head = disposable_git.head(theirs)
     if head in (None, base) or disposable_git.has_only_committed(theirs):
         return base
-    with_theirs = replace(
-        tree.store.git, env={"GIT_ALTERNATE_OBJECT_DIRECTORIES": disposable_git.quoted(theirs / "objects")}
-    )
+    with_theirs = disposable_git.reader(theirs, tree.store)
     line = await with_theirs.maybe("rev-list", "--first-parent", f"-{_MAX_OWN_COMMITS}", head or "") or ""
-    for commit in line.split():  # The agent's own commits are in its `.git` alone.
-        if not (theirs / "objects" / commit[:2] / commit[2:]).exists() and await tree.store.has(commit):
+    for commit in line.split():
+        if not disposable_git.is_own(theirs, commit) and await tree.store.has(commit):
             return commit
     return base

@@ -119,6 +119,15 @@ class Store:
         """Return the lines in which one file differs, with no context."""
         return await self.git("diff-tree", "-p", "--unified=0", old, new, "--", *literally([path]))
 
+    async def parents_and_message(self, commit: str) -> tuple[list[str], str]:
+        header, _, message = (await self.git("cat-file", "commit", commit)).partition("\n\n")
+        return [line.split()[1] for line in header.split("\n") if line.startswith("parent ")], f"{message}\n"
+
+    async def subjects(self, commits: list[str]) -> list[str]:
+        """Return the first line of the message of each of these commits that the store has."""
+        listing = ("rev-list", "--no-walk", "--ignore-missing", "--no-commit-header", "--format=%s")
+        return (await self.git(*listing, *commits)).split("\n") if commits else []
+
     async def tree_with(self, commit: str, sources: dict[str, str]) -> str:
         """Return the git tree of `commit`, with each of those paths as its source commit has it, or lacks it."""
         with tempfile.TemporaryDirectory() as folder:
