@@ -1,7 +1,7 @@
 """`admit`: ask the Decision, and reserve a slot if the Turn may run."""
 
 from turnkeeper.activities.context import ActivityContext
-from turnkeeper.activities.snapshots import prepare
+from turnkeeper.activities.preparing import prepare
 from turnkeeper.core import admission, execution
 from turnkeeper.core.decision import Ruling
 from turnkeeper.core.errors import CannotRun
@@ -39,8 +39,8 @@ async def admit_self_driven(context: ActivityContext, ref: TurnRef) -> Decision:
         return decision
     try:
         async with context.exclusively(goal, turn), context.workspace(goal, turn) as space:
-            await prepare(context, ref, space, turn, ruling.todo)
-        if space.folder == decision.workspace:
+            turn = await prepare(context, ref, space, turn, ruling.todo)
+        if space.folder == decision.workspace and not turn.has_ended:
             return decision
     except CannotRun as error:
         await context.ledger.change(

@@ -103,6 +103,7 @@ async def _check_workspace(
         )
     except (Interrupted, Refusal, Delay, OSError) as error:
         return False, f"The checks could not be run just now. {error}"
-    if not runs or runs[-1].passed:
-        return True, f"The checks pass.\n{advice(taken.screening)}".strip()
+    if not runs or runs[-1].may_land:
+        doubts = [f"But {run.verdict}, so the owner will have to approve that." for run in runs if not run.passed]
+        return True, "\n".join(["The checks pass.", *doubts[:1], advice(taken.screening)]).strip()
     return False, f"{runs[-1].output}\nThe check {runs[-1].verdict}.\n{advice(taken.screening)}".strip()

@@ -17,6 +17,7 @@ from temporalio.service import RPCError
 
 from turnkeeper.activities import failures, owner_commands
 from turnkeeper.activities.admit import admit
+from turnkeeper.activities.advance import advance_branch
 from turnkeeper.activities.context import ActivityContext
 from turnkeeper.activities.execute import execute
 from turnkeeper.activities.goal_checks import run_final_check
@@ -27,7 +28,7 @@ from turnkeeper.activities.validate import validate
 from turnkeeper.activities.writeback import writeback
 from turnkeeper.core import steering
 from turnkeeper.core.agenda import agenda
-from turnkeeper.core.errors import CannotRun, UnknownGoal
+from turnkeeper.core.errors import CannotRun, UnknownGoal, WrongShell
 from turnkeeper.core.goal_state import GoalState
 from turnkeeper.core.models import Turn
 from turnkeeper.core.payloads import Admission, Agenda, Role, StepInput, Survey, TurnRef
@@ -53,7 +54,7 @@ class Activities:
         if role == "agents":
             return [self.execute]
         of_turns = self.admit, self.validate, self.writeback, self.quota_spend
-        return [*of_turns, self.survey, self.final_check, self.send_notices, self.poll_waits]
+        return [*of_turns, self.survey, self.final_check, self.send_notices, self.poll_waits, self.advance_branch]
 
     @activity.defn
     async def admit(self, ref: TurnRef) -> Admission:
@@ -92,7 +93,7 @@ class Activities:
         async with failures.translated(self.context, goal_id):
             try:
                 await self._wait_for(goal_id, partial(run_final_check, self.context, goal_id))
-            except CannotRun as error:
+            except (CannotRun, WrongShell) as error:
                 await self.context.ledger.change(goal_id, steering.stop, str(error))
 
     @activity.defn
@@ -109,6 +110,13 @@ class Activities:
             still_waiting = await self._wait_for(f"{goal_id}:{todo_id}", poll)
         if still_waiting:
             raise failures.not_yet("The Todo's --wait-for command has not succeeded yet.")
+
+    @activity.defn
+    async def advance_branch(self, goal_id: str) -> None:
+        async with failures.translated(self.context, goal_id):
+            has_moved = await self._wait_for(goal_id, partial(advance_branch, self.context, goal_id))
+        if not has_moved:
+            raise failures.not_yet("The Goal's branch cannot move yet. `turnkeeper status` says why.")
 
     async def _run_step(
         self, step: Callable[[ActivityContext, TurnRef], Coroutine[Any, Any, Turn]], input: StepInput

@@ -14,9 +14,10 @@ from turnkeeper.activities.agent_check import offering_checks
 from turnkeeper.activities.checkout_changes import noticing_writes
 from turnkeeper.activities.context import ActivityContext, watching
 from turnkeeper.activities.goal_checks import check_baseline_in
+from turnkeeper.activities.preparing import holds_work_of, prepare
 from turnkeeper.activities.running import fail_attempt
 from turnkeeper.activities.shells import adopt_shell
-from turnkeeper.activities.snapshots import holds_work_of, prepare, snapshot_workspace
+from turnkeeper.activities.snapshots import snapshot_workspace
 from turnkeeper.agents import IN_PROCESS
 from turnkeeper.agents.launch import Launch, read_result, result_path
 from turnkeeper.core import admission, execution, limits, settlement

@@ -3,10 +3,12 @@
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 
+from turnkeeper.activities.advance import advance_branch
+from turnkeeper.activities.catch_up import catch_up
 from turnkeeper.activities.context import ActivityContext
 from turnkeeper.activities.judging import judge
 from turnkeeper.core import steering
-from turnkeeper.core.decision import awaits_final_check
+from turnkeeper.core.decision import awaits_catch_up, awaits_final_check
 from turnkeeper.core.errors import CannotRun
 from turnkeeper.core.models import FinalCheckResult, Goal
 from turnkeeper.core.text import one_line, tail
@@ -75,25 +77,30 @@ async def check_baseline_in(context: ActivityContext, space: Workspace) -> None:
 
 
 async def run_final_check(context: ActivityContext, goal_id: str) -> None:
-    """With `--no-replan` and nothing left to do, run `--done-when`, once for each head of the branch."""
+    """Do what is left once no Turn is: catch up with the base branch and, with `--no-replan`, run `--done-when`.
+
+    That check runs once for each head of the branch.
+    """
 
     async def is_due(goal: Goal) -> bool:
+        if not await context.ledger.read(goal_id, awaits_final_check):
+            return False
         verdict = goal.current_verdict
-        return await context.ledger.read(goal_id, awaits_final_check) and not (
-            verdict and verdict.head == await _head(context, goal)
-        )
+        return not (verdict and verdict.head == await _head(context, goal))
 
     goal = await context.ledger.goal(goal_id)
-    if not goal.spec.no_replan or not await is_due(goal):
+    if not (await context.ledger.read(goal_id, awaits_catch_up) or await is_due(goal)):
         return
     async with _idle_workspace(context, goal) as space:
+        with suppress(Interrupted):
+            await catch_up(context, space)
         goal = space.goal
         assert goal.spec.final_check
-        head = await _head(context, goal)
-        if not await is_due(goal):
-            return
-        if goal.branch:
-            await space.check_tree.remove()
-        if runs := await judge(context, space, head, head, [goal.spec.final_check]):
-            verdict = FinalCheckResult(run=runs[0], head=head, frontier_version=goal.frontier_version)
-            await context.ledger.change(goal_id, steering.record_verdict, verdict)
+        if await is_due(goal):
+            head = await _head(context, goal)
+            if goal.branch:
+                await space.check_tree.remove()
+            if runs := await judge(context, space, head, head, [goal.spec.final_check]):
+                verdict = FinalCheckResult(run=runs[0], head=head, frontier_version=goal.frontier_version)
+                await context.ledger.change(goal_id, steering.record_verdict, verdict)
+    await advance_branch(context, goal_id)

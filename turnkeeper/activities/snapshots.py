@@ -1,22 +1,18 @@
-"""Filling a workspace before a Turn's work, and taking the work out of it afterwards."""
+"""Taking a Turn's work out of its workspace, as a commit with its message, passed through the owner's hooks."""
 
 from dataclasses import replace
 
 from turnkeeper.activities.context import ActivityContext
-from turnkeeper.core import admission
-from turnkeeper.core.errors import Superseded
 from turnkeeper.core.goal_state import ref_of
 from turnkeeper.core.models import Goal, Snapshot, Todo, Turn
-from turnkeeper.core.payloads import TurnRef
 from turnkeeper.core.result import TurnResult
 from turnkeeper.core.screening import ScreenedSnapshot, named
 from turnkeeper.core.text import storable
 from turnkeeper.judges import hooks
-from turnkeeper.judges.protected_paths import Guard
 from turnkeeper.judges.protection_rules import Protection
 from turnkeeper.masking import mask
 from turnkeeper.views import commit_message
-from turnkeeper.workspace import disposable_git
+from turnkeeper.workspace import disposable_git, starting_points
 from turnkeeper.workspace.copies import plan_paths
 from turnkeeper.workspace.snapshot import CommitDetails, Tick, take_snapshot
 from turnkeeper.workspace.workspace import Workspace
@@ -24,33 +20,6 @@ lazy from turnkeeper.plans import formats
 
 # The most changed tests that one Turn's record names.
 _MOST_TESTS = 200
-
-
-def holds_work_of(space: Workspace, turn: Turn) -> bool:
-    """Whether the workspace was prepared for this Turn. An in-place Goal's folder always holds its work."""
-    return space.tree is None or space.turn == turn.effect_id
-
-
-async def prepare(context: ActivityContext, ref: TurnRef, space: Workspace, turn: Turn, todo: Todo | None) -> Turn:
-    """Fill the workspace from the branch, with the Todo's rejected work on top. Return the Turn with its base.
-
-    A workspace that is already prepared for this Turn is left alone, so a retry keeps the agent's edits.
-    """
-    if space.turn == turn.effect_id:
-        return turn
-    if space.tree and turn.base is None:
-        turn = await context.ledger.change(
-            ref.goal_id, admission.record_prepared, ref, (await space.branch.tip()).commit
-        )
-        if turn.base is None:
-            raise Superseded(f"Turn {turn.turn_id} has ended.")
-    earlier = todo.attempts.snapshot if todo else None
-    await space.reset(turn.base, earlier, turn.todo_id)
-    await Guard.load(space, [todo.check] if todo and todo.check else [], turn.base)
-    if earlier:
-        await space.branch.remote.compact_refs()
-    space.turn = turn.effect_id
-    return turn
 
 
 def _tick(goal: Goal, todo: Todo, result: TurnResult | None) -> Tick | None:
@@ -62,7 +31,9 @@ def _tick(goal: Goal, todo: Todo, result: TurnResult | None) -> Tick | None:
 
 
 def commit_details(goal: Goal, todo: Todo, turn: Turn, result: TurnResult | None, message: str) -> CommitDetails:
-    """Return what a Turn's commit has beside its files."""
+    """Return what a Turn's commit has beside its files. A merge may change the plans, since the owner may have."""
+    if todo.merges and turn.start:
+        return CommitDetails(message, [], merged=todo.merges.commit)
     return CommitDetails(message, list(plan_paths(goal).values()), _tick(goal, todo, result))
 
 
@@ -74,16 +45,30 @@ async def snapshot_workspace(
         return ScreenedSnapshot()
     goal, turn, todo = await context.assignment(ref_of(space.goal, turn))
     assert turn.base and todo
-    start, store = turn.base, space.branch.store
+    start, store = turn.start or turn.base, space.branch.store
     own_commits = await disposable_git.own_commit_messages(space.tree.path / ".git", store, start)
     words = mask(commit_message.words_for(todo, result, own_commits, await store.subjects(todo.commits)))
     details = commit_details(goal, todo, turn, result, commit_message.with_trailers(words, turn))
-    taken = await take_snapshot(space, start, details, todo.todo_id)
+    taken = await take_snapshot(space, start, replace(details, merged=None), todo.todo_id)
     rules = Protection(frozenset(), tuple(goal.spec.protect), tuple(goal.spec.unprotect), space.subfolder)
     taken.screening.changed_tests = named([path for path in taken.edited if rules.is_among_tests(path)], _MOST_TESTS)
+    if turn.start and not taken.snapshot:  # The hooks must still see its message.
+        taken = replace(taken, snapshot=Snapshot(commit=start, base=start))
     if taken.snapshot and result and result.lands_files and not taken.screening.flaw:
         taken, details = await _pass_through_hooks(space, turn, taken, details)
-    return taken
+    return await _onto_base(space, turn, taken, details) if turn.start else taken
+
+
+async def _onto_base(space: Workspace, turn: Turn, taken: ScreenedSnapshot, details: CommitDetails) -> ScreenedSnapshot:
+    """Make one commit, on the Turn's base, of its starting point and what the agent did to that."""
+    assert turn.base and taken.snapshot
+    store, parents = space.branch.store, details.parents(turn.base)
+    commit = await store.commit(f"{taken.snapshot.commit}^{{tree}}", parents, details.message)
+    if not details.merged and not await store.changed_paths(turn.base, commit):
+        return replace(taken, snapshot=None)
+    if details.merged and (marked := await starting_points.conflict_markers_in(store, commit, parents)):
+        taken.screening.flaw = f"Conflict markers are left in {', '.join(named(marked, 10))}."
+    return replace(taken, snapshot=Snapshot(commit=commit, base=turn.base))
 
 
 async def _pass_through_hooks(
@@ -95,7 +80,9 @@ async def _pass_through_hooks(
         return taken, details
     space.check_tree.interrupt.clear()  # What ended the agent need not end this, which keeps its finished work.
     base = taken.snapshot.base
-    hooked = await hooks.run_hooks(space.check_tree, folder, taken.snapshot, details.message, judge_message=True)
+    hooked = await hooks.run_hooks(
+        space.check_tree, folder, taken.snapshot, details.message, judge_message=not details.merged
+    )
     if hooked.refusal and taken.screening.changed_nothing:  # A tick in the plan is not worth another launch.
         return replace(taken, snapshot=None), details
     if hooked.refusal:

@@ -38,6 +38,10 @@ async def _line(goal: GoalHandle, event: ev.Event) -> str | None:
             return f"Added {event.todo_id}: {event.todo.title}"
         case ev.GateOpened():
             return f"Needs you: {event.question} {how_to_answer(goal.goal_id, event.gate_id, event.weakening)}"
+        case ev.BranchAdvanced():
+            return f"The Goal's branch has moved up to {event.commit[:10]}."
+        case ev.BaseMerged():
+            return f"Caught up by the merge {event.commit[:10]}, which passes the checks."
         case ev.AgentParked():
             return f"{event.agent} waits for its provider until {event.until.astimezone():%Y-%m-%d %H:%M %Z}"
     return None

@@ -27,14 +27,18 @@ def _totals(found: Report) -> list[tuple[str, str]]:
     rows = [("In all", _spent(found.total))]
     rows.append(("On failed Turns", _spent(found.failed) if found.failed.attempts else "nothing"))
     rows += [(label, _spent(spent)) for label, spent in parts.items() if spent.attempts]
+    if found.flakes:
+        rows.append(("Flaky checks", f"{plural(found.flakes, 'run')} failed, and then passed twice"))
     lists = {
+        "Waiting for approval": [todo.todo_id for todo in found.todos if todo.verdict == "unapproved"],
+        "Changed existing tests": [f"{path} ({todo.todo_id})" for todo in found.todos for path in todo.changed_tests],
         "Skipped": found.skipped,
         "Done, but unchecked": found.unchecked,
         "Done, and changed nothing": [todo.todo_id for todo in found.todos if todo.changed_nothing],
         "Left out of commits": list(dict.fromkeys(path for todo in found.todos for path in todo.left_out)),
         "Changed in your checkout during Turns": found.changed_in_checkout,
     }
-    rows += [(label, ", ".join(first_few(names, 30))) for label, names in lists.items() if names]
+    rows += [(label, ", ".join(first_few(names, 200))) for label, names in lists.items() if names]
     denials = [f"{denial.action}. To allow it: {denial.option}" for denial in found.denials]
     return rows + [("Denied", text) for text in first_few(denials, 10)]
 

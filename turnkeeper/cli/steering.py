@@ -12,13 +12,13 @@ def answer(
     goal: GoalId,
     gate_id: str,
     text: Annotated[str | None, typer.Argument(metavar="TEXT")] = None,
-    approve: Annotated[bool, typer.Option("--approve", help="Accept the changes to protected paths.")] = False,
+    approve: Annotated[bool, typer.Option("--approve", help="Accept the work that it asks about.")] = False,
     as_json: Json = False,
 ) -> None:
     """Answer a Gate. The answer reaches the next prompt."""
-    report(
-        as_json, call(lambda keeper: keeper.goal(goal).answer(gate_id, text, approve=approve)), f"Answered {gate_id}."
-    )
+    gate = call(lambda keeper: keeper.goal(goal).answer(gate_id, text, approve=approve))
+    now = call(lambda keeper: keeper.goal(goal).status(todo_limit=0)) if gate.commit and not as_json else None
+    report(as_json, gate, f"Answered {gate_id}." + (f"\n{now.state}: {now.headline}" if now else ""))
 
 
 def note(goal: GoalId, text: str, as_json: Json = False) -> None:

@@ -216,12 +216,14 @@ class GoalHandle(GoalViews):
         return await self._change_todo(frontier.skip_todo, todo_id, _remark(reason))
 
     async def answer(self, gate_id: str, text: str | None = None, *, approve: bool = False) -> GateView:
-        """Answer in words, or approve. Words turn down a change to protected paths."""
+        """Answer in words, or approve. Words refuse work that waits for approval, and a Todo then mends it."""
         refuse_inside_turn()
         if approve == (text is not None):
             raise BadInput("Give an answer, or --approve, but not both.")
         words = None if text is None else _remark(text)
-        return GateView.of(await self._ledger.change(self.goal_id, steering.answer, gate_id, words))
+        gate = await self._ledger.change(self.goal_id, steering.answer, gate_id, words)
+        await self._session.advance_branch(await self._ledger.goal(self.goal_id))
+        return GateView.of(gate)
 
     async def note(self, text: str) -> None:
         """Leave a note for the next Turn alone."""

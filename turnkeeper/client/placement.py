@@ -11,7 +11,7 @@ from turnkeeper.ledger.workers import served_roles
 from turnkeeper.settings import DEFAULT_QUEUE
 from turnkeeper.workspace import git
 from turnkeeper.workspace.branch import Branch
-from turnkeeper.workspace.owners_repository import existing_tip
+from turnkeeper.workspace.owners_repository import existing_tip, find_branch
 from turnkeeper.workspace.shared_remote import address_of, publish, remote_tip
 
 NO_REMOTE = "none"
@@ -27,6 +27,8 @@ async def new_place(
     """Choose the `Place` of a new Goal. Also return remarks on anything that the owner might not expect."""
     remarks, branch = [], branch_name(goal_id)
     place = Place(folder=here) if spec.in_place else await git.locate(here)
+    if goal_id.endswith("-unapproved"):
+        raise BadInput("A Goal's id cannot end with -unapproved, since another Goal's branch may have that name.")
     place.host, place.home = socket.gethostname(), session.settings.home
     if remote != NO_REMOTE and (remote or (place.checkout and (session.is_cluster or session.settings.queue))):
         place.remote = await _address(place, remote)
@@ -36,6 +38,8 @@ async def new_place(
         remarks.append(f"The Goal {cause}, so it runs on this machine and not on the cluster's workers.")
     if place.checkout:
         repository = git.Git(here)
+        if spec.base and not await find_branch(repository, spec.base):
+            raise BadInput(f"--base names {spec.base!r}, and the repository has no such branch.")
         if place.remote:
             try:
                 tip = await remote_tip(repository, place.remote, f"refs/heads/{branch}")

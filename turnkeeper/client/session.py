@@ -9,9 +9,10 @@ from pathlib import Path
 
 lazy from temporalio.client import Client
 
+from turnkeeper.activities.advance import advance_branch
 from turnkeeper.activities.context import ActivityContext
 from turnkeeper.activities.goal_checks import run_final_check
-from turnkeeper.core.decision import awaits_final_check
+from turnkeeper.core.decision import awaits_catch_up, awaits_final_check
 from turnkeeper.core.errors import BadInput, InsideTurn, LedgerFault, WrongShell
 from turnkeeper.core.models import Goal
 from turnkeeper.ledger.ledger import Ledger
@@ -80,14 +81,20 @@ class Session:
         return await read(*arguments)
 
     async def run_final_check(self, goal: Goal, *, as_visitor: bool = False) -> None:
-        """Run `--done-when` for a `--no-replan` Goal whose Todos are all closed: here, or on its cluster."""
-        if not goal.spec.no_replan or not await self.ledger.read(goal.goal_id, awaits_final_check):
+        """Do what is due between Turns: move the branch over approved work, catch up, and run the final check."""
+        await self.advance_branch(goal)
+        if not await self.ledger.read(goal.goal_id, lambda state: awaits_final_check(state) or awaits_catch_up(state)):
             return
         if goal.place.queue:
             await ask_for_final_check(await self.worker(), goal)
         elif not self.is_elsewhere(goal):
             with suppress(WrongShell):  # The Goal's own next command runs it again.
                 await run_final_check(replace(self.context, is_visitor=as_visitor), goal.goal_id)
+
+    async def advance_branch(self, goal: Goal) -> None:
+        """Move a Goal's branch over the work that has been approved. A cluster's workers do that for its Goals."""
+        if goal.is_diverted and not (goal.place.queue or self.is_elsewhere(goal)):
+            await advance_branch(self.context, goal.goal_id)
 
     def is_elsewhere(self, goal: Goal) -> bool:
         """Whether the Goal runs only on another machine. This one can then read and steer it, but not run it."""

@@ -9,8 +9,9 @@ from collections.abc import Mapping
 from turnkeeper.activities.admit import admit_self_driven
 from turnkeeper.activities.goal_checks import check_baseline, needs_baseline
 from turnkeeper.activities.owner_commands import poll_waits, send_notices
+from turnkeeper.activities.preparing import prepare
 from turnkeeper.activities.shells import adopt_shell
-from turnkeeper.activities.snapshots import prepare, snapshot_workspace
+from turnkeeper.activities.snapshots import snapshot_workspace
 from turnkeeper.client.session import Session, refuse_inside_turn
 from turnkeeper.core import execution, settlement
 from turnkeeper.core.agenda import polled_todos

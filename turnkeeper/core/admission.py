@@ -2,6 +2,7 @@
 
 from turnkeeper.core import events as ev
 from turnkeeper.core import limits
+from turnkeeper.core.closing import close
 from turnkeeper.core.decision import Ruling, decide
 from turnkeeper.core.goal_state import GoalState, attempts_of, turn_of
 from turnkeeper.core.models import Turn
@@ -63,14 +64,20 @@ def admit(state: GoalState, ref: TurnRef, managed: bool) -> Ruling:
     return decide(state, ref.agent_id, ref.turn_id)
 
 
-def record_prepared(state: GoalState, ref: TurnRef, base: str) -> Turn:
+def record_prepared(state: GoalState, ref: TurnRef, base: str, start: str | None = None) -> Turn:
     """Record the commit on which the Turn's work builds.
 
-    Only the first is recorded, because another machine may hold work that was begun on it.
+    Only the first is recorded, because another machine may hold work that was begun on it. A replan is released
+    instead if catching up with the base branch has just become a Todo.
     """
     turn = turn_of(state, ref)
-    if turn.phase == "execute" and turn.base is None:
-        state.record(ev.WorkspacePrepared(effect_id=turn.effect_id, base=base))
+    if turn.phase != "execute" or turn.base is not None:
+        return turn
+    merge = state.todo(state.goal.merge_todo) if state.goal.merge_todo and turn.obligation_id else None
+    if merge and merge.state == "ready" and turn.frontier_version != state.goal.frontier_version:
+        close(state, turn, "released", f"The replan waits for {merge.todo_id}: {merge.title}.")
+    else:
+        state.record(ev.WorkspacePrepared(effect_id=turn.effect_id, base=base, start=start))
     return turn
 
 

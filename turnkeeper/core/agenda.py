@@ -6,10 +6,11 @@ from itertools import count
 from turnkeeper.core import events as ev
 from turnkeeper.core import limits
 from turnkeeper.core.admission import admit
-from turnkeeper.core.decision import AT_REST, awaits_final_check, decide
+from turnkeeper.core.decision import AT_REST, decide, has_checks_due
 from turnkeeper.core.goal_state import GoalState, ref_of
 from turnkeeper.core.models import Goal, Todo, Turn
-from turnkeeper.core.payloads import MANAGED_AGENT, Agenda, Role, TurnRef
+from turnkeeper.core.payloads import MANAGED_AGENT, Agenda, BackgroundJob, Role, TurnRef
+from turnkeeper.core.unapproved import next_advance
 
 _NEVER_NEWS = (ev.TurnEvent, ev.NoticeQueued, ev.NoticeTried, ev.RestAnnounced, ev.BaselineChecked)
 # The kinds of event that can come from outside a Goal's workflow, and change what it should do.
@@ -36,7 +37,7 @@ def roles_needed(state: GoalState) -> set[Role]:
         return set()
     if (goal.started and decide(state).action not in AT_REST) or any(t.managed and not t.result for t in turns):
         return {"agents", "settlement"}
-    return {"settlement"} if any(turn.owes_steps for turn in turns) else set()
+    return {"settlement"} if any(turn.owes_steps for turn in turns) or next_advance(goal) else set()
 
 
 def polled_todos(state: GoalState) -> list[Todo]:
@@ -55,7 +56,7 @@ def agenda(state: GoalState, running: list[TurnRef]) -> Agenda:
     # A workflow that an operator has reset may never report its end to its parent, so the ledger is believed.
     running = [ref for ref in running if not ((turn := state.find_turn(ref.agent_id, ref.turn_id)) and turn.has_ended)]
     start = [ref for turn in awaiting_work(state) if (ref := ref_of(goal, turn)) not in running]
-    if not start and not running and awaits_final_check(state) and goal.current_verdict is None:
+    if not start and not running and has_checks_due(state):
         return Agenda("wait", judge=True)
     lanes = [MANAGED_AGENT, *(f"{MANAGED_AGENT}-{number}" for number in range(2, goal.spec.parallel + 1))]
     busy = [ref.agent_id for ref in (*running, *start)]
@@ -100,6 +101,17 @@ class Outlook:
     @property
     def is_idle(self) -> bool:
         return not (self.turns or self.has_work_to_start)
+
+    @property
+    def background_jobs(self) -> list[BackgroundJob]:
+        """The jobs that should be running beside the Goal's Turns."""
+        goal = self.goal
+        jobs = [BackgroundJob(goal.goal_id, "poll_waits", todo_id) for todo_id in self.polled_todos if goal.started]
+        if goal.notices_waiting:
+            jobs.append(BackgroundJob(goal.goal_id, "send_notices"))
+        if next_advance(goal):
+            jobs.append(BackgroundJob(goal.goal_id, "advance_branch"))
+        return jobs
 
     @property
     def has_delay(self) -> bool:

@@ -4,7 +4,7 @@ from datetime import datetime, timedelta
 
 from turnkeeper.core import events as ev
 from turnkeeper.core.goal_state import GoalState, attempts_of
-from turnkeeper.core.models import CheckRun, Closure, HeldWork, ProtectedChange, Snapshot, Turn
+from turnkeeper.core.models import CheckRun, Closure, HeldWork, Objection, ProtectedChange, Snapshot, Turn
 from turnkeeper.core.screening import advice
 from turnkeeper.core.text import one_line
 
@@ -68,11 +68,30 @@ def open_gate(
     )
 
 
-def ask_for_approval(state: GoalState, todo_id: str | None, run: CheckRun, held: HeldWork | None) -> None:
-    """Open a Gate for a check that passes only with changes to protected paths."""
-    open_gate(
-        state, todo_id, f"The check {run.verdict}, which is protected. Do you approve?", run.protected_change, held
+def objection_to(run: CheckRun) -> Objection:
+    """Return the question for a check that passes only with changes to protected paths."""
+    question = f"The check {run.verdict}, which is protected. Do you approve?"
+    return Objection(question=question, protected_change=run.protected_change, check=run.command)
+
+
+def ask_about_landed_work(state: GoalState, turn: Turn) -> None:
+    """Open the Gate of work that has just landed on the unapproved branch. It blocks nothing but the Goal's end."""
+    assert turn.objection
+    opened = ev.GateOpened(
+        gate_id=f"gate-{state.goal.gates + 1}",
+        todo_id=turn.todo_id,
+        question=turn.objection.question,
+        weakening=turn.objection.protected_change,
+        landed=turn.landing,
+        landed_by=turn.effect_id,
+        check=turn.objection.check,
     )
+    state.record(opened)
+
+
+def ask_for_approval(state: GoalState, todo_id: str | None, run: CheckRun, held: HeldWork | None) -> None:
+    """Open a Gate for a protected change that no branch can hold, such as one in place. Its work is held meanwhile."""
+    open_gate(state, todo_id, objection_to(run).question, run.protected_change, held)
 
 
 def ask_if_stalled(state: GoalState, todo_id: str) -> None:

@@ -10,7 +10,7 @@ from typing import Literal
 
 from turnkeeper.core import limits
 from turnkeeper.core.goal_state import GoalState
-from turnkeeper.core.models import Goal, ProtectedChange, Todo, Turn
+from turnkeeper.core.models import Gate, Goal, ProtectedChange, Todo, Turn
 from turnkeeper.core.text import one_line
 
 Action = Literal["paused", "settled", "closed", "settle", "terminal_no_followup", "halted", "wait", "replan", "run"]
@@ -68,7 +68,7 @@ def is_at_rest(state: GoalState) -> bool:
     Turn, or the final check after it, may yet end the Goal.
     """
     action = decide(state).action
-    is_judged = not (state.goal.started and awaits_final_check(state)) or state.goal.current_verdict is not None
+    is_judged = not (state.goal.started and has_checks_due(state))
     return action == "paused" or (action in AT_REST and not state.unfinished() and is_judged)
 
 
@@ -90,10 +90,15 @@ def _ruling_for_phase(state: GoalState, turn: Turn) -> Ruling:
     return _ruling_about(state, turn, action, f"Turn {turn.turn_id} holds {binding}.{delay}")
 
 
+def blocking_gates(state: GoalState) -> list[Gate]:
+    """Return the open Gates that hold work up. One about work on the unapproved branch holds up only the Goal's end."""
+    return [gate for gate in state.open_gates() if not gate.landed]
+
+
 def _is_frontier_covered(state: GoalState) -> bool:
     """Say whether nothing is open, and a replan or the final check has found the present Todos to be enough."""
     goal = state.goal
-    if goal.open_todos or state.open_gates():
+    if goal.open_todos or blocking_gates(state):
         return False
     if goal.spec.no_replan and (verdict := goal.current_verdict):
         return verdict.run.passed
@@ -112,7 +117,8 @@ def _nothing_to_show(goal: Goal) -> str:
 
 def is_terminal(state: GoalState) -> bool:
     """Say whether the Goal has ended well. It has not if the agent closed every Todo with no work to show."""
-    return _is_frontier_covered(state) and not _agent_did_no_work(state.goal)
+    goal = state.goal
+    return _is_frontier_covered(state) and not (_agent_did_no_work(goal) or goal.is_diverted or goal.is_behind)
 
 
 def getting_nowhere(state: GoalState) -> str | None:
@@ -122,7 +128,7 @@ def getting_nowhere(state: GoalState) -> str | None:
     if _is_frontier_covered(state):
         return f"{_nothing_to_show(goal)} {advice}" if _agent_did_no_work(goal) else None
     if goal.spec.no_replan:
-        verdict = None if state.open_gates() else goal.current_verdict
+        verdict = None if blocking_gates(state) else goal.current_verdict
         return f"No Todo is open, but {verdict.run.verdict}. {advice}" if verdict else None
     if goal.idle_replans < 2:
         return None
@@ -138,6 +144,18 @@ def awaits_final_check(state: GoalState) -> bool:
     return goal.spec.no_replan and not (goal.stop_reason or goal.open_todos or state.unfinished())
 
 
+def awaits_catch_up(state: GoalState) -> bool:
+    """Say whether the Goal must merge another branch, and has no Turn to come that would do so first."""
+    goal = state.goal
+    has_no_turn_to_come = goal.spec.no_replan or goal.covered_version == goal.frontier_version
+    return goal.is_behind and has_no_turn_to_come and not (goal.stop_reason or goal.open_todos or state.unfinished())
+
+
+def has_checks_due(state: GoalState) -> bool:
+    """Say whether a check that belongs to no Turn is due: the final check, or that of a merge."""
+    return awaits_catch_up(state) or (awaits_final_check(state) and state.goal.current_verdict is None)
+
+
 def _why_replan_is_due(state: GoalState) -> str | None:
     """Return why a replan should run now, or None."""
     goal = state.goal
@@ -145,7 +163,7 @@ def _why_replan_is_due(state: GoalState) -> str | None:
     if goal.spec.no_replan or held or (goal.replan.not_before or state.now) > state.now:
         return None
     if not goal.open_todos:
-        return None if is_terminal(state) else "No Todo is open."
+        return None if _is_frontier_covered(state) else "No Todo is open."
     stalled = state.todos("stalled", 1)
     return f"{stalled[0].todo_id} is not getting done." if stalled else None
 
@@ -162,11 +180,15 @@ def _wait_ruling(state: GoalState) -> Ruling:
     times = [state.next_todo_time(), goal.replan.not_before]
     times += [turn.lease_expires_at for turn in state.unfinished()]
     retry_at = min((time for time in times if time and time > state.now), default=None)
-    if gates := state.open_gates():
+    if gates := blocking_gates(state) or state.open_gates():
         gate = gates[0]
         reason = f"{one_line(gate.question, 400)} {how_to_answer(goal.goal_id, gate.gate_id, gate.protected_change)}"
     elif turns := state.unfinished():
         reason = _ruling_for_phase(state, turns[0]).reason
+    elif goal.is_diverted and not goal.open_todos:
+        reason = goal.advance_delay or f"{goal.branch} has yet to move up to the approved work."
+    elif awaits_catch_up(state):
+        reason = f"{goal.followed_branch} has moved on, and has yet to be merged in and checked."
     elif awaits_final_check(state):
         reason = f"No Todo is open, and `{goal.spec.final_check}` has yet to judge the Goal."
     elif waiting := state.todos("waiting", 1):

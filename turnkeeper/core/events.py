@@ -17,6 +17,7 @@ from turnkeeper.core.models import (
     Denial,
     FinalCheckResult,
     HeldWork,
+    Objection,
     Place,
     ProtectedChange,
     Screening,
@@ -173,6 +174,40 @@ class NoticeTried(Event):
     delivered: bool
 
 
+class BranchEvent(Event):
+    """The base of the events in which a Goal's branches move, or must, outside any Turn."""
+
+
+class BranchAdvanced(BranchEvent):
+    """The Goal's branch moved over approved work: to just before that Gate's change, or with no Gate over all of it."""
+
+    commit: str
+    before_gate: str | None
+
+
+class AdvanceDelayed(BranchEvent):
+    """The Goal's branch should move over approved work, and cannot just now."""
+
+    reason: str
+
+
+class CatchUpRequested(BranchEvent):
+    """Another branch has commits that the Goal must merge before it may end."""
+
+
+class BaseMerged(BranchEvent):
+    """Another branch was brought in with no agent. The result, `commit`, has passed the checks."""
+
+    # The base branch's commit. None if it was the Goal's own branch, merged into its unapproved one.
+    merged: str | None
+    commit: str
+    flakes: int
+
+
+class CaughtUp(BranchEvent):
+    """The Goal has merged all that it had to, or has a Todo for doing so."""
+
+
 class TodoAdded(Event):
     """A Todo was added, by the owner or by an agent."""
 
@@ -230,6 +265,9 @@ class GateOpened(Event):
     question: str
     weakening: ProtectedChange | None = None
     held: HeldWork | None = None
+    landed: Snapshot | None = None
+    landed_by: str | None = None
+    check: str | None = None
 
 
 class GateAnswered(Event):
@@ -274,9 +312,10 @@ class WorkspaceReplaced(TurnEvent):
 
 
 class WorkspacePrepared(TurnEvent):
-    """The Turn's workspace was set to the commit `base`, on which its work builds."""
+    """The Turn's workspace was set to the commit `base`, on which its work builds, or to `start` on top of that."""
 
     base: str
+    start: str | None = None
 
 
 class AgentLaunched(TurnEvent):
@@ -350,6 +389,10 @@ class LandingRecorded(TurnEvent):
 
     landing: Snapshot
     checked_by: list[str]
+    # Whether it is the unapproved branch that is to move, and what the checks found, which may have run again.
+    unapproved: bool = False
+    objection: Objection | None = None
+    flakes: int = 0
 
 
 class StepEvent(TurnEvent):
@@ -364,6 +407,8 @@ class Validated(StepEvent):
     step = "validate"
     passed: bool
     checked_by: list[str]
+    objection: Objection | None = None
+    flakes: int = 0
 
 
 class WrittenBack(StepEvent):

@@ -65,6 +65,8 @@ def skip_todo(state: GoalState, todo_id: str, reason: str, author: Author = "own
     todo = state.todo(todo_id)
     if todo.status == "done":
         raise Conflict(f"{todo_id} of Goal {state.goal.goal_id} is already done.")
+    if todo.restores:
+        raise Conflict(f"{todo_id} mends what you refused at {todo.restores.gate_id}, and the branch needs that.")
     if todo.status == "open":
         close_todo(state, todo, "skipped", reason, author)
     return todo
@@ -75,7 +77,7 @@ def _todos_to_skip(state: GoalState, result: TurnResult) -> list[str]:
     found = []
     for todo_id in dict.fromkeys(result.skip if result.outcome == "replanned" else []):
         try:
-            if state.todo(todo_id).state in ("ready", "stalled"):
+            if state.todo(todo_id).state in ("ready", "stalled") and not state.todo(todo_id).restores:
                 found.append(todo_id)
         except UnknownTodo:
             continue

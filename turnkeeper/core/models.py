@@ -21,7 +21,7 @@ SETTLEMENT: tuple[Step, ...] = ("validate", "writeback", "quota_spend")
 # `phases` has the table of how a Turn moves between these.
 Phase = Literal["execute", Step, "settled", "closed"]
 Closure = Literal["failed", "released", "expired"]
-Author = Literal["owner", "agent"]
+Author = Literal["owner", "agent", "turnkeeper"]
 TodoStatus = Literal["open", "done", "skipped"]
 TodoState = Literal["ready", "stalled", "blocked", "waiting", "done", "skipped"]
 
@@ -36,6 +36,10 @@ POOL_SILENCE = timedelta(minutes=1)
 
 def branch_name(goal_id: str) -> str:
     return f"turnkeeper/{goal_id}"
+
+
+def unapproved_branch_name(goal_id: str) -> str:
+    return f"turnkeeper/{goal_id}-unapproved"
 
 
 class Place(StoredModel):
@@ -93,6 +97,12 @@ class CheckRun(StoredModel):
     @property
     def passed(self) -> bool:
         return self.exit_code == 0
+
+    @property
+    def may_land(self) -> bool:
+        """Whether the work can land, if only on the unapproved branch. That cannot hold a file that git does not."""
+        change = self.protected_change
+        return self.passed or bool(change and change.commit and not change.untracked)
 
     @property
     def verdict(self) -> str:
@@ -175,6 +185,35 @@ class Approval(StoredModel):
     replaces: str | None = None
 
 
+class Objection(StoredModel):
+    """Why work that has passed its checks needs the owner's approval."""
+
+    question: str
+    protected_change: ProtectedChange | None = None
+    # The check that a refusal must make pass again.
+    check: str | None = None
+
+
+class UnapprovedChange(StoredModel):
+    """A commit on the unapproved branch that has a Gate, and that the Goal's own branch has yet to pass."""
+
+    gate_id: str
+    # The number of that Gate, and the Goal's count of landings once the commit had landed.
+    number: int
+    landing: int
+    # The commit before it.
+    base: str
+    is_approved: bool = False
+    # Once a refusal has been mended: how many Gates the Goal had opened by then.
+    mended_at: int | None = None
+    # How many Todos were done from this change on, and before the next.
+    todos: int = 0
+
+    @property
+    def is_resolved(self) -> bool:
+        return self.is_approved or self.mended_at is not None
+
+
 class HeldWork(StoredModel):
     """A result that waits for the owner's approval. Once approved, a new Turn settles it without launching an agent."""
 
@@ -218,8 +257,9 @@ class Todo(NewTodo):
     summary: str = ""
     # Whether a check passed on the Turn that finished it.
     checked: bool = False
-    # The commits with which its Turns have landed changes.
+    # The commits with which its Turns have landed changes, and the Goal's count of landings when it was done.
     commits: list[str] = Field(default_factory=list)
+    done_at_landing: int = 0
     # It was done with no change to any file, so its summary is a finding.
     changed_nothing: bool = False
     # The open Gate that blocks it.
@@ -263,6 +303,10 @@ class Gate(StoredModel):
     question: str
     protected_change: Annotated[ProtectedChange | None, stored_as("weakening")] = None
     held: HeldWork | None = None
+    # Set if the work has landed on the unapproved branch, with the Turn that landed it. Such a Gate blocks no Todo.
+    landed: Snapshot | None = None
+    landed_by: str | None = None
+    check: str | None = None
     answer: str | None = None
 
 
@@ -326,6 +370,8 @@ class Turn(StoredModel):
     approvals: list[Approval] = Field(default_factory=list)
     # The commit on which its work builds.
     base: str | None = None
+    # The commit that its agent starts from, if that is `base` with a merge or with earlier tests brought back.
+    start: str | None = None
     # The kind of agent that was launched last, or a self-driven host's id, and its model if that is known.
     agent: str | None = None
     model: str | None = None
@@ -349,6 +395,8 @@ class Turn(StoredModel):
     # The commit that it is about to put on the branch, and then the one that it did put there.
     landing: Snapshot | None = None
     commit: str | None = None
+    objection: Objection | None = None
+    lands_unapproved: bool = False
     checked_by: list[str] = Field(default_factory=list)
     receipts: list[Receipt] = Field(default_factory=list)
     ending: Ending | None = None
@@ -470,6 +518,22 @@ class Goal(StoredModel):
     # Approved changes to protected paths. With the start, they make the baseline. See `ProtectedChange`.
     approvals: list[Approval] = Field(default_factory=list)
     approved_untracked: dict[str, str] = Field(default_factory=dict)
+    changed_tests: list[str] = Field(default_factory=list)
+    flakes: int = 0
+
+    # How many commits it has landed, on either branch.
+    landings: int = 0
+    # While work waits for approval (see `unapproved`): that work, where the Goal's own branch is, and why that cannot
+    # advance if it should. `head` is then on the unapproved branch.
+    unapproved: list[UnapprovedChange] = Field(default_factory=list)
+    approved_head: str | None = None
+    advance_delay: str | None = None
+    # The last commit of the base branch that it merged, and the last Todo that such a merge became.
+    merged_base: str | None = None
+    merge_todo: str | None = None
+    # It must catch up with its base branch before it may end; or should, before its next Turn.
+    is_behind: bool = False
+    was_reopened: bool = False
 
     launches: int = 0
     results: int = 0
@@ -500,6 +564,21 @@ class Goal(StoredModel):
     @property
     def branch(self) -> str | None:
         return branch_name(self.goal_id) if self.place.checkout else None
+
+    @property
+    def is_diverted(self) -> bool:
+        """Whether Turns land on the unapproved branch."""
+        return self.approved_head is not None
+
+    @property
+    def work_branch(self) -> str | None:
+        """The branch that Turns build on."""
+        return unapproved_branch_name(self.goal_id) if self.is_diverted else self.branch
+
+    @property
+    def followed_branch(self) -> str | None:
+        """The base branch that the Goal keeps up with."""
+        return None if self.spec.no_follow else self.spec.base or self.place.base_branch
 
     @property
     def ref(self) -> GoalRef:

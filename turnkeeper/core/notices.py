@@ -4,7 +4,7 @@ Each is recorded in the same transaction as its cause, so a crash cannot lose it
 """
 
 from turnkeeper.core import events as ev
-from turnkeeper.core.decision import awaits_final_check, decide, how_to_answer
+from turnkeeper.core.decision import decide, has_checks_due, how_to_answer
 from turnkeeper.core.goal_state import GoalState
 from turnkeeper.core.text import one_line
 
@@ -17,7 +17,7 @@ def queue_notices(state: GoalState, recorded: list[ev.Event]) -> None:
     for gate in [event for event in recorded if isinstance(event, ev.GateOpened)]:
         text = f"{one_line(gate.question, 1000)} {how_to_answer(goal.goal_id, gate.gate_id, gate.weakening)}"
         state.record(ev.NoticeQueued(kind="gate", text=text))
-    if state.unfinished() or goal.stop_reason or (awaits_final_check(state) and not goal.current_verdict):
+    if state.unfinished() or goal.stop_reason or has_checks_due(state):
         return
     ruling = decide(state)
     rest = ruling.action if ruling.action in ("halted", "terminal_no_followup") else None

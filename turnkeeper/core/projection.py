@@ -5,8 +5,8 @@ could write. A changed Turn, Todo or Gate is passed to `state.put`, or the chang
 always stored.
 """
 
+from turnkeeper.core import branch_projection, lessons
 from turnkeeper.core import events as ev
-from turnkeeper.core import lessons
 from turnkeeper.core.goal_state import GoalState, attempts_of
 from turnkeeper.core.models import (
     MAX_NOTES,
@@ -52,6 +52,8 @@ def apply(state: GoalState, event: ev.Event) -> None:
                 state.put(state.todo(event.todo_id))
             else:
                 state.goal.parked, state.goal.woken_at = {}, state.now
+        case ev.BranchEvent():
+            branch_projection.apply(state.goal, event)
         case ev.RepositoryMoved():
             _follow_repository(state, event.place)
         case ev.GoalCreated():
@@ -65,7 +67,7 @@ def _apply_to_goal(state: GoalState, event: ev.Event) -> None:
     match event:
         case ev.GoalConfigured(spec=spec):
             if (spec.objective, spec.final_check) != (goal.spec.objective, goal.spec.final_check):
-                goal.frontier_version += 1  # An earlier `no_followup` was about another objective or check.
+                _widen_frontier(goal)  # An earlier `no_followup` was about another objective or check.
                 goal.idle_replans = 0
             if (spec.check, spec.setup) != (goal.spec.check, goal.spec.setup):
                 goal.baseline = None
@@ -94,6 +96,7 @@ def _apply_to_goal(state: GoalState, event: ev.Event) -> None:
             goal.baseline = event.run
         case ev.VerdictRecorded():
             goal.verdict = event.verdict
+            goal.flakes += event.verdict.run.flakes
             goal.judged_todos = goal.todos if event.verdict.run.passed else goal.judged_todos
         case ev.PlanImported():
             goal.plans[event.source] = event.digest
@@ -122,10 +125,18 @@ def _follow_repository(state: GoalState, place: Place) -> None:
             state.put(todo)
 
 
+def _widen_frontier(goal: Goal) -> None:
+    """Note that there is more to do, which reopens a Goal that had ended."""
+    goal.was_reopened |= goal.covered_version == goal.frontier_version or goal.current_verdict is not None
+    goal.frontier_version += 1
+
+
 def _add_todo(state: GoalState, event: ev.TodoAdded) -> None:
     goal = state.goal
     goal.todos += 1
-    goal.frontier_version += 1
+    _widen_frontier(goal)
+    if event.todo.merges:
+        goal.merge_todo = event.todo_id
     goal.cleared = False
     if event.author == "owner":
         goal.owner_todos += not event.done
@@ -162,7 +173,7 @@ def _apply_to_todo(state: GoalState, event: ev.TodoChanged | ev.TodoClosed | ev.
         case ev.TodoReopened():
             todo.status, todo.summary = "open", ""
             goal.open_todos += 1
-            goal.frontier_version += 1
+            _widen_frontier(goal)
         case ev.TodoClosed():
             todo.status, todo.summary, todo.checked = event.status, event.summary, event.checked
             todo.attempts = Attempts(turns=todo.attempts.turns)
@@ -185,13 +196,14 @@ def _count_done(goal: Goal, todo: Todo, event: ev.TodoClosed) -> None:
     goal.done_todos += 1
     todo.changed_nothing = event.changed_nothing
     if event.author == "agent":
+        branch_projection.note_done(goal, todo)
         goal.latest_done = [*goal.latest_done, todo.todo_id][-_REMEMBERED:]
     if event.changed_nothing:
         goal.findings = [*goal.findings, todo.todo_id][-_REMEMBERED:]
     if event.changed_nothing and not event.checked:
         goal.agent_skips += 1
     else:
-        goal.agent_dones += event.author == "agent"
+        goal.agent_dones += event.author == "agent" and todo.author != "turnkeeper"
         goal.idle_replans = 0
 
 
@@ -199,8 +211,13 @@ def _apply_to_gate(state: GoalState, event: ev.GateOpened | ev.GateAnswered) -> 
     if isinstance(event, ev.GateOpened):
         state.goal.gates += 1
         gate = Gate(**dict(event))
+        if gate.landed:
+            branch_projection.add_unapproved(state.goal, gate)
+    elif (gate := state.gate(event.gate_id)).landed:
+        gate.answer = event.answer
+        branch_projection.change_of(state.goal, gate.gate_id).is_approved = event.approved
+        state.goal.answered_gates += [] if event.approved else [gate.gate_id]
     else:
-        gate = state.gate(event.gate_id)
         gate.answer = event.answer
         state.goal.overloads = 0
         attempts = attempts_of(state, gate.todo_id)
@@ -210,7 +227,7 @@ def _apply_to_gate(state: GoalState, event: ev.GateOpened | ev.GateAnswered) -> 
             attempts.turns = attempts.failures = 0
         if not event.moot:
             (state.todo(gate.todo_id) if gate.todo_id else state.goal).answered_gates.append(gate.gate_id)
-    if gate.todo_id:
+    if gate.todo_id and not gate.landed:
         todo = state.todo(gate.todo_id)
         todo.gate_id = gate.gate_id if gate.answer is None else None
         state.put(todo)
@@ -274,7 +291,7 @@ def _apply_to_turn(state: GoalState, turn: Turn, event: ev.TurnEvent) -> None:
             _take_workspace(goal, event.slot)
             turn.workspace_number = event.slot
         case ev.WorkspacePrepared():
-            turn.base = event.base
+            _apply_preparation(state, turn, event)
         case ev.AgentLaunched():
             goal.launches += 1
             known = [agent for agent in goal.spec.all_agents(state.agent_kinds) if agent.label == event.agent]
@@ -307,13 +324,16 @@ def _apply_to_turn(state: GoalState, turn: Turn, event: ev.TurnEvent) -> None:
             turn.rebasing = True
         case ev.LandingRecorded():
             turn.landing, turn.checked_by = event.landing, event.checked_by
+            turn.lands_unapproved, turn.objection = event.unapproved, event.objection
+            goal.flakes += event.flakes
         case ev.Validated():
             turn.receipts.append(Receipt(step=event.step, at=state.now, passed=event.passed))
-            turn.checked_by = event.checked_by
+            turn.checked_by, turn.objection = event.checked_by, event.objection
+            goal.flakes += event.flakes
         case ev.WrittenBack():
             turn.receipts.append(Receipt(step=event.step, at=state.now))
-            turn.commit, goal.head = event.commit, event.commit or goal.head
-            goal.approvals += [Approval(commit=event.commit, paths=own.paths) for own in turn.approvals if event.commit]
+            turn.commit = event.commit
+            branch_projection.apply_landing(state, turn)
             goal.left_out = turn.screening.left_out
             _apply_writeback(state, turn)
         case ev.QuotaSpent():
@@ -323,6 +343,14 @@ def _apply_to_turn(state: GoalState, turn: Turn, event: ev.TurnEvent) -> None:
             turn.voided = True
         case ev.TurnClosed():
             _apply_closure(state, turn, event)
+
+
+def _apply_preparation(state: GoalState, turn: Turn, event: ev.WorkspacePrepared) -> None:
+    """Note where a Turn starts. Tests that have come back after a refusal are the baseline of its work."""
+    turn.base, turn.start = event.base, event.start
+    if event.start and turn.todo_id and (restores := state.todo(turn.todo_id).restores):
+        restored = Approval(commit=event.start, paths=list(restores.originals), replaces=restores.effect_id)
+        turn.approvals = [*turn.approvals, restored]
 
 
 def _apply_writeback(state: GoalState, turn: Turn) -> None:

@@ -8,16 +8,47 @@ the commit that is about to land, the caller moves the branch by compare-and-swa
 A retry that finds a recorded landing looks for that commit on the branch before it does anything else.
 """
 
+from dataclasses import dataclass
+
 from turnkeeper.core import events as ev
 from turnkeeper.core import frontier
-from turnkeeper.core.closing import ask_for_approval, ask_if_stalled, close, fail, open_gate, postpone
+from turnkeeper.core.closing import (
+    ask_about_landed_work,
+    ask_for_approval,
+    ask_if_stalled,
+    close,
+    fail,
+    objection_to,
+    open_gate,
+    postpone,
+)
 from turnkeeper.core.errors import Inconsistent, OutOfOrder, Paused, Superseded, WrongBinding
 from turnkeeper.core.execution import withdrawn
 from turnkeeper.core.goal_state import GoalState, turn_of
-from turnkeeper.core.models import CheckRun, HeldWork, Snapshot, Step, Turn
+from turnkeeper.core.models import CheckRun, HeldWork, Objection, Snapshot, Step, Turn
 from turnkeeper.core.payloads import TurnRef
 from turnkeeper.core.result import REPLAN_CLAIMS, WORK_CLAIMS
 from turnkeeper.core.text import one_line
+
+
+@dataclass(frozen=True)
+class Findings:
+    """What the judges found of work that none of them has failed."""
+
+    checked_by: list[str]
+    objection: Objection | None = None
+    flakes: int = 0
+
+    @classmethod
+    def of(cls, runs: list[CheckRun]) -> Findings:
+        objection = next((objection_to(run) for run in runs if run.may_land and not run.passed), None)
+        return cls([run.command for run in runs if not run.is_extra], objection, sum(run.flakes for run in runs))
+
+
+def failure_among(runs: list[CheckRun], *, has_commit: bool) -> CheckRun | None:
+    """Return the run that keeps the work from landing. Only a commit can wait on the unapproved branch."""
+    failures = [run for run in runs if not run.may_land] or [run for run in runs if not (run.passed or has_commit)]
+    return next(iter(failures), None)
 
 
 def is_due(state: GoalState, turn: Turn, step: Step) -> bool:
@@ -42,10 +73,12 @@ def _flaw_in_claim(state: GoalState, turn: Turn) -> str | None:
         return f"The outcome of this Turn must be one of {', '.join(allowed)}, not {claim}."
     if turn.result.lands_files and turn.screening.flaw:
         return turn.screening.flaw
+    if turn.todo_id and claim == "skipped" and state.todo(turn.todo_id).restores:
+        return "This Todo mends what the owner has refused, so it cannot be skipped."
     if turn.todo_id and turn.result.lands_files and frontier.has_changed_nothing(state, turn):
         if claim == "done" and state.todo(turn.todo_id).check:
             return None  # The Todo's own check will tell.
-        if not turn.result.has_finding or turn.screening.withheld_work:
+        if not turn.result.has_finding or turn.screening.withheld_work or state.todo(turn.todo_id).restores:
             return f"The agent claimed {claim}, but changed no file."
     if claim == "replanned" and not frontier.would_change(state, turn.result):
         return "The replan neither added a new Todo nor skipped an open one."
@@ -91,12 +124,18 @@ def validate(state: GoalState, ref: TurnRef, runs: list[CheckRun]) -> Turn:
     result = turn.result
     assert result
     outdated, wrong = _why_outdated(state, turn), _flaw_in_claim(state, turn)
-    failed = next((run for run in runs if not run.passed), None)
+    failed, found = failure_among(runs, has_commit=bool(turn.todo_id and turn.snapshot)), Findings.of(runs)
     passed = not (outdated or wrong or failed or result.outcome in ("blocked", "wait"))
-    checked_by = [run.command for run in runs]
-    if passed and checked_by != checks_for(state, turn):
+    if passed and found.checked_by != checks_for(state, turn):
         raise Superseded("The Goal's checks changed while they ran.")
-    state.record(ev.Validated(effect_id=turn.effect_id, passed=passed, checked_by=checked_by))
+    receipt = ev.Validated(
+        effect_id=turn.effect_id,
+        passed=passed,
+        checked_by=found.checked_by,
+        objection=found.objection if passed else None,
+        flakes=found.flakes,
+    )
+    state.record(receipt)
     if outdated:
         close(state, turn, "released", outdated)
     elif wrong:
@@ -142,10 +181,11 @@ def begin_rebase(state: GoalState, ref: TurnRef, seen: Snapshot | None) -> Turn:
     return turn
 
 
-def record_landing(
-    state: GoalState, ref: TurnRef, seen: Snapshot | None, landing: Snapshot, checked_by: list[str]
-) -> bool:
-    """Record the commit that is about to land, and say whether the caller may now move the branch."""
+def record_landing(state: GoalState, ref: TurnRef, seen: Snapshot | None, landing: Snapshot, found: Findings) -> bool:
+    """Record the commit that is about to land, and say whether the caller may now move the branch.
+
+    That is the unapproved branch if this Turn has met an objection, or an earlier Turn's still stands.
+    """
     turn = turn_of(state, ref)
     if not _may_land(state, turn, seen) or branch_is_busy(state, ref):
         return False
@@ -154,7 +194,15 @@ def record_landing(
     if reason := withdrawn(state, turn):
         close(state, turn, "released", reason)
         return False
-    state.record(ev.LandingRecorded(effect_id=turn.effect_id, landing=landing, checked_by=checked_by))
+    recorded = ev.LandingRecorded(
+        effect_id=turn.effect_id,
+        landing=landing,
+        checked_by=found.checked_by,
+        unapproved=state.goal.is_diverted or found.objection is not None,
+        objection=found.objection,
+        flakes=found.flakes,
+    )
+    state.record(recorded)
     return True
 
 
@@ -183,6 +231,8 @@ def write_back(state: GoalState, ref: TurnRef, landed: Snapshot | None) -> Turn:
         return turn
     commit = landed.commit if landed and landed.commit != landed.base else None
     state.record(ev.WrittenBack(effect_id=turn.effect_id, commit=commit))
+    if turn.objection:
+        ask_about_landed_work(state, turn)
     frontier.apply_claim(state, turn, result)
     if turn.todo_id:
         ask_if_stalled(state, turn.todo_id)

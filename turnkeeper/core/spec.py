@@ -35,6 +35,8 @@ from turnkeeper.core.values import (
 )
 
 DEFAULT_PRIORITY = 2
+# For the Todos that Turnkeeper itself adds.
+FIRST_PRIORITY = -(10**6)
 MAX_TODOS = 50_000
 MAX_PARALLEL = 64
 
@@ -217,6 +219,12 @@ class GoalSpec(Model):
     no_sandbox: Annotated[bool, Option("", "Run commands unconfined.", lifts_stall=True)] = False
     in_place: Annotated[bool, Option("", "Work in this folder, with no git.")] = False
 
+    # The branch.
+    base: Annotated[Text | None, Option("BRANCH", "Keep up with this branch. [default: the one it started from]")] = (
+        None
+    )
+    no_follow: Annotated[bool, Option("", "Never merge the base branch in.", opposite="--follow")] = False
+
     # What runs, and when.
     no_replan: Annotated[bool, Option("", "Do only the given Todos.", opposite="--replan")] = False
     quota: Annotated[Quota, Option("N/TIME", "Settled Turns in a rolling window.")] = _default("200/24h")
@@ -340,6 +348,23 @@ class Origin(Model):
     reading: str = ""
 
 
+class Merging(Model):
+    """The branch that a Todo is to merge, and its commit."""
+
+    branch: str
+    commit: str
+
+
+class Restoration(Model):
+    """What a Todo is to undo: the commit that the owner refused at a Gate, and the Turn that made it."""
+
+    gate_id: str
+    effect_id: str
+    commit: str
+    # For each protected path to bring back, the commit that has its earlier version.
+    originals: dict[str, str]
+
+
 class NewTodo(Model):
     """The fields of a Todo that its author chooses."""
 
@@ -354,6 +379,9 @@ class NewTodo(Model):
     wait_for: Text | None = None
     asleep: bool = False
     origin: Origin | None = None
+    # Set only on the Todos that Turnkeeper itself adds.
+    merges: Merging | None = None
+    restores: Restoration | None = None
 
 
 class Remark(Model):

@@ -3,9 +3,9 @@
 from collections.abc import Mapping
 
 from turnkeeper.core import events as ev
-from turnkeeper.core import frontier, limits
+from turnkeeper.core import frontier, limits, unapproved
 from turnkeeper.core.closing import ask_for_approval
-from turnkeeper.core.decision import AT_REST, awaits_final_check, decide, getting_nowhere
+from turnkeeper.core.decision import AT_REST, awaits_final_check, blocking_gates, decide, getting_nowhere
 from turnkeeper.core.errors import BadInput, Conflict
 from turnkeeper.core.goal_state import GoalState
 from turnkeeper.core.models import MAX_NOTES, CheckRun, FinalCheckResult, Gate, Goal, Place, Todo
@@ -25,6 +25,8 @@ def move(state: GoalState, place: Place) -> None:
     """Give the Goal another place to work. It is refused while a Turn is unfinished."""
     if turns := state.unfinished():
         raise Conflict(f"Goal {state.goal.goal_id} cannot move while Turn {turns[0].turn_id} is unfinished.")
+    if state.goal.is_diverted:
+        raise Conflict(f"Goal {state.goal.goal_id} cannot move while work waits for approval.")
     state.record(ev.GoalMoved(place=place))
 
 
@@ -144,6 +146,10 @@ def answer(state: GoalState, gate_id: str, text: str | None) -> Gate:
     gate, words = state.gate(gate_id), text or APPROVED
     if gate.answer is None:
         state.record(ev.GateAnswered(gate_id=gate_id, answer=words, approved=text is None))
+        if gate.landed and text is not None:
+            if getting_nowhere(state):
+                lift_stall(state)
+            unapproved.add_mending_todo(state, gate)
     elif gate.answer != words:
         raise Conflict(f"{gate_id} of Goal {state.goal.goal_id} is already answered: {head(gate.answer, 200)}")
     return gate
@@ -166,5 +172,5 @@ def record_verdict(state: GoalState, verdict: FinalCheckResult) -> None:
     """Store the result of `--done-when` for a Goal with `--no-replan`, unless the Todos have changed since."""
     if awaits_final_check(state) and verdict.frontier_version == state.goal.frontier_version:
         state.record(ev.VerdictRecorded(verdict=verdict))
-        if verdict.run.protected_change and not state.open_gates():
+        if verdict.run.protected_change and not blocking_gates(state):
             ask_for_approval(state, None, verdict.run, None)

@@ -34,12 +34,14 @@ class Judge(Protocol):
 async def run_judges(judges: Iterable[Judge], candidate: Candidate) -> list[CheckRun]:
     """Ask each judge in order until one fails, and return their findings. Only the last can be a failure.
 
+    A finding that only calls for the owner's approval does not stop the others.
+
     List the cheapest judge first, so that work which it rejects never pays for the others.
     """
     findings = []
     for judge in judges:
         if finding := await judge.judge(candidate):
             findings.append(finding)
-            if not finding.passed:
+            if not finding.may_land:
                 break
     return findings

@@ -46,6 +46,8 @@ class _Turn:
     passed: bool = False
     closed: bool = False
     landing: str | None = None
+    has_objection: bool = False
+    lands_unapproved: bool = False
     charged_at: float | None = None
 
 
@@ -63,6 +65,12 @@ class _Recount:
         self.stopped = False
         self.debits: list[float] = []
         self.finished: set[str] = set()
+        # The Gates of the commits that are on the unapproved branch alone, oldest first, and those that are approved.
+        self.unapproved: list[str] = []
+        self.approved: set[str] = set()
+        # For each Todo that mends a refusal, its Gate; and for each such Gate, the others that were open by its end.
+        self.mending: dict[str, str] = {}
+        self.mended_after: dict[str, set[str]] = {}
 
     def read(self, seq: int, at: float, kind: str, body: _Body) -> Iterator[str]:
         if seq != self.seq + 1:
@@ -76,6 +84,12 @@ class _Recount:
             self.stopped = kind == "GoalStopped"
         elif kind.startswith("Todo"):
             yield from self._todo(kind, body["todo_id"], body)
+        elif kind == "GateOpened" and body.get("landed"):
+            self.unapproved.append(body["gate_id"])
+        elif kind == "GateAnswered" and body["approved"]:
+            self.approved.add(body["gate_id"])
+        elif kind == "BranchAdvanced":
+            yield from self._advance(body["before_gate"])
         elif kind == "TurnAdmitted":
             yield from self._admission(at, body)
         elif "effect_id" in body:
@@ -86,6 +100,10 @@ class _Recount:
     def _todo(self, kind: str, todo_id: str, body: _Body) -> Iterator[str]:
         if "todo" in body:
             self.needs[todo_id] = body["todo"]["after"]
+            if restores := body["todo"].get("restores"):
+                self.mending[todo_id] = restores["gate_id"]
+        if kind == "TodoClosed" and body["status"] == "done" and todo_id in self.mending:
+            self.mended_after[self.mending[todo_id]] = set(self.unapproved)
         added = "done" if body.get("done") else "open"
         moves = {
             "TodoAdded": (None, added),
@@ -101,6 +119,14 @@ class _Recount:
             yield f"{todo_id} is done, but no Turn wrote that back"
         self.todos[todo_id] = str(status)
         self.open_todos += (status == "open") - (before == "open")
+
+    def _advance(self, before_gate: str | None) -> Iterator[str]:
+        stop = self.unapproved.index(before_gate) if before_gate else len(self.unapproved)
+        passed, self.unapproved = self.unapproved[:stop], self.unapproved[stop:]
+        for gate_id in passed:
+            is_mended = gate_id in self.mended_after and self.mended_after[gate_id].isdisjoint(self.unapproved)
+            if gate_id not in self.approved and not is_mended:
+                yield f"the branch moved past {gate_id}, which was neither approved nor mended"
 
     def _admission(self, at: float, body: _Body) -> Iterator[str]:
         effect_id, binding = body["effect_id"], body["todo_id"] or body["obligation_id"]
@@ -136,6 +162,7 @@ class _Recount:
                 yield "launched after its result was stored"
         elif kind == "LandingRecorded":
             turn.landing = body["landing"]["commit"]
+            turn.has_objection, turn.lands_unapproved = bool(body.get("objection")), body.get("unapproved", False)
             if not turn.passed:
                 yield "landing with no passed validation"
         elif kind == "TurnClosed":
@@ -157,6 +184,8 @@ class _Recount:
                 yield "written back with no passed validation"
             if body["commit"] not in (None, turn.landing):
                 yield "wrote back a commit that it had not recorded"
+            if body["commit"] and (turn.has_objection or self.unapproved) and not turn.lands_unapproved:
+                yield "put unapproved work, or work built on it, on the Goal's branch"
             if turn.claim == "no_followup" and self.open_todos:
                 yield "covered a frontier that was not empty"
             if turn.claim == "done":
@@ -184,6 +213,7 @@ class _Recount:
             "launches": (goal["launches"], self.launches),
             "tokens": (min(tokens, _MOST_TOKENS), min(self.tokens, _MOST_TOKENS)),
             "stop": (goal["stop_reason"] is not None, self.stopped),
+            "work that waits for approval": ([each["gate_id"] for each in goal.get("unapproved", [])], self.unapproved),
             "number of open Todos": (goal["open_todos"], self.open_todos),
             "Todos": (
                 {i: s if s in ("done", "skipped") else "open" for i, s in rows(todos.c.todo_id, todos.c.state)},

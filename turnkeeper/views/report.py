@@ -9,7 +9,7 @@ from turnkeeper.core.values import Model, Money
 from turnkeeper.views.envelope import Locate
 from turnkeeper.views.status import Status, TodoView, status
 
-TodoVerdict = Literal["done", "unchecked", "skipped", "waiting", "failing", "open"]
+TodoVerdict = Literal["done", "unapproved", "unchecked", "skipped", "waiting", "failing", "open"]
 
 
 class Spending(Model):
@@ -39,6 +39,8 @@ class TodoReport(Spending):
     reason: str
     # What screening kept out of its Turns' commits, each with the reason.
     left_out: list[str]
+    # The existing tests that its commits change or delete.
+    changed_tests: list[str]
 
 
 class Report(Model):
@@ -56,6 +58,8 @@ class Report(Model):
     released: Spending
     # The owner's files that changed while commands ran with no sandbox.
     changed_in_checkout: list[str]
+    # How often a check failed and then passed twice.
+    flakes: int
     # What sandboxes kept the agents' commands from doing, once for each option that would allow it.
     denials: list[Denial]
 
@@ -63,7 +67,9 @@ class Report(Model):
 def _todo_report(todo: TodoView, turns: list[Turn]) -> TodoReport:
     ending = next((turn.ending for turn in turns[-1:]), None)
     verdict: TodoVerdict
-    if todo.status != "open":
+    if todo.status == "unapproved":
+        verdict, reason = "unapproved", f"It waits for {todo.waiting}. {todo.summary}".strip()
+    elif todo.status != "open":
         verdict, reason = "unchecked" if todo.unchecked else todo.status, todo.summary
     elif todo.waiting:
         verdict, reason = "waiting", f"It waits for {todo.waiting}. {ending.reason if ending else ''}".strip()
@@ -81,6 +87,9 @@ def _todo_report(todo: TodoView, turns: list[Turn]) -> TodoReport:
         changed_nothing=todo.changed_nothing,
         reason=reason,
         left_out=left_out,
+        changed_tests=list(
+            dict.fromkeys(path for turn in turns if turn.commit for path in turn.screening.changed_tests)
+        ),
         **facts,
     )
 
@@ -102,5 +111,6 @@ def report(state: GoalState, locate: Locate) -> Report:
         failed=Spending.on([turn for turn in turns if turn.ending and turn.ending.closure == "failed"]),
         released=Spending.on([turn for turn in turns if turn.ending and turn.ending.closure != "failed"]),
         denials=list({denial.option: denial for turn in turns for denial in turn.denials}.values()),
+        flakes=state.goal.flakes,
         changed_in_checkout=list(dict.fromkeys(path for turn in turns for path in turn.changed_in_checkout)),
     )

@@ -12,7 +12,7 @@ from turnkeeper.core import subscription
 from turnkeeper.core.decision import Action, decide, getting_nowhere, how_to_answer
 from turnkeeper.core.goal_state import GoalState
 from turnkeeper.core.limits import QuotaBalance
-from turnkeeper.core.models import Gate, Todo, TodoState, TodoStatus, Totals, Window
+from turnkeeper.core.models import Gate, Goal, Todo, TodoState, TodoStatus, Totals, Window
 from turnkeeper.core.text import one_line
 from turnkeeper.core.values import Duration, Model, Money
 from turnkeeper.views.amounts import count, money, span
@@ -21,6 +21,8 @@ from turnkeeper.views.timeline import TurnRecord
 
 _MAX_WAITING_READ = 50
 
+ShownStatus = Literal[TodoStatus, "unapproved"]
+
 
 class TodoView(Model):
     """A Todo as the owner sees it."""
@@ -28,7 +30,8 @@ class TodoView(Model):
     todo_id: str
     title: str
     detail: str
-    status: TodoStatus
+    # `unapproved` is finished, but waits for approval on the unapproved branch.
+    status: ShownStatus
     priority: int
     check: str | None
     after: list[str]
@@ -55,13 +58,26 @@ class TodoView(Model):
             command = f"`{todo.wait_for}`" if todo.wait_for else ""
             causes = [todo.gate_id, todo.waits_on, command, "wake" if todo.asleep else "", due]
             waiting = next((cause for cause in causes if isinstance(cause, str) and cause), None)
+        approval = _approval_awaited(state, todo)
         return cls(
-            **vars(todo),
+            **{**vars(todo), "status": "unapproved" if approval else todo.status},
             turns=todo.attempts.turns,
             unchecked=todo.status == "done" and not is_judged,
             key=(todo.origin.key or None) if todo.origin else None,
-            waiting=waiting,
+            waiting=approval or waiting,
         )
+
+
+def _approval_awaited(state: GoalState, todo: Todo) -> str | None:
+    """Return what keeps a finished Todo's work off the Goal's branch, or None if nothing does."""
+    changes = state.goal.unapproved
+    if todo.status != "done" or not changes or todo.done_at_landing < changes[0].landing:
+        return None
+    if not (change := next((change for change in changes if not change.is_resolved), None)):
+        return "approval to reach the branch"
+    if state.gate(change.gate_id).answer is None:
+        return f"approval of {change.gate_id}"
+    return f"approval: {change.gate_id} was refused, and is being mended"
 
 
 class GateView(Model):
@@ -74,11 +90,18 @@ class GateView(Model):
     # For a Gate that asks for approval: the protected paths, and how they changed.
     paths: list[str]
     diff: str
+    # The commit that it asks about, if that has landed on the unapproved branch.
+    commit: str | None
 
     @classmethod
     def of(cls, gate: Gate) -> GateView:
         found = gate.protected_change
-        return cls(**dict(gate), paths=found.paths if found else [], diff=found.diff if found else "")
+        return cls(
+            **dict(gate),
+            paths=found.paths if found else [],
+            diff=found.diff if found else "",
+            commit=gate.landed.commit if gate.landed else None,
+        )
 
 
 class TurnView(Model):
@@ -175,11 +198,18 @@ class Status(Model):
     usage: Totals
     limits: Limits
     windows: list[WindowView]
-    todo_counts: dict[TodoStatus, int]
+    todo_counts: dict[ShownStatus, int]
     todos: list[TodoView]
     gates: list[GateView]
     unfinished: list[TurnView]
     unsent_notifications: int
+    # While work waits for approval: the branch that has it, and why approved work has not left it, if it has not.
+    unapproved_branch: str | None
+    advance_delay: str | None
+    # The last commit of the base branch that has been merged in.
+    merged_base: str | None
+    # Every existing test that the Goal has changed or deleted, whether or not that needed approval.
+    changed_tests: list[str]
 
     @computed_field  # type: ignore[prop-decorator]
     @property
@@ -194,7 +224,7 @@ class Status(Model):
             for gate in self.gates[:1]
         ]
         delays = [turn.delay for turn in self.unfinished if turn.delay]
-        return " ".join(filter(None, [*asks, *delays[:1], self.no_worker])) or None
+        return " ".join(filter(None, [*asks, *delays[:1], self.advance_delay, self.no_worker])) or None
 
     @computed_field  # type: ignore[prop-decorator]
     @property
@@ -241,13 +271,26 @@ class Status(Model):
             return []
         fetch = f"git fetch {shlex.quote(self.remote)} {self.branch} && " if self.remote else ""
         tip = "FETCH_HEAD" if self.remote else self.branch
-        return [("Review", f"{fetch}git log -p {self.start[:10]}..{tip}"), ("Merge", f"{fetch}git merge {tip}")]
+        return [
+            ("Review", f"{fetch}git log -p {(self.merged_base or self.start)[:10]}..{tip}"),
+            ("Merge", f"{fetch}git merge {tip}"),
+        ]
 
 
 def _only_asleep(state: GoalState) -> bool:
     """Say whether no Turn is unfinished, and all the waiting Todos wait for `turnkeeper wake`."""
     waiting = [] if state.unfinished() else state.todos("waiting", _MAX_WAITING_READ)
     return 0 < len(waiting) < _MAX_WAITING_READ and all(todo.asleep for todo in waiting)
+
+
+def _counts(goal: Goal) -> dict[ShownStatus, int]:
+    unapproved = sum(change.todos for change in goal.unapproved)
+    counts: dict[ShownStatus, int] = {
+        "open": goal.open_todos,
+        "done": goal.done_todos - unapproved,
+        "skipped": goal.todos - goal.open_todos - goal.done_todos,
+    }
+    return {**counts, "unapproved": unapproved} if unapproved else counts
 
 
 def status(state: GoalState, locate: Locate, todo_limit: int | None = None) -> Status:
@@ -263,7 +306,11 @@ def status(state: GoalState, locate: Locate, todo_limit: int | None = None) -> S
         **dict(decision),
         folder=goal.place.folder,
         start=goal.place.start,
-        head=goal.head,
+        head=goal.approved_head or goal.head,
+        unapproved_branch=goal.work_branch if goal.is_diverted else None,
+        advance_delay=goal.advance_delay,
+        merged_base=goal.merged_base,
+        changed_tests=goal.changed_tests,
         started=goal.started,
         awaits_wake=decision.action == "wait" and not decision.retry_at and _only_asleep(state),
         can_resume=bool(goal.stop_reason or getting_nowhere(state)),
@@ -283,11 +330,7 @@ def status(state: GoalState, locate: Locate, todo_limit: int | None = None) -> S
             for kind in goal.accounts
             for window in subscription.current_windows(state, kind)
         ],
-        todo_counts={
-            "open": goal.open_todos,
-            "done": goal.done_todos,
-            "skipped": goal.todos - goal.open_todos - goal.done_todos,
-        },
+        todo_counts=_counts(goal),
         todos=[TodoView.of(state, todo) for todo in todos],
         gates=[GateView.of(gate) for gate in state.open_gates()],
         unfinished=[TurnView(**dict(TurnRecord.of(state, turn))) for turn in state.unfinished()],

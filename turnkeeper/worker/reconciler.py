@@ -23,7 +23,7 @@ from turnkeeper.core.agenda import NEWS, Outlook, is_news, outlook
 from turnkeeper.core.events import GoalMoved
 from turnkeeper.core.goal_state import turn_input_of
 from turnkeeper.core.models import Goal, Turn
-from turnkeeper.core.payloads import BackgroundJob, Role
+from turnkeeper.core.payloads import Role
 from turnkeeper.logs import log
 from turnkeeper.worker import starting, stuck
 from turnkeeper.worker.goal_watcher import NEVER, GoalWatcher
@@ -178,9 +178,6 @@ class Reconciler:
 
     async def _start_background_jobs(self, now: Outlook, checks: _Checks) -> None:
         goal = now.goal
-        jobs = [BackgroundJob(goal.goal_id, "poll_waits", todo_id) for todo_id in now.polled_todos if goal.started]
-        if goal.notices_waiting:
-            jobs.append(BackgroundJob(goal.goal_id, "send_notices"))
-        for job in jobs:
+        for job in now.background_jobs:
             if checks.is_due((job, None if job.todo_id else goal.notices_sent)):
                 await starting.start_background_job(self._client, goal.ref, job)

@@ -17,7 +17,12 @@ from turnkeeper.workflows.turn import TurnWorkflow
 
 Handle = WorkflowHandle[Any, Any]
 
-_JOB_SUMMARIES = {"poll_waits": "Wait", "send_notices": "Notifications", "verdict": "Final check"}
+_JOB_SUMMARIES = {
+    "poll_waits": "Wait",
+    "send_notices": "Notifications",
+    "verdict": "Final check",
+    "advance_branch": "Approved work",
+}
 
 
 async def _attributes(client: Client, goal: GoalRef) -> TypedSearchAttributes:

@@ -14,7 +14,7 @@ from turnkeeper.settings import Settings
 from turnkeeper.workspace import history, signing
 from turnkeeper.workspace.git import GitFailed
 from turnkeeper.workspace.owners_repository import OwnersRepository
-from turnkeeper.workspace.remote import Remote, Tip
+from turnkeeper.workspace.remote import Remote, Tip, branch_refs
 from turnkeeper.workspace.shared_remote import SharedRemote
 from turnkeeper.workspace.store import Store
 
@@ -24,14 +24,18 @@ class CommitMissing(GitFailed):
 
 
 class Branch:
-    """The branch `turnkeeper/<goal>`, with the remote that has it and this machine's store."""
+    """One of a Goal's two branches, with the remote that has it and this machine's store.
 
-    def __init__(self, settings: Settings, goal: Goal) -> None:
-        place, ref = goal.place, f"refs/heads/{goal.branch}"
+    By default it is the one that Turns build on: `turnkeeper/<goal>`, unless work is waiting for approval.
+    """
+
+    def __init__(self, settings: Settings, goal: Goal, name: str | None = None) -> None:
+        self.name = name or goal.work_branch
+        place, ref = goal.place, f"refs/heads/{self.name}"
         assert place.git_dir and place.start and goal.head
         self._settings, self._goal = settings, goal
         # The commit that the Goal began on, and the last one that it has landed.
-        self.start, self.head = place.start, goal.head
+        self.start, self.head = place.start, (self.name == goal.branch and goal.approved_head) or goal.head
         self.remote: Remote
         if place.remote:  # A remote's Goals share one store on each machine, so the project is downloaded once.
             name = hashlib.sha256(place.remote.encode()).hexdigest()[:16]
@@ -81,7 +85,7 @@ class Branch:
         try:
             await self.fetch(self.head)
         except GitFailed:  # Only a machine that has the commit can go on. The others fail, and are retried.
-            gone = f"The branch {self._goal.branch} is gone from {self.remote.url}. Push {self.head} to it again."
+            gone = f"The branch {self.name} is gone from {self.remote.url}. Push {self.head} to it again."
             raise GitFailed(gone) from None
         if self.head != self.start:
             for base in self.base_tips():
@@ -90,10 +94,10 @@ class Branch:
         return self.head
 
     def base_tips(self) -> list[str]:
-        """Return the last fetched commits of the branch that the Goal started from, and of its copy on `origin`."""
-        refs, base = self.store.refs(), self._goal.place.base_branch
+        """Return the last fetched commits of the Goal's base branch, and of its copy on `origin`."""
+        refs, base = self.store.refs(), self._goal.spec.base or self._goal.place.base_branch
         for name in filter(None, (base, "main", "master")):
-            if found := [refs[ref] for ref in (f"refs/heads/{name}", f"refs/remotes/origin/{name}") if ref in refs]:
+            if found := [refs[ref] for ref in branch_refs(name) if ref in refs]:
                 return list(dict.fromkeys(found))
         return []
 
@@ -103,21 +107,22 @@ class Branch:
         `also` are commits of the owner's that this machine may not know as such yet.
         """
         await self.fetch(self.start)
-        tips = [tip for tip in (*self.base_tips(), *also) if tip != self.start]
+        merged = [each for each in (self._goal.merged_base, *also) if each and await self.store.has(each)]
+        tips = [tip for tip in (*self.base_tips(), *merged) if tip != self.start]
         return (await self.store.git.maybe("merge-base", commit, self.start, *tips) if tips else None) or self.start
 
     async def contains(self, tip: Tip, commit: str) -> bool:
         """Whether the commit is the tip or one of its ancestors."""
         return await self.store.has(commit) and await self.store.is_ancestor(commit, tip.commit)
 
-    async def advance(self, landing: Snapshot, snapshot: Snapshot | None) -> None:
-        """Move the branch from the landing's base to its commit. Raise `GitFailed` if it is no longer at that base.
+    async def advance(self, landing: Snapshot, snapshot: Snapshot | None, old: str | None = None) -> None:
+        """Move the branch from the landing's base, or from `old`, to its commit. Raise `GitFailed` if it is elsewhere.
 
         `snapshot` is the same work before any rebase. The remote need not keep a ref for either afterwards.
         """
         await self.fetch(landing.commit)
         used = frozenset(each.commit for each in (snapshot, landing) if each and each.commit != each.base)
-        await self.remote.move(landing.base, landing.commit, used)
+        await self.remote.move(landing.base if old is None else old, landing.commit, used)
 
     async def message_of(self, commit: str) -> str:
         await self.fetch(commit)

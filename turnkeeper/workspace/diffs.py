@@ -41,9 +41,9 @@ async def of_gate(branch: Branch, gate: Gate) -> str:
     commit, paths = gate.protected_change.commit, gate.protected_change.tracked[:_MAX_PATHS]
     await branch.fetch(commit)
     protected = await _patch(branch, await _before(branch, gate.protected_change), commit, literally(paths))
-    if not (gate.held and gate.held.snapshot):
+    if not (work := gate.landed or (gate.held and gate.held.snapshot)):
         return protected
-    return protected + await _patch(branch, gate.held.snapshot.base, commit, [f":(exclude,literal){p}" for p in paths])
+    return protected + await _patch(branch, work.base, commit, [f":(exclude,literal){p}" for p in paths])
 
 
 async def _before(branch: Branch, change: ProtectedChange) -> str:

@@ -1,4 +1,4 @@
-"""The owner's repository as a remote. It gets the Goal's branch, and nothing else is ever written to it."""
+"""The owner's repository as a remote. It gets the Goal's branches, and nothing else is ever written to it."""
 
 import asyncio
 import os
@@ -7,7 +7,7 @@ from pathlib import Path
 
 from turnkeeper.core.errors import BadInput
 from turnkeeper.workspace.git import Git, GitFailed
-from turnkeeper.workspace.remote import LIST_REFS, Remote, Tip
+from turnkeeper.workspace.remote import LIST_REFS, Remote, Tip, branch_refs
 from turnkeeper.workspace.store import Store, copy_new_files, copy_objects, mirror_file, replacing
 
 # Who commits and signs, how files are converted, and where a partial clone or Git LFS gets what it lacks.
@@ -39,6 +39,12 @@ class OwnersRepository(Remote):
         if checkout:
             return Tip(commit, f"is checked out in {checkout}. Switch to another branch there.")
         return Tip(commit, self._operation_in_progress()) if commit else None
+
+    async def find(self, branch: str) -> str | None:
+        return await find_branch(self._git, branch)
+
+    async def delete(self, commit: str) -> None:
+        await self._git("update-ref", "-d", self.ref, commit)
 
     def _operation_in_progress(self) -> str:
         """Describe a rebase or bisect of the branch that is under way, or return "".
@@ -90,10 +96,11 @@ class OwnersRepository(Remote):
                 await self.store.git("config", f"--file={file}", "--add", "--", name, value if has_value else "true")
 
     async def move(self, old: str, new: str, snapshots: frozenset[str] = frozenset()) -> None:
-        if old and (self.store.git_dir / "lfs").is_dir():
-            await self._copy_lfs_objects(old, new)
+        before = old or (f"{new}^" if snapshots else "")  # The unapproved branch is made at a new commit.
+        if before and (self.store.git_dir / "lfs").is_dir():
+            await self._copy_lfs_objects(before, new)
         # These are the steps of a push. `git push` itself takes twice as long, and can hang in a shallow clone.
-        known = [old] if old else self.store.refs().values()
+        known = [before] if before else self.store.refs().values()
         with tempfile.TemporaryFile() as pack:
             packing = ("pack-objects", "--quiet", "--stdout", "--revs", "--window=0", "--missing=allow-promisor")
             wanted = "".join(f"{line}\n" for line in (new, *(f"^{commit}" for commit in known)))
@@ -114,6 +121,14 @@ class OwnersRepository(Remote):
 
     async def compact_refs(self) -> None:
         """Do nothing, since snapshots have no refs here."""
+
+
+async def find_branch(git: Git, name: str) -> str | None:
+    """Return the commit of a branch: a local one if there is any, or else a remote's as it was last fetched."""
+    refs = branch_refs(name)
+    listed = await git("for-each-ref", "--format=%(refname) %(objectname)", "--", *refs)
+    tips = dict(line.split() for line in listed.splitlines())
+    return next((tips[ref] for ref in refs if ref in tips), None)
 
 
 async def existing_tip(git: Git, branch: str) -> str | None:

@@ -12,6 +12,11 @@ TRANSFER_SECONDS = 1800
 LIST_REFS = ("for-each-ref", "--format=%(objectname) %(refname)", "refs/heads", "refs/remotes", "refs/tags")
 
 
+def branch_refs(name: str) -> list[str]:
+    """Return the refs that a branch's name can mean, the likeliest first."""
+    return [f"refs/heads/{name}", f"refs/remotes/{name}", f"refs/remotes/origin/{name}"]
+
+
 class RemoteFailed(GitFailed):
     """The remote did not take a snapshot."""
 
@@ -34,6 +39,14 @@ class Remote(ABC):
     @abstractmethod
     async def tip(self) -> Tip | None:
         """Return where the branch is, or None if it does not exist."""
+
+    @abstractmethod
+    async def find(self, branch: str) -> str | None:
+        """Return the commit of another branch, such as `main` or `origin/main`, or None if there is no such branch."""
+
+    @abstractmethod
+    async def delete(self, commit: str) -> None:
+        """Delete the branch if it is at `commit`, and otherwise raise `GitFailed`."""
 
     @abstractmethod
     async def fetch(self, commit: str) -> None:

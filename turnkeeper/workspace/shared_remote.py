@@ -92,6 +92,12 @@ class SharedRemote(Remote):
         commit = await remote_tip(self._git, self.url, self.ref)
         return Tip(commit) if commit else None
 
+    async def find(self, branch: str) -> str | None:
+        return await remote_tip(self._git, self.url, f"refs/heads/{branch.removeprefix('origin/')}")
+
+    async def delete(self, commit: str) -> None:
+        await self._swap(self.ref, commit, "")
+
     async def fetch(self, commit: str) -> None:
         async with self._fetching() as git:
             # It fails if the branch has been deleted, and the commit may be there all the same.

@@ -43,6 +43,11 @@ class CommitDetails:
     # The Goal's plans that are in its repository. An agent's edits to them do not land.
     plans: list[str]
     tick: Tick | None = None
+    # The commit that this one merges.
+    merged: str | None = None
+
+    def parents(self, base: str) -> list[str]:
+        return [base, self.merged] if self.merged else [base]
 
 
 async def take_snapshot(space: Workspace, base: str, details: CommitDetails, todo_id: str) -> ScreenedSnapshot:
@@ -177,9 +182,9 @@ async def _commit(tree: Tree, base: str, details: CommitDetails) -> Snapshot | N
         (plan := tree.path / tick.path).write_bytes(await asyncio.to_thread(tick.edit, plan.read_bytes()))
         await git("update-index", "--", tick.path)
         files = await git("write-tree")
-    if files == before:
+    if files == before and not details.merged:
         return None
-    return Snapshot(commit=await tree.store.commit(files, [base], details.message), base=base)
+    return Snapshot(commit=await tree.store.commit(files, details.parents(base), details.message), base=base)
 
 
 async def _commit_worked_on(tree: Tree, base: str) -> str:

@@ -7,7 +7,7 @@ the `.git` in the tree hides a change, or makes Turnkeeper run a hook.
 import asyncio
 import os
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Awaitable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -23,6 +23,10 @@ _FEW_FILES = 50
 
 class MergeConflict(Exception):
     """A snapshot does not apply to the commit that is checked out. The message lists the paths in conflict."""
+
+    def __init__(self, paths: list[str]) -> None:
+        super().__init__(", ".join(paths[:20]))
+        self.paths = paths
 
 
 @dataclass(frozen=True)
@@ -77,7 +81,7 @@ class Tree:
 
     def point_at(self, commit: str) -> None:
         """Set HEAD, which `status` and `apply` compare with, and delete the lock and markers that a killed git left."""
-        for leftover in ("index.lock", "MERGE_MSG", "CHERRY_PICK_HEAD"):
+        for leftover in ("index.lock", "MERGE_MSG", "MERGE_HEAD", "MERGE_MODE", "CHERRY_PICK_HEAD"):
             (self.git_dir / leftover).unlink(missing_ok=True)
         (self.git_dir / "HEAD").write_text(f"{commit}\n")
 
@@ -135,15 +139,26 @@ class Tree:
 
     async def apply(self, snapshot: str, excluding: list[str]) -> None:
         """Cherry-pick a snapshot without committing, except for the `excluding` paths, or raise `MergeConflict`."""
-        try:
-            await self.git("cherry-pick", "--no-commit", snapshot)
-        except GitFailed:
-            if not (paths := await self.git.paths("diff", "--name-only", "--diff-filter=U", "-z")):
-                raise
-            if others := [path for path in paths if path not in excluding]:
-                raise MergeConflict(", ".join(others[:20])) from None
+        conflicts = await self._conflicts_of(self.git("cherry-pick", "--no-commit", "--mainline=1", snapshot))
+        if others := [path for path in conflicts if path not in excluding]:
+            raise MergeConflict(others)
         if tracked := await self.in_commit("HEAD", excluding):
             await self.git.on_paths(tracked, "checkout", "HEAD")
+
+    async def merge(self, commit: str) -> list[str]:
+        """Merge a commit into the files without committing. Return the paths that are left with conflicts."""
+        git = await self.git.with_identity()
+        options = ("--no-commit", "--no-ff", "--no-squash", "--no-verify-signatures", "--no-autostash")
+        return await self._conflicts_of(git("merge", "--quiet", *options, commit))
+
+    async def _conflicts_of(self, command: Awaitable[str]) -> list[str]:
+        try:
+            await command
+        except GitFailed:
+            if paths := await self.git.paths("diff", "--name-only", "--diff-filter=U", "-z"):
+                return paths
+            raise
+        return []
 
     async def in_commit(self, commit: str, paths: list[str]) -> list[str]:
         """Return those of the files or folders that the commit has. They go on a command line, so give only a few."""

@@ -38,6 +38,10 @@ class Workspace(Folder):
         tree.approvals, tree.interrupt = self.approvals, self.interrupt
         return tree
 
+    def update_goal(self, goal: Goal) -> None:
+        """Work with a newer state of the Goal from now on."""
+        self.goal = self.checks.goal = goal
+
     @property
     def checks(self) -> Folder:
         """The folder in which this workspace's work is checked: its check tree, or itself with `--in-place`."""
