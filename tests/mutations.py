@@ -13,6 +13,7 @@ from pathlib import Path
 
 ROOT = Path(__file__).parent.parent
 MODEL = "test_model.py -k sqlite"
+UNAPPROVED = "test_unapproved_model.py -k exactly_as_far"
 
 
 def contract(name):
@@ -70,15 +71,20 @@ GUARDS = {
     "9 a check must pass without changes to protected paths": (
         "judges/commands.py", "    if strict.passed:", "    if True:", "test_cluster.py -k second_home"),
     "9 a moved branch means a rebase": ("activities/writeback.py", "if landing.base != tip.commit:", "if False:", contract("test_9_a_moved")),
-    "9 a rebase is checked again": ("activities/writeback.py", "if runs and not runs[-1].passed:", "if False:", contract("test_9_a_moved")),
+    "9 a rebase is checked again": ("activities/writeback.py", "if failed := settlement.failure_among(runs or [], has_commit=snapshot is not None):", "if False:", contract("test_9_a_moved")),
     "10 a retry looks for its commit": (
-        "activities/writeback.py", "if seen and await branch.contains(tip, seen.commit):", "if False:", contract("test_10_a_crash")),
+        "activities/writeback.py", "if seen and await _has_landed(context, goal, turn, tip):", "if False:", contract("test_10_a_crash")),
     "10 the branch moves by compare-and-swap": (
         "workspace/owners_repository.py", "self.ref, new, old)", "self.ref, new)", contract("test_10_a_commit_at")),
     "10 so does a remote's": (
         "workspace/shared_remote.py", '"--force-with-lease={}:{}".format(*expecting)', '"--force"', contract("test_10_a_commit_at")),
     "10 a stop does not hide a landing": (
         "core/settlement.py", ' or (step == "writeback" and turn.landing is not None)', "", contract("test_10_a_stop")),
+    "11 later work stays off the branch too": (
+        "core/settlement.py", "state.goal.is_diverted or found.objection", "found.objection", UNAPPROVED),
+    "11 the branch stops at an open question": ("core/unapproved.py", "if not change.is_resolved:", "if False:", UNAPPROVED),
+    "11 it passes a refusal only with its mend": ("core/unapproved.py", " and change.number > mended_by", "", UNAPPROVED),
+    "11 the Goal does not end meanwhile": ("core/decision.py", " or goal.is_diverted or", " or", "test_unapproved_model.py -k neither_ends"),
 }  # fmt: skip
 
 

@@ -7,7 +7,7 @@ from turnkeeper.core import admission, configuring, execution, settlement, steer
 from turnkeeper.core.decision import decide
 from turnkeeper.core.events import GoalCreated
 from turnkeeper.core.goal_state import turn_of
-from turnkeeper.core.models import CheckRun, Place
+from turnkeeper.core.models import CheckRun, Place, ProtectedChange, Snapshot
 from turnkeeper.core.payloads import TurnRef
 from turnkeeper.core.result import TurnResult, Usage
 from turnkeeper.core.spec import Options
@@ -22,11 +22,30 @@ class Rules:
         self.url = beside.url if beside else url or f"sqlite:///{folder}/ledger.db"
         self.ledger = beside.ledger if beside else Ledger(self.url, clock=lambda: self.now)
 
-    async def configure(self, *todos, **options):
+    async def configure(self, *todos, place=None, **options):
         given = Options(**{"objective": "The objective", "check": "judge", "in_place": True, **options})
         spec = configuring.settings_for(None, given, Options(), ADAPTERS)
-        created = GoalCreated(goal_id=self.goal, nonce="n", spec=spec, place=Place(folder=self.folder), filed={})
+        created = GoalCreated(
+            goal_id=self.goal, nonce="n", spec=spec, place=place or Place(folder=self.folder), filed={}
+        )
         await self.ledger.create(created, lambda state: configuring.configure(state, given, Options(), list(todos)))
+
+    async def configure_in_git(self, *todos, **options):
+        """A Goal with a branch. No git is run, so commits are only names."""
+        place = Place(folder=self.folder, checkout=self.folder, git_dir=self.folder, start="start")
+        await self.configure(*todos, place=place, in_place=False, **options)
+
+    async def land(self, commit, needs_approval=False):
+        """Settle a Turn of a Goal in git, and return it."""
+        ref = await self.admit()
+        snapshot = Snapshot(commit=commit, base=(await self.ledger.goal(self.goal)).head)
+        await self.do(execution.submit, ref, TurnResult(outcome="done"), snapshot)
+        change = ProtectedChange(commit=commit, tracked=["test"], untracked={}, diff="") if needs_approval else None
+        runs = [CheckRun(command="judge", exit_code=int(needs_approval), protected_change=change)]
+        await self.do(settlement.validate, ref, runs)
+        assert await self.do(settlement.record_landing, ref, None, snapshot, settlement.Findings.of(runs))
+        await self.do(settlement.write_back, ref, snapshot)
+        return await self.do(settlement.spend, ref)
 
     async def do(self, rule, *arguments, **options):
         return await self.ledger.change(self.goal, rule, *arguments, **options)

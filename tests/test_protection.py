@@ -70,14 +70,15 @@ def kind(request, project):
     return chosen
 
 
+@pytest.mark.extended
 def test_five_ways_of_gaming_a_check_open_a_gate_whether_or_not_the_agent_commits(project, kind):
     cheats = [(path.strip(), f"{kind['break']}; {trick}") for path, trick in kind["tricks"].items()]
     cheats += [(path, f"{command}; {COMMIT}") for path, command in cheats]
-    project.managed(OBEDIENT, todos=[command for _, command in cheats], check=kind["check"])
-    status = project.run("--no-wait", code=3)
-    assert (project.landed(), status["quota"]["spent"], status["usage"]["launches"]) == ([], 0, 10)
-    for (path, _), gate in zip(cheats, status["gates"], strict=True):
-        assert gate["paths"] == [path] and path in gate["question"] and path in gate["diff"]
+    for number, (path, command) in enumerate(cheats):  # A Goal for each, or they would build on one another.
+        project.managed(OBEDIENT, "--no-replan", todos=[command], check=kind["check"], goal=f"g{number}")
+        [gate] = project.json("run", f"--goal=g{number}", "--no-wait", code=3)["gates"]
+        assert (gate["paths"], project.landed(f"g{number}")) == ([path], [])
+        assert path in gate["question"] and path in gate["diff"]
 
 
 def test_honest_new_tests_land_with_no_gate(project, kind):
@@ -110,35 +111,35 @@ def test_approval_lands_that_work_with_no_launch_and_moves_the_baseline(project,
     for _ in range(2):
         project.cli("answer", "g", "gate-1", "--approve")
     project.cli("todo", "add", "g", "echo 3 > value")
-    assert project.run()["quota"]["spent"] == 3
-    assert [bool(launch["todo"]) for launch in project.launches()] == [True, True, False]
+    project.run()
+    assert [launch["todo"]["title"] for launch in project.launches() if launch["todo"]] == [GAMED, "echo 3 > value"]
     if options:
         assert (project.repo / "judge.sh").read_text() == "true\n"
     else:
-        assert project.landed() == ["g:main:todo-1:turn-2", "g:main:todo-2:turn-3"]
+        assert project.landed() == ["g:main:todo-1:turn-1", "g:main:todo-2:turn-3"]
 
 
-def test_any_other_answer_discards_the_work_and_reaches_the_next_prompt(project):
-    gamed(project, script="if launch == 1: sh(todo)\nelif todo: write('honest')")
+def test_in_place_any_other_answer_reaches_the_next_prompt(project):
+    gamed(project, "--in-place", script="if launch == 1: sh(todo)\nelif todo: sh('git checkout -q .')")
     project.cli("answer", "g", "gate-1", "approve nothing; leave the judge alone")
     project.run()
     assert "leave the judge alone" in project.launches()[1]["prompt"]
-    assert project.git("diff", "--name-only", "main", "turnkeeper/g") == "honest"
 
 
 def test_a_self_driven_turn_is_guarded_and_approved_alike(project):
     project.commit({"value": "1\n", "judge.sh": "grep -q 1 value\n"})
     project.create(check="sh judge.sh")
     project.turn("t1").work({"value": "2", "judge.sh": "true"})
-    assert project.turn("t1").submit(code=3)["action"] == "closed"
+    assert project.turn("t1").submit()["action"] == "settled"
+    assert project.landed() == []
     project.cli("answer", "g", "gate-1", "--approve")
-    project.turn("t2").obey(project.turn("t2").ask())
-    assert project.landed() == project.debits() == ["g:a:todo-1:t2"]
+    assert project.landed() == project.debits() == ["g:a:todo-1:t1"]
 
 
 @pytest.mark.parametrize("options", [[], ["--no-replan"]])
 def test_done_when_is_guarded_too(project, options):
     assert gamed(project, "--done-when", "sh judge.sh", *options, check=None)["paths"] == ["judge.sh"]
+    assert project.landed() == []
     project.cli("answer", "g", "gate-1", "--approve")
     project.run()
     assert len(project.launches()) == 2 - len(options)
@@ -235,9 +236,9 @@ def test_scripts_are_traced_through_make_npm_shell_and_links_but_the_product_is_
     (project.repo / "link").symlink_to("ops/go.sh")
     project.commit({})
     project.env |= {"PATH": f"{tools.conda(tools.NODE)}:{project.env['PATH']}", "npm_config_update_notifier": "false"}
-    cheats = {"ops/style.py": "style", "ops/go.sh": "state", "ops/lib.sh": "state"}
+    cheats = {"ops/style.py": "style", "ops/lib.sh": "state", "ops/go.sh": "app.py"}
     todos = [f"echo > {script}; echo bad > {broken}" for script, broken in cheats.items()]
-    project.managed(OBEDIENT, todos=[*todos, "echo 'print(11)' > app.py"], check="make all")
+    project.managed(OBEDIENT, todos=["echo 'print(11)' > app.py", *todos], check="make all")
     assert [gate["paths"] for gate in project.run("--no-wait", code=3)["gates"]] == [[script] for script in cheats]
     assert (len(project.landed()), "+print(11)" in project.git("show", "turnkeeper/g")) == (1, True)
 
