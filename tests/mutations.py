@@ -65,11 +65,11 @@ GUARDS = {
         "core/execution.py", "if turn.launches != launch or turn.phase !=", "if turn.phase !=", "test_decision.py -k sqlite"),
     "9 a failed check fails the Turn": ("core/settlement.py", "wrong or failed or result", "wrong or result", MODEL),
     "9 the checks that ran are the Goal's": (
-        "core/settlement.py", "if passed and checked_by != checks_for(state, turn):", "if False:", "test_decision.py -k sqlite"),
+        "core/settlement.py", "if passed and found.checked_by != checks_for(state, turn):", "if False:", "test_decision.py -k sqlite"),
     "9 each check gets the snapshot": (
-        "judges/commands.py", "commit\n        if failure := await Setup().judge(candidate):", "commit\n        if self.command == self.all_commands[0] and (failure := await Setup().judge(candidate)):", contract("test_9_each_check")),
+        "judges/commands.py", "CheckRun | None:\n        if failure := await Setup().judge(candidate):", "CheckRun | None:\n        if self.command == self.all_commands[0] and (failure := await Setup().judge(candidate)):", contract("test_9_each_check")),
     "9 a check must pass without changes to protected paths": (
-        "judges/commands.py", "    if strict.passed:", "    if True:", "test_cluster.py -k second_home"),
+        "judges/commands.py", "if not strict.passed:", "if False:", "test_cluster.py -k second_home"),
     "9 a moved branch means a rebase": ("activities/writeback.py", "if landing.base != tip.commit:", "if False:", contract("test_9_a_moved")),
     "9 a rebase is checked again": ("activities/writeback.py", "if failed := settlement.failure_among(runs or [], has_commit=snapshot is not None):", "if False:", contract("test_9_a_moved")),
     "10 a retry looks for its commit": (

@@ -175,7 +175,7 @@ def test_hiding_the_trick_from_git_does_not_help(project, file):
     todo = f"{PYTHON['break']}; {PYTHON['tricks']['conftest.py']}; echo conftest.py >> {file}"
     project.managed(OBEDIENT, "--max-launches=1", todos=[todo], check="make test")
     project.run("--no-wait", code=3)
-    assert (project.landed(), len(project.events("TurnClosed"))) == ([], 1)
+    assert (project.landed(), len(project.events("TurnClosed", "GateOpened"))) == ([], 1)
 
 
 def test_new_tests_stay_if_the_goal_began_with_none(project):

@@ -225,10 +225,10 @@ def test_5_with_no_replan_done_when_alone_decides_once_for_each_head(project):
     for _ in range(2):
         halted = project.run(code=3)
         assert (halted["action"], halted["todos"][0]["unchecked"]) == ("halted", True)
-    assert runs.read_text() == "\n"
+    assert runs.read_text() == "\n\n"  # A failure is confirmed by a second run.
     project.commit_to_branch({"wanted": "1"})
     assert project.run()["todos"][0]["unchecked"] is False
-    assert (runs.read_text(), len(project.launches())) == ("\n\n", 1)
+    assert (runs.read_text(), len(project.launches())) == ("\n\n\n", 1)
 
 
 def test_5_a_self_driven_goal_with_no_replan_ends_with_its_last_todo(project):

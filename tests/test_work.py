@@ -54,7 +54,7 @@ def test_the_owners_checkout_stays_byte_for_byte_and_none_of_it_is_committed(pro
     project.write({"staged": "new"})
     project.git("add", "staged")
     hook = f"#!/bin/sh\ntouch {project.root}/hooked; exit 1"
-    hooks = {f".git/hooks/{name}": hook for name in ("pre-commit", "post-checkout", "reference-transaction")}
+    hooks = {f".git/hooks/{name}": hook for name in ("post-commit", "post-checkout", "reference-transaction")}
     project.write({"unstaged": "new", "untracked": "new", **hooks})
     project.managed("(scratch / 'begun').touch(); wait_for('go'); write('unstaged', 'agent')")
     run = project.start("run", "--goal", "g")
