@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Literal
 
-from turnkeeper.plans.vocabulary import GROUP_WORDS, TASK_WORDS
+from turnkeeper.plans.vocabulary import ABOUT, GROUP_WORDS, TASK_WORDS
 
 # "task" and "group" have a known word, "other" an unknown one, "id" a prefix in capitals, and "number" nothing.
 Kind = Literal["task", "group", "other", "id", "number"]
@@ -73,6 +73,8 @@ def label_of(text: str) -> Label | None:
         is_like_prose = kind == "other" or (kind == "id" and len(found["word"] + number) < 3) or number.isalpha()
         if is_like_prose and not is_set_off:  # As in "Use 3 threads" or "S3 upload".
             continue
+        if kind == "group" and not is_set_off and (title[0].islower() or ABOUT.match(title)):
+            return None  # "Phase 2 acceptance criteria" refers to that phase, and is not it.
         if kind == "number" and (inner := label_of(title[:300])) and inner.kind in ("task", "group"):
             return inner
         if "**" in text[: found.end()] and title.count("**") % 2:

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable
 from functools import cache
+from pathlib import PurePath
 
 from turnkeeper.core.spec import DEFAULT_PRIORITY
 from turnkeeper.core.text import head, one_line
@@ -11,27 +12,33 @@ from turnkeeper.plans.builder import MAX_CONTEXT, PlanBuilder
 from turnkeeper.plans.labels import Directory, Label, dependency_clauses, ids_in_range, label_of
 from turnkeeper.plans.markdown_outline import Outline
 from turnkeeper.plans.markdown_sections import Entry, Section, Tree
+from turnkeeper.plans.markdown_states import States, is_struck_out
 from turnkeeper.plans.markdown_units import Units, put_off_heading
-from turnkeeper.plans.plan import BOXES, HEADINGS, Item, Step
+from turnkeeper.plans.plan import BOXES, BULLETS, HEADINGS, Item, Step
 from turnkeeper.plans.validation_commands import validation_commands
 
+_MAX_TABLES_NAMED = 50
 _PRIORITY = re.compile(rf"\b({'|'.join(words.PRIORITIES)})[ -]priority\b", re.IGNORECASE)
 _IDS = r"T\d{2,6}(?:[a-z]|\.\d+)?(?:\s?(?:[-–]|\.\.|through|to)\s?T\d{2,6})?"  # noqa: RUF001
 _SPEC_KIT = re.compile(rf"\**({_IDS})\b\**:?\s+(?:\[(?:P|US\d+)\]\s*)*(?=\S)")
-_STATUS_LINE = re.compile(
-    r"(?:^[\W_]*|[|·]\s*\**)(?:status|state|статус|estado|状态|상태)[*_\s]*[:：|][*_\s]*(.+)",  # noqa: RUF001
-    re.IGNORECASE,
-)
-# A note on a heading, such as "(done)" or "- COMPLETE".
-_HEADING_NOTE = re.compile(r"[(\[]([^()\[\]]+)[)\]]|\s[-–—]\s([^-–—]+)$|\b([A-Z]{4,})\W*$")  # noqa: RUF001
-_STRUCK_OUT = re.compile(r"\W*?~~.*~~")
 
 
 def read(text: str, name: str, reading: str | None = None) -> PlanBuilder:
     """Parse a plan. `reading` is the owner's choice of what its tasks are; without one, the structure decides."""
     builder = PlanBuilder(name, "markdown")
-    _Reader(Tree(Outline(text, builder)), builder, reading).read()
+    outline = Outline(text, builder)
+    if reading == BULLETS or (reading is None and _is_plain_todo_list(outline, name)):
+        outline.take_bullets_as_boxes()
+        reading = None
+    _Reader(Tree(outline), builder, reading).read()
     return builder
+
+
+def _is_plain_todo_list(outline: Outline, name: str) -> bool:
+    """Whether a file has no boxes and no numbered headings, and is called a list of things to do."""
+    headings = [heading for _, heading in outline.headings.values()]
+    is_called_so = any(words.TODO_LIST.fullmatch(words.plain(text)) for text in [PurePath(name).stem, *headings[:1]])
+    return is_called_so and not outline.boxes and not any(map(label_of, headings))
 
 
 class _Reader:
@@ -41,7 +48,7 @@ class _Reader:
         self._tree, self._builder, self._reading = tree, builder, reading
         self._units = units = Units(tree, reading)
         self._put_off_heading, self._surroundings = cache(put_off_heading), cache(self._describe)
-        self._stated = cache(self._stated_state)
+        self._states = States(tree)
         self._inherited = cache(self._needs_of_group)
         taken = {entry for section in units.sections for entry in section.entries} | set(units.trackers.values())
         self._entries = [entry for entry in tree.root.entries if entry not in taken]
@@ -69,23 +76,28 @@ class _Reader:
 
     def _hint(self) -> str:
         """Return advice for the case that no task is found."""
-        name, root = self._builder.name, self._tree.root
-        if root.entries and self._reading != BOXES and self._units.left_out:
-            return f"If every box is a task, give it as {name}#{BOXES}."
-        if not root.entries and sum(1 for _ in root.walk()) > 1:
-            return f"It has no boxes or numbered tasks. If its main headings are tasks, give it as {name}#{HEADINGS}."
-        return ""
+        name = PurePath(self._builder.name).name
+        if self._tree.root.entries:
+            return f"If every box is a task, give it as {name}#{BOXES}." if self._units.left_out else ""
+        return (
+            f"It has no boxes or numbered tasks. If its main headings are tasks, give it as {name}#{HEADINGS}; "
+            f"if its list items are, as {name}#{BULLETS}. Or have a plan written with: turnkeeper plan"
+        )
 
     def _name_the_rest(self) -> None:
-        """Name the numbered headings and the sections on dependencies that have not been used."""
+        """Name the numbered headings, the tables and the sections on dependencies that have not been used."""
         builder, units = self._builder, self._units
         for series in units.passed_over:
             first, others = series.members[0], len(series.members) - 1
             title = first.heading + (f", and {others} more like it" if others else "")
             builder.leave_out(first.line + 1, title, "the plan's tasks are elsewhere in the file")
+        in_todos = [range(section.line, section.end) for section in units.sections]
+        for table in self._states.unread_tables()[:_MAX_TABLES_NAMED]:
+            if not any(table.line in lines for lines in in_todos):
+                builder.leave_out(table.line + 1, "a table with open rows", "tasks in tables are not read")
         used = set(units.sections)
         for section in self._tree.root.walk():
-            is_about_order = re.search(r"\bdependenc|execution order", section.topic)
+            is_about_order = words.ORDER.search(section.topic)
             if not is_about_order or section.entries or not used.isdisjoint(section.lineage):
                 continue
             if any(self._directory.references(self._tree.body(section)[:2000].replace("(", " "))):
@@ -95,34 +107,17 @@ class _Reader:
 
     # Headings.
 
-    def _stated_state(self, section: Section) -> words.State | None:
-        """Return the state that a section's heading or its "Status:" line gives it."""
-        heading = section.heading
-        if section.is_file_title and section not in self._units.sections:
-            return None
-        if (tracker := self._units.trackers.get(section)) and tracker.box.ticked:
-            return "done"
-        if any(sign in heading for sign in words.DONE_SIGNS) and section.label or re.search(r"\[[xX]\]", heading):  # noqa: RUF021
-            return "done"
-        notes = ["".join(note) for note in _HEADING_NOTE.findall(heading)]
-        if not section.label:
-            notes.append(re.sub(r"(?i)\b(?:tasks|work|phases|items|features|already|recently)\b", "", heading))
-        if any(words.plain(note) and words.state_of(note) == "done" for note in notes):
-            return "done"
-        if _STRUCK_OUT.match(heading):
-            return "cancelled"
-        for line in self._tree.prose(section)[:200]:
-            if found := _STATUS_LINE.search(line[:200]):
-                is_done = found[1].startswith((*words.DONE_SIGNS, "[x]", "[X]")) and not words.state_of(found[1])
-                return "done" if is_done else words.state_of(found[1].removeprefix("[x]"))
-        return None
+    def _is_ticked_in_tracker(self, section: Section) -> bool:
+        return section in self._units.trackers and self._units.trackers[section].box.ticked
 
     def _add_section(self, section: Section) -> None:
         tree, builder, label, line = self._tree, self._builder, section.label, section.line + 1
         required = [entry for entry in section.entries if not self._why_not_required(entry, section)]
-        state = self._stated(section)
+        tracker = self._units.trackers.get(section)
+        state = "done" if self._is_ticked_in_tracker(section) else self._states.of(section)
         if state is None and not required:  # Then it is done if the section around it is.
-            state = next(filter(None, map(self._stated, reversed(section.lineage))), None)
+            is_tracked = any(self._is_ticked_in_tracker(above) for above in section.lineage)
+            state = "done" if is_tracked else self._states.around(section)
         done = state == "done" or (bool(required) and all(entry.box.ticked for entry in required))
         names = [label.name] if label else []
         heading = self._put_off_heading(section)
@@ -139,9 +134,12 @@ class _Reader:
         item.done, item.priority, item.heading = done, _priority(section.parent), _real_heading(section)
         item.section, item.context = self._surroundings(section.parent)
         item.steps = [_step(entry) for entry in required]
-        tracker = self._units.trackers.get(section)
         self._boxes[line] = [*required, *filter(None, [tracker])]
-        own = self._needs(f"{section.heading}\n{tree.body(section, with_code=False)}", line) if not done else []
+        own = (
+            self._needs(f"{words.without_code(section.heading)}\n{tree.body(section, with_code=False)}", line)
+            if not done
+            else []
+        )
         self._add(item, section.parent, [], own, names)
 
     def _describe(self, section: Section) -> tuple[str, str]:
@@ -162,7 +160,7 @@ class _Reader:
             return "it is a placeholder" if title else "it has no text"
         if entry.box.starred or words.is_put_off(title[:500]):
             return "it is optional or put off"
-        if _STRUCK_OUT.match(title) and not entry.box.ticked:
+        if is_struck_out(title) and not entry.box.ticked:
             return "it is struck out"
         heading = self._put_off_heading(entry.section)
         if heading and not (within and self._put_off_heading(within)):
@@ -172,6 +170,9 @@ class _Reader:
     def _why_left_out(self, entry: Entry) -> str | None:
         if entry.box.mark and not entry.box.ticked and not self._are_parts(entry):
             return f"[{entry.box.mark}] could mean anything; use [ ] or [x]"
+        has_only_extras = entry.children and all(child.box.starred for child in entry.children)
+        if has_only_extras and not entry.box.ticked and not self._tree.detail(entry):
+            return "each of its parts is optional"
         return self._why_not_required(entry) or self._units.left_out.get(entry)
 
     def _are_parts(self, entry: Entry) -> bool:
@@ -216,7 +217,8 @@ class _Reader:
     def _only_groups(self, entry: Entry) -> bool:
         """Whether a box has nothing to do of its own, so that it is ticked with its last part and is no Todo."""
         parts = self._required_parts(entry) if self._are_parts(entry) else []
-        is_left_over = not entry.box.ticked and all(part.box.ticked for part in parts)
+        # Ticked notes under an open box may be only what has been done so far. Numbered parts are the whole.
+        is_left_over = not entry.box.ticked and all(part.box.ticked and not part.has_id for part in parts)
         return bool(parts) and not is_left_over and not self._tree.detail(entry)
 
     def _tell_of_parents(self, item: Item, entry: Entry) -> None:
@@ -246,7 +248,7 @@ class _Reader:
     def _needs_of_group(self, group: Section | Entry) -> list[str]:
         if isinstance(group, Entry):
             return self._needs(f"{group.title}\n{self._tree.detail(group)}", group.line + 1)
-        return self._needs("\n".join([group.heading, *self._tree.prose(group)]), group.line + 1)
+        return self._needs("\n".join([group.heading, *self._tree.prose(group, with_code=False)]), group.line + 1)
 
     def _add(self, item: Item, section: Section, parents: list[Entry], needs: list[str], names: list[str]) -> None:
         """Add an item, with the dependencies of the groups that it is in."""

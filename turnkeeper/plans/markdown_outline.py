@@ -9,8 +9,10 @@ from dataclasses import dataclass
 from turnkeeper.core.text import head
 from turnkeeper.plans.builder import BadPlan, PlanBuilder
 from turnkeeper.plans.labels import label_of
+from turnkeeper.plans.vocabulary import DONE_SIGNS
 
 MAX_LINES = 1_000_000
+_MAX_INNER_FENCES = 3
 _BULLET = r"(?:[-*+•–]|\d{1,9}[.)])"  # noqa: RUF001
 _BOX = re.compile(rf"([\s>]*+)({_BULLET}\s*+)?\[(\s*+(?:[^\s\]]|[a-zA-Z]{{2,4}})?\ufe0f?\s*+)\](.*)")
 _TICKS = ("x", "X", "✓", "✔", "✅", "×", "х", "Х")  # noqa: RUF001
@@ -72,23 +74,34 @@ class Outline:
         self.lines = [_COLOUR_CODE.sub("", line) if "\x1b" in line else line for line in self._pieces[::2]]
         self.boxes = {number: box for number, line in enumerate(self.lines) if (box := _box(line))}
         builder.refuse_too_many(len(self.boxes))
-        self.headings: dict[int, tuple[int, str]] = {}
-        self.fenced: set[int] = set()
-        self.hidden = set(range(front_matter_length(self.lines)))
-        number = len(self.hidden)
-        while number < len(self.lines):
-            number = self._read_from(number)
+        try:
+            self._classify(pair_inner_fences=True)
+        except BadPlan:  # The fences do not pair off, so they are read as a renderer reads them.
+            self._classify(pair_inner_fences=False)
+        for number in self._strays:
+            builder.leave_out(number + 1, self.lines[number], "it has a box, but not at the start of a list item")
         for number in sorted(self.boxes.keys() & (self.fenced | self.hidden)):
             where = "a code fence" if number in self.fenced else "a comment or the front matter"
             builder.leave_out(number + 1, self.boxes.pop(number).text, f"it is in {where}")
         self._drop_indented_examples()
 
-    def _read_from(self, number: int) -> int:
+    def _classify(self, *, pair_inner_fences: bool) -> None:
+        self.headings: dict[int, tuple[int, str]] = {}
+        self.fenced: set[int] = set()
+        self.hidden = set(range(front_matter_length(self.lines)))
+        self._strays: list[int] = []
+        number = len(self.hidden)
+        while number < len(self.lines):
+            number = self._read_from(number, pair_inner_fences)
+
+    def _read_from(self, number: int, pair_inner_fences: bool) -> int:
         """Read one line, or one whole code fence or comment, and return the number of the next line to read."""
         line = self.lines[number]
         if fence := _FENCE.match(line):
-            closer = re.compile(rf"[\s>]{{0,{len(fence[1]) + 3}}}{fence[2]}{fence[2][0]}*\s*$")
-            end = self._closed_at(number, closer, "code fence")
+            marker = rf"[\s>]{{0,{len(fence[1]) + 3}}}{fence[2]}"
+            closer, opener = re.compile(rf"{marker}{fence[2][0]}*\s*$"), re.compile(rf"{marker}[\w+-]+\s*$")
+            end = self._closed_with_inner(number, opener, closer) if pair_inner_fences else None
+            end = end or self._closed_at(number, closer, "code fence")
             self.fenced.update(range(number, end))
             return end
         if heading := _HEADING.match(line):
@@ -97,17 +110,32 @@ class Outline:
             if label.kind != "number":
                 self.headings[number] = BOLD_LEVEL + (label.kind != "group"), (bold[1] + bold[2]).strip()
         elif number not in self.boxes and _STRAY.search(line) and not line.lstrip().startswith("<!--"):
-            self._builder.leave_out(number + 1, line, "it has a box, but not at the start of a list item")
+            self._strays.append(number)
         elif number and re.fullmatch(r"={3,}\s*|-{3,}\s*", line) and self._is_prose(number - 1):
             self.headings[number - 1] = 1 + (line[0] == "-"), head(self.lines[number - 1].strip(" *_"), 300)
-        before, opener, after = line.rpartition("<!--")
-        if opener and "-->" not in after and before.count("`") % 2 == 0:
+        before, comment, after = line.rpartition("<!--")
+        if comment and "-->" not in after and before.count("`") % 2 == 0:
             end = self._closed_at(number, re.compile(".*-->"), "comment")
             self.hidden.update(range(number + bool(before.strip()), end))
             return end
-        if opener and line.lstrip().startswith("<!--"):
+        if comment and line.lstrip().startswith("<!--"):
             self.hidden.add(number)
         return number + 1
+
+    def _closed_with_inner(self, start: int, opener: re.Pattern[str], closer: re.Pattern[str]) -> int | None:
+        """Return where a fence ends if the fences in it are paired off, or None if they do not pair off.
+
+        People quote Markdown that has code in it without lengthening the outer fence. A renderer then takes the rest
+        of the file inside out, and the tasks there for code.
+        """
+        depth = 1
+        for number in range(start + 1, len(self.lines)):
+            depth += bool(opener.match(self.lines[number])) - bool(closer.match(self.lines[number]))
+            if depth == 0:
+                return number + 1
+            if depth > _MAX_INNER_FENCES:
+                break
+        return None
 
     def _closed_at(self, start: int, closer: re.Pattern[str], kind: str) -> int:
         below = range(start + 1, len(self.lines))
@@ -132,11 +160,20 @@ class Outline:
             elif is_example and number in self.boxes:
                 self._builder.leave_out(number + 1, self.boxes.pop(number).text, "it is indented as a code example")
 
+    def take_bullets_as_boxes(self) -> None:
+        """Give each outermost list item a box. That of an item with a sign such as ✅ is ticked."""
+        for number, line in enumerate(self.lines):
+            is_placed = number in self.boxes or number in self.fenced or number in self.hidden
+            if not is_placed and not line[:1].isspace() and (bullet := _LIST_ITEM.match(line)):
+                mark = "x" if any(sign in line for sign in DONE_SIGNS) else ""
+                self.boxes[number] = Box(indent=0, quoted=False, mark=mark, starred=False, text=line[bullet.end() :])
+        self._builder.refuse_too_many(len(self.boxes))
+
     def ticked(self, numbers: list[int]) -> str:
         """Return the whole text with the boxes on those lines ticked."""
         pieces = list(self._pieces)
         for number in set(numbers):
-            box = self.boxes.get(number)
+            box = _box(self.lines[number])
             if (box and not box.mark) or (number in self.headings and "[ ]" in self.lines[number]):
                 pieces[2 * number] = re.sub(r"\[\s*\]", "[x]", pieces[2 * number], count=1)
         return "".join(pieces)

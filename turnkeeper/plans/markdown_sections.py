@@ -116,6 +116,19 @@ class Series:
         return sum(member.end - member.line for member in self.members)
 
 
+def _is_numbered_under(outer: Label | None, text: str) -> bool:
+    """Whether the text's number, such as 2.1, makes it a part of what has the label 2."""
+    if not outer or f"{outer.number}." not in text[:40] or not (inner := label_of(text.strip())):
+        return False
+    return inner.word == outer.word and inner.number.startswith(f"{outer.number}.")
+
+
+def _holds(entry: Entry, box: Box) -> bool:
+    """Whether a box is nested in an earlier one, by its indent or by its number."""
+    is_numbered = entry.box.indent <= box.indent and _is_numbered_under(entry.label, box.text)
+    return is_numbered or entry.box.indent + 1 < box.indent
+
+
 class Tree:
     """The sections of one file, and the text in them."""
 
@@ -136,7 +149,7 @@ class Tree:
                         found = _LEAD_IN.fullmatch(line)
                         lead_in = (found["bold"] or found["plain"]) if found else lead_in if indent else ""
                         above = above if line[0].isalpha() and not found else []
-                above = [entry for entry in above if entry.box.indent + 1 < box.indent][:_MAX_NESTING]
+                above = [entry for entry in above if _holds(entry, box)][:_MAX_NESTING]
                 above.append(self._add(Entry(number, box, section, above[-1] if above else None, lead_in)))
             previous = number
 
@@ -152,12 +165,17 @@ class Tree:
         """Begin the section whose heading is on that line, after `section`."""
         level, heading = self.outline.headings[number]
         while section.parent and section.level >= level:
+            # "Task 2.5" is a task that was put between two others, but a bare "2.5" is a part of chapter 2.
+            is_chapter = section.level == level and section.label and section.label.kind == "number"
+            if is_chapter and len(section.lineage) < _MAX_NESTING and _is_numbered_under(section.label, heading):
+                break
             section.end, section = number, section.parent
         new = Section(number, level, heading, section, len(self.outline.lines))
         section.children.append(new)
         if label := new.label:
-            # Plain numbers are a series only under one heading, or under the headings of one series.
-            scope = (section.series or section) if label.kind == "number" else None
+            # Plain numbers are a series only under one heading, or under the phases of one series.
+            is_in_phase = section.label and section.label.kind != "number"
+            scope = (section.series if is_in_phase else section) if label.kind == "number" else None
             key = (label.word, level, scope)
             series = self._series.get(key)
             starts_again = series and label.number in series.numbers and series.members[-1].parent is not section
@@ -180,7 +198,7 @@ class Tree:
         text = "\n".join(self.visible(section.line + 1, section.end, with_code=with_code)).strip()
         return text.removesuffix("\n---").rstrip() if text != "---" else ""
 
-    def prose(self, section: Section, end: int | None = None) -> list[str]:
+    def prose(self, section: Section, end: int | None = None, *, with_code: bool = True) -> list[str]:
         """Return a section's lines, up to `end`, that belong to no box. By default it ends at its first subsection."""
         if end is None:
             end = section.children[0].line if section.children else section.end
@@ -191,7 +209,7 @@ class Tree:
                 box_indent = box.indent if box_indent is None else min(box_indent, box.indent)
             elif line.strip(" \t-=*_") and number not in outline.hidden and number not in outline.headings:
                 is_under_box = box_indent is not None and len(line) - len(line.lstrip()) > box_indent
-                if not is_under_box:
+                if not is_under_box and (with_code or number not in outline.fenced):
                     box_indent = None
                     lines.append(line.rstrip())
         return lines

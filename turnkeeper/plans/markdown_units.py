@@ -16,9 +16,10 @@ from collections.abc import Iterator
 from functools import cache
 
 from turnkeeper.plans import vocabulary as words
+from turnkeeper.plans.builder import BadPlan
 from turnkeeper.plans.labels import canonical
 from turnkeeper.plans.markdown_sections import Entry, Section, Series, Tree
-from turnkeeper.plans.plan import BOXES, HEADINGS, Undecided
+from turnkeeper.plans.plan import BOXES, BULLETS, HEADINGS, Undecided
 
 # A group such as "Phase 1" is one Todo if it has at least this much to say before its first box.
 _LONG_DESCRIPTION = 12
@@ -45,6 +46,12 @@ def put_off_heading(section: Section) -> str | None:
 def _is_under_work_heading(entry: Entry, within: Section | None = None) -> bool:
     below = entry.section.lineage[len(within.lineage) if within else 0 :]
     return any(words.WORK.search(topic) for topic in (words.plain(entry.lead_in), *(each.topic for each in below)))
+
+
+def _names_no_work(section: Section) -> bool:
+    """Whether a numbered heading is a chapter such as "Overview", or a rank such as "Must have"."""
+    is_tier = section.label and section.label.kind == "group" and words.TIER.fullmatch(words.plain(section.title))
+    return bool(is_tier or words.CHAPTER.search(section.topic))
 
 
 def _most(flags: list[bool]) -> bool:
@@ -117,7 +124,10 @@ class Units:
     def _choose(self, series: list[Series], found: list[Section]) -> list[Series]:
         """Return the series that are the plan."""
         if self._reading not in (None, HEADINGS):
-            return [each for each in series if _reading_of(each) == self._reading]
+            if picked := [each for each in series if _reading_of(each) == self._reading]:
+                return picked
+            names = dict.fromkeys([HEADINGS, BOXES, BULLETS, *map(_reading_of, series)])
+            raise BadPlan(f"This plan has no reading #{self._reading}. It has #{', #'.join(names)}.")
         current = [each for each in series if not all(map(put_off_heading, each.members))]
         put_off = [each for each in series if each not in current]
         if with_boxes := [each for each in current if any(member.entries for member in each.members)]:
@@ -169,10 +179,10 @@ class Units:
             for part in parts:
                 self._divide(part)
         elif not section.entries:
-            if not (section.topic and words.CHAPTER.search(section.topic)) and not self._has_id_boxes(section.series):
-                self.sections.append(section)
-            else:
+            if _names_no_work(section) or self._has_id_boxes(section.series):
                 self.passed_over.append(Series(section.series.label, [section]))
+            else:
+                self.sections.append(section)
         elif self._is_unit(section):
             self.sections.append(section)
         else:
@@ -190,13 +200,15 @@ class Units:
             else:
                 is_listed = inner.parent is section or words.WORK.search(inner.parent.topic)
                 is_part = is_named or bool(is_listed)
-            if is_part:
+            if is_part and not words.CRITERIA.search(inner.topic):
                 parts.append(inner)
-        # Where the boxes are all elsewhere in the section, the numbered headings only describe the work.
-        if section.entries and not any(part.entries for part in parts):
-            has_own_tasks = any(not criteria_heading(entry, section) for entry in section.entries)
-            return [] if has_own_tasks or not all(p.label and p.label.kind == "task" for p in parts) else parts
-        return parts
+        # Where most boxes are elsewhere in the section, numbered headings that have none only describe the work.
+        in_parts = {entry for part in parts for entry in part.entries}
+        elsewhere = [entry for entry in section.entries if entry not in in_parts]
+        if not elsewhere or _most([bool(part.entries) for part in parts]):
+            return parts
+        are_tasks = all(part.label and part.label.kind in ("task", "id") for part in parts)
+        return parts if are_tasks and (in_parts or all(criteria_heading(e, section) for e in elsewhere)) else []
 
     @staticmethod
     def _count_id_boxes(series: Series) -> bool:
@@ -272,7 +284,7 @@ class Units:
                 continue
             elif heading := criteria_heading(entry):
                 self.left_out[entry] = f"it is a criterion under {heading}, and not a task"
-            elif entry in grouped or not by_name:
+            elif entry in grouped or not by_name or (has_tasks and self._tree.detail(top)):
                 continue
             elif heading := _checklist_heading(entry):
                 self.left_out[entry] = f"it is under {heading}, which is no part of the numbered plan"

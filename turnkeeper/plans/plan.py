@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 from turnkeeper.core.spec import DEFAULT_PRIORITY, Origin
 
-# The readings of a Markdown plan that an owner can always ask for, as `FILE#boxes` and `FILE#headings`.
-BOXES, HEADINGS = "boxes", "headings"
+# The readings of a Markdown plan that an owner can always ask for, as in `FILE#boxes`.
+BOXES, HEADINGS, BULLETS = "boxes", "headings", "bullets"
 
 
 class Undecided(Exception):

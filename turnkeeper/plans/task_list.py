@@ -2,6 +2,7 @@
 
 import re
 from collections import Counter, defaultdict
+from pathlib import PurePath
 
 from turnkeeper.core.spec import DEFAULT_PRIORITY
 from turnkeeper.core.text import head, one_line
@@ -29,16 +30,19 @@ def read(document: Document, reading: str | None) -> PlanBuilder:
     """Parse a task list. `reading` picks a Taskmaster tag, or one of several lists."""
     builder, top = PlanBuilder(document.name, document.format), document.value
     path: Path = ()
+    if isinstance(top, dict) and "master" in _tags(top.get("tags")):
+        top, path = top["tags"], ("tags",)
     if tags := _tags(top):
         tag = reading or (tags[0] if len(tags) == 1 else "master")
         if tag not in tags or not isinstance(top, dict):
             raise builder.error(1, f"choose one of its tags ({', '.join(tags)}), as in {document.name}#TAG.")
         builder.format, builder.source = "taskmaster", f"{builder.source}#{tag}"
         builder.remarks += [f"the tag {name}: import it as {document.name}#{name}" for name in tags if name != tag][:20]
-        top, path, reading = top[tag]["tasks"], (tag, "tasks"), None
+        top, path, reading = top[tag]["tasks"], (*path, tag, "tasks"), None
     chosen, others = find_lists(top, path, reading)
     for other in others:
-        why = "it is put off" if other.state == "deferred" else "the plan's tasks are elsewhere in the file"
+        option = f"{PurePath(document.name).name}#{other.name}"
+        why = "it is put off" if other.state == "deferred" else f"if these are the tasks, give it as {option}"
         builder.leave_out(document.line(other.path), f"the list {other.name} ({len(other.tasks)})", why)
     if isinstance(top, dict):
         about = Fields(top)
@@ -160,7 +164,7 @@ class _Reader:
         edits = []
         for key in filter(None, [fields.flag_key, fields.status_key]):
             (start, end), old = self._document.span((*path, key)), fields.text(key)
-            new = _DONE_FLAGS.get(text[start:end].strip("\"'")) or done or usual_done_word(old)
+            new = _DONE_FLAGS.get(text[start:end].strip("\"'")) or done or _usual_done_word(old)
             if text[start:end].strip("\"'") == old and re.fullmatch(r"[\w -]+", new):
                 edits.append((start, end, text[start:end].replace(old, new)))
         for start, end, new in sorted(edits, reverse=True):
@@ -168,7 +172,7 @@ class _Reader:
         return text
 
 
-def usual_done_word(status: str) -> str:
+def _usual_done_word(status: str) -> str:
     """Return the status that follows this one when the task is done, in the same style."""
     word = {"failing": "passing", "fail": "pass", "open": "closed"}.get(status.lower(), "done")
     return word.upper() if status.isupper() else word.capitalize() if status[:1].isupper() else word

@@ -8,6 +8,8 @@ the plan, and the others are named as left out.
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
+from enum import IntEnum, auto
+from functools import cached_property
 
 from turnkeeper.plans import vocabulary as words
 from turnkeeper.plans.documents import Path
@@ -19,6 +21,19 @@ _KINDS = ("tasks", "stories", "features", "requirements")
 _LIST_NAME = re.compile(rf"({'|'.join(_KINDS)}|items|todos?|issues|tickets|bugs|backlog|featurelist|tasklist)$")
 _GROUP_NAME = re.compile(r"(phases|epics|milestones|sprints|stages|steps|tests|testcases|plan)$")
 _MAX_DEPTH = 6
+
+
+class Evidence(IntEnum):
+    """Why a list is taken for the tasks, from the weakest reason to the strongest."""
+
+    NONE = 0
+    # Requirements that have no state describe a product. They are tasks only if the owner says so.
+    REQUIREMENTS = auto()
+    TEXTS = auto()
+    GROUP_NAME = auto()
+    NAME = auto()
+    STATES = auto()
+    NAME_AND_STATES = auto()
 
 
 @dataclass
@@ -37,6 +52,8 @@ class TaskList:
 
     path: Path
     tasks: list[Task]
+    # Whether an object around it has a status that means done.
+    is_in_finished: bool = False
 
     @property
     def name(self) -> str:
@@ -53,24 +70,29 @@ class TaskList:
 
     @property
     def state(self) -> words.State | None:
-        """What its name, such as `completedTasks` or `futureFeatures`, says of its tasks."""
+        """What its name, such as `completedTasks` or `futureFeatures`, says of tasks that have no state."""
         for title in (in_words(key) for key in self.path if isinstance(key, str)):
             if words.is_put_off_heading(title.replace("stories", "")):
                 return "deferred"
             if words.state_of(title.partition(" ")[0]) == "done":
                 return "done"
-        return None
+        return "done" if self.is_in_finished else None
 
-    @property
-    def rank(self) -> int:
-        """How sure it is that these are the tasks. 0 means that they are not."""
+    @cached_property
+    def evidence(self) -> Evidence:
         fields = [task.fields for task in self.tasks if task.fields]
-        has_state = any(each.has_state and each.state for each in fields)
+        with_state = sum(bool(each.has_state and each.state) for each in fields)
         is_objects = any(len(each.values) > 1 for each in fields)
         if not self.path or any(map(_LIST_NAME.search, self._names)):
-            is_plain = is_objects or self.kind == "tasks" or not self.path
-            return 5 if has_state else 3 if is_objects and self.kind != "requirements" else 1 if is_plain else 0
-        return 4 if has_state else 2 if is_objects and _GROUP_NAME.search(self._names[0]) else 0
+            is_plain = self.kind == "tasks" or not self.path
+            if with_state:
+                return Evidence.NAME_AND_STATES
+            if self.kind == "requirements":
+                return Evidence.REQUIREMENTS if is_objects else Evidence.NONE
+            return Evidence.NAME if is_objects else Evidence.TEXTS if is_plain else Evidence.NONE
+        if 2 * with_state > len(fields):
+            return Evidence.STATES
+        return Evidence.GROUP_NAME if is_objects and _GROUP_NAME.search(self._names[0]) else Evidence.NONE
 
 
 def _members(value: object) -> list[tuple[str | int, object]]:
@@ -107,27 +129,28 @@ def _tasks(value: object, path: Path, groups: list[Fields]) -> Iterator[Task]:
             yield Task((*path, key), fields, groups)
 
 
-def _lists(value: object, path: Path) -> Iterator[TaskList]:
+def _lists(value: object, path: Path, is_in_finished: bool = False) -> Iterator[TaskList]:
     """Yield every list at or below a value."""
     is_wrapper = isinstance(value, dict) and not path and len(value) == 1
     if not is_wrapper and (tasks := list(_tasks(value, path, []))):
-        yield TaskList(path, tasks)
+        yield TaskList(path, tasks, is_in_finished)
     elif isinstance(value, dict) and len(path) < _MAX_DEPTH:
+        is_finished = is_in_finished or Fields(value).state == "done"
         for key, member in value.items():
-            yield from _lists(member, (*path, key))
+            yield from _lists(member, (*path, key), is_finished)
 
 
 def find_lists(value: object, path: Path, reading: str | None) -> tuple[list[TaskList], list[TaskList]]:
     """Return the lists at or below `path` that are the plan, and the others that look like tasks."""
-    lists = [each for each in _lists(value, path) if each.rank]
+    lists = [each for each in _lists(value, path) if each.evidence]
     if reading:
         chosen = [each for each in lists if reading in (each.name, each.kind)]
     elif any(each.path == ("userStories",) for each in lists):  # As ralph itself does.
         chosen = [each for each in lists if each.kind == "stories" and each.state != "deferred"]
     else:
-        current = [each for each in lists if each.state != "deferred"]
-        best = max((each.rank for each in current), default=0)
-        chosen = [each for each in current if each.rank == best]
+        current = [each for each in lists if each.state != "deferred" and each.evidence > Evidence.REQUIREMENTS]
+        best = max((each.evidence for each in current), default=Evidence.NONE)
+        chosen = [each for each in current if each.evidence == best]
         if len(kinds := list(dict.fromkeys(each.kind for each in chosen if each.kind))) > 1:
             raise Undecided(*kinds[:2])
     names = {each.name for each in chosen}

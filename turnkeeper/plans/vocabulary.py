@@ -87,21 +87,37 @@ CHECKLIST = _pattern(
     r"checklist|\b(?:test(?:s|ing)|verification|validation|deliverables?|prerequisites|metrics|goals|requirements"
     r"|next steps|review|overview|context|questions|risks?|success|sign off|approvals?)\b|чек.?лист|检查|체크리스트"
 )
+# Names of files in which a list item is a task, though it has no box.
+TODO_LIST = _pattern(r"(?:to ?dos?|tasks?)(?: list)?")
 # Titles of sections that list the work.
 WORK = _pattern(
     r"\b(?:tasks?|subtasks|to ?dos?|(?:work|action) items|backlog|remaining|implementation (?:steps|plan|checklist))\b"
     r"|^(?:steps|plan|implementation|(?:proposed )?changes)$|задачи|tareas|tarefas|tâches|aufgaben|任务|タスク|작업"
 )
+# What follows "Phase 2" in the title of a section that is about that phase.
+ABOUT = _pattern(
+    r"(?:\w+ )?(?:criteria|notes|summary|prerequisites|results|status|overview|dependencies|deliverables|metrics)\b"
+)
+# Titles of sections that rank the work in them, and are none themselves.
+TIER = _pattern(r"(?:(?:must|should|could) haves?|critical|high|medium|low|important)(?: priority)?(?: mvp)?")
+# Titles of sections that say in which order to do the work.
+ORDER = _pattern(r"\bd[ée]pend[ae]n|(?:execution|implementation|build) order|зависимост|相依|依[赖賴存]|의존")
 # Titles of the chapters of a design document.
 CHAPTER = _pattern(
     r"^(?:\w+ )?(?:overview|introduction|summary|background|goals?|objectives?|purpose|vision|scope|architecture|stack"
-    r"|risks?|context|references|appendix|timeline|assumptions|principles|problem statement)\b|概述|概要|개요|обзор"
+    r"|risks?|context|references|appendix|timeline|assumptions|principles|problem statement|mission|rules|stages"
+    r"|phases|milestones|roadmap|definition of done)\b|概述|概要|개요|обзор"
 )
 
 
 def plain(text: str) -> str:
     """Reduce text to its words, in lower case and with single spaces."""
     return " ".join(re.findall(r"[^\W_]+", text.lower()))
+
+
+def without_code(text: str) -> str:
+    """Blank out the code spans, whose words say nothing about the task that they are in."""
+    return re.sub(r"`[^`]*`", "code", text) if "`" in text else text
 
 
 def state_of(status: str) -> State | None:
@@ -121,12 +137,13 @@ def priority_of(text: str) -> int | None:
 
 def is_put_off(text: str) -> bool:
     """Whether a task's text has a note such as "(optional)", or "Deferred:" at its start."""
-    return bool(_PUT_OFF_NOTE.search(text))
+    return bool(_PUT_OFF_NOTE.search(without_code(text)))
 
 
 def is_put_off_heading(title: str) -> bool:
     """Whether a section is for work that is not to be done now, such as "Future Enhancements"."""
-    return bool(_PUT_OFF_HEADING.fullmatch(plain(re.sub(r"\(.*", "", title)))) or is_put_off(title)
+    name = re.split(r"\(| [-—–] ", without_code(title))[0]  # noqa: RUF001
+    return bool(_PUT_OFF_HEADING.fullmatch(plain(name))) or is_put_off(title)
 
 
 def is_placeholder(text: str) -> bool:

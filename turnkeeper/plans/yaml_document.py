@@ -17,6 +17,10 @@ _MAX_REPEATED = 20_000_000
 _LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 
 
+def _as_list(value: object) -> list[object]:
+    return value if isinstance(value, list) else [value]
+
+
 class YamlDocument(Document):
     """A YAML file. Every scalar is text, or None."""
 
@@ -86,11 +90,14 @@ class YamlDocument(Document):
         for key in self._members():
             if not isinstance(key, yaml.ScalarEvent):
                 raise self._error(key, "a key must be text.")
-            if key.value in mapping:
-                raise self._error(key, f"the key {key.value[:80]!r} is given twice. Is a dash missing before a task?")
-            mapping[key.value] = self._read(next(self._events), (*path, key.value))
-        merged = mapping.pop("<<", [])
-        for other in merged if isinstance(merged, list) else [merged]:
+            name = key.value
+            if name in mapping and name in (next(iter(mapping)), "id", "title", "status"):
+                raise self._error(key, f"the key {name[:80]!r} is given twice. Is a dash missing before a task?")
+            value = self._read(next(self._events), (*path, name))
+            if name in mapping:  # Another parser would drop the first, which may be a criterion or a dependency.
+                value = [*_as_list(mapping[name]), *_as_list(value)]
+            mapping[name] = value
+        for other in _as_list(mapping.pop("<<", [])):
             mapping = other | mapping if isinstance(other, dict) else mapping
         return mapping
 
