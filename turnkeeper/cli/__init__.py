@@ -17,6 +17,7 @@ from turnkeeper.cli import (
     history,
     lessons,
     operator,
+    planning,
     project_setup,
     report,
     run,
@@ -42,6 +43,7 @@ _GROUPS = {
 }
 _COMMANDS: dict[str, Callable[..., None]] = {
     "run": run.run,
+    "plan": planning.plan,
     "status": status.status,
     "watch": run.watch,
     "report": report.report,
@@ -82,6 +84,8 @@ _COMMANDS: dict[str, Callable[..., None]] = {
     "quota void-slot": self_driven.void_slot,
     "turn submit": self_driven.submit,
 }
+# The commands that take Goal options.
+_CLASSES = {"run": CommandWithGoalOptions, "goal create": CommandWithGoalOptions, "plan": planning.PlanCommand}
 # Help for the commands that share their function with another, and so cannot use its docstring.
 _HELP = {
     "goal create": "Create a Goal, or change its options. Nothing runs.",
@@ -119,7 +123,7 @@ def _app(first_word: str = "") -> typer.Typer:
     app.callback()(_global_options)
     for name in names:
         group, _, word = name.rpartition(" ")
-        kind = CommandWithGoalOptions if _COMMANDS[name] is run.run else GoalCommand
+        kind = _CLASSES.get(name, GoalCommand)
         groups[group].command(word, cls=kind, help=_HELP.get(name), epilog=_epilog(name))(_COMMANDS[name])
     for name, each in groups.items():
         if name and each.registered_commands:

@@ -24,11 +24,15 @@ class CommandWithGoalOptions(GoalCommand):
     def get_params(self, ctx: Context) -> list[Parameter]:
         if not self._option_names:
             options = _goal_parameters()
-            self._option_names = tuple(option.name or "" for option in options)
-            dry_run, as_json = self.params
-            options.insert(self._option_names.index("plan") + 1, dry_run)
-            self.params = [*options, as_json]
+            self.params = self.arrange(options)
+            self._option_names = tuple(option.name or "" for option in options if option in self.params)
         return super().get_params(ctx)
+
+    def arrange(self, options: list[Parameter]) -> list[Parameter]:
+        """Return the command's own parameters and the Goal options that it takes, in the order of `--help`."""
+        dry_run, as_json = self.params
+        after_plan = [option.name for option in options].index("plan") + 1
+        return [*options[:after_plan], dry_run, *options[after_plan:], as_json]
 
     def invoke(self, ctx: Context) -> object:
         ctx.obj = {name: ctx.params.pop(name) for name in self._option_names}

@@ -17,6 +17,9 @@ turnkeeper run --plan tasks.md --agent {_AGENT_WITH_COST} --done-when "make test
 turnkeeper run --goal GOAL      # carry on, after a crash or anything else
 
 Exit codes: 0 the Goal ended; 1 error; 2 bad input; 3 stopped, halted or waiting.""",
+    "plan": f"""\
+turnkeeper plan "Make the parser accept dates" -o tasks.md --agent {_AGENT}
+turnkeeper run --plan tasks.md --agent {_AGENT} --check "pytest -q\"""",
     "status": "turnkeeper status\nturnkeeper status GOAL --json",
     "watch": "turnkeeper run --goal GOAL --detach\nturnkeeper watch GOAL",
     "report": "turnkeeper report GOAL\nturnkeeper report GOAL --markdown > pull-request.md",

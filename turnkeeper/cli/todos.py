@@ -8,8 +8,10 @@ import typer
 from turnkeeper.cli.goal_argument import GoalId
 from turnkeeper.cli.output import Json, call, report
 from turnkeeper.core.text import one_line
+from turnkeeper.views.amounts import plural
 lazy from turnkeeper.client.options import TodoOptions
 lazy from turnkeeper.client.plan_files import load_plan
+lazy from turnkeeper.plans.plan import Plan
 
 _SHOWN = ("title", "line", "key", "detail", "section", "context", "priority", "done", "not_before")
 DryRun = Annotated[bool, typer.Option("--dry-run", help="Show how the plan is read, and do nothing.")]
@@ -81,7 +83,13 @@ def import_plan(goal: GoalId, file: str, dry_run: DryRun = False, as_json: Json 
 def show_plan(file: str, as_json: bool) -> None:
     """Print how a plan file is understood, for `--dry-run`."""
     plan = load_plan(file)
-    lines = [f"Read {plan.source} as a {plan.format} plan with {len(plan.items)} Todos."]
+    opening = f"Read {plan.source} as a {plan.format} plan with {plural(len(plan.items), 'Todo')}."
+    report(as_json, plan_as_json(plan), "\n".join([opening, *plan_as_lines(plan)]))
+
+
+def plan_as_lines(plan: Plan) -> list[str]:
+    """List a plan's Todos, its check and what is left out of it."""
+    lines = []
     for item in plan.items:
         needs = ", ".join(one_line(plan.items[need].name, 30) for need in item.needs)
         place = PurePath(item.file).name if item.file else f"line {item.line}"
@@ -89,14 +97,22 @@ def show_plan(file: str, as_json: bool) -> None:
         lines.append(f"  [{'x' if item.done else ' '}] {one_line(f'{item.key} {item.title}', 120)} ({facts})")
     if plan.check:
         lines.append(f"Its check: {plan.check}")
-    lines += [f"Left out: {remark}" for remark in plan.left_out]
+    return lines + [f"Left out: {remark}" for remark in plan.left_out]
+
+
+def plan_as_json(plan: Plan) -> dict[str, object]:
     todos = [
         {name: getattr(item, name) for name in _SHOWN}
         | {"status": "done" if item.done else "open", "needs": [plan.items[n].name for n in item.needs]}
         for item in plan.items
     ]
-    facts_of_plan = {"source": plan.source, "format": plan.format, "check": plan.check, "left_out": plan.left_out}
-    report(as_json, {**facts_of_plan, "todos": todos}, "\n".join(lines))
+    return {
+        "source": plan.source,
+        "format": plan.format,
+        "check": plan.check,
+        "left_out": plan.left_out,
+        "todos": todos,
+    }
 
 
 def wake(

@@ -4,6 +4,7 @@ import os
 import re
 import secrets
 import shutil
+from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
@@ -49,8 +50,25 @@ async def create(session: Session, from_caller: Options, folder: Path, *, to_run
         raise UnknownGoal(goal_id)
     source = from_caller.plan or from_file.plan
     plan = load_plan(source, known.place.folder if known else here) if source else None
+    import_plan = None
     if plan:
         _take_defaults(plan, known, from_caller, from_file)
+        import_plan = partial(take_plan, plan=plan, vanished=vanished_plans(known))
+    return await establish(session, goal_id, known, here, from_caller, from_file, import_plan, to_run=to_run)
+
+
+async def establish(
+    session: Session,
+    goal_id: str,
+    known: Goal | None,
+    here: Path,
+    from_caller: Options,
+    from_file: Options,
+    import_plan: Callable[[GoalState], list[str]] | None,
+    *,
+    to_run: bool,
+) -> GoalHandle:
+    """Check a Goal's options and record them. `known` is the Goal if it exists, and `import_plan` adds its Todos."""
     spec = configuring.settings_for(known, from_caller, from_file, agents.ADAPTERS)
     if spec.notify and not (known and known.spec.notify == spec.notify):
         apprise_target(spec.notify)
@@ -84,7 +102,6 @@ async def create(session: Session, from_caller: Options, folder: Path, *, to_run
         if known and place != known.place:
             steering.move(state, place)
         reachable_file = from_file if place.folder.is_dir() else None
-        import_plan = partial(take_plan, plan=plan, vanished=vanished_plans(known)) if plan else None
         titles = from_caller.todo or from_file.todo
         return configuring.configure(state, from_caller, reachable_file, titles, import_plan)
 

@@ -1,7 +1,7 @@
 """The entry point of the SDK: `connect`, and the `Keeper` that it yields."""
 
 import asyncio
-from collections.abc import AsyncIterator, Callable, Sequence
+from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager, asynccontextmanager, nullcontext
 from functools import partial
 from pathlib import Path
@@ -14,11 +14,13 @@ from turnkeeper.client.goal import GoalHandle
 from turnkeeper.client.session import Session, refuse_inside_turn
 from turnkeeper.core.errors import BadInput, UnknownGoal
 from turnkeeper.core.payloads import Role
+from turnkeeper.core.spec import Options
 from turnkeeper.core.values import checked_id
 from turnkeeper.runner import functions
 from turnkeeper.settings import DEFAULT_QUEUE, Settings
 from turnkeeper.views.status import State, Status
 lazy from turnkeeper.activities.search_attributes import register
+lazy from turnkeeper.client import planning
 lazy from turnkeeper.client.commit_audit import audit_commits
 lazy from turnkeeper.client.config_template import Starter, write_starter
 lazy from turnkeeper.client.creation import create
@@ -52,6 +54,19 @@ async def connect(
         await session.close(at_once=at_once)
 
 
+def _parse_options(values: Mapping[str, object]) -> Options:
+    """Validate the options that were given. A function is stored by its name."""
+    names = {option: functions.name_of(value, option) for option, value in values.items() if callable(value)}
+    given = {option: value for option, value in values.items() if value is not None}
+    return opts.parse_options(given | names, "Bad option")
+
+
+def _register_functions(goal_id: str, values: Mapping[str, opts.OptionValue]) -> None:
+    for option, value in values.items():
+        if callable(value):
+            functions.register(goal_id, functions.name_of(value, option), value)
+
+
 class Keeper:
     """Creates and finds Goals, and does what concerns the whole ledger. Get one from `connect`."""
 
@@ -83,21 +98,31 @@ class Keeper:
     ) -> GoalHandle:
         """Create a Goal, or give an existing one these options. Nothing runs."""
         refuse_inside_turn()
-        code = {option: value for option, value in options.items() if callable(value)}
-        names = {option: functions.name_of(function, option) for option, function in code.items()}
-        named = {
-            "objective": objective,
-            "goal": goal_id,
-            "todo": todos or None,
-            "plan": plan and str(plan),
-            **options,
-            **names,
-        }
-        given = opts.parse_options({name: value for name, value in named.items() if value is not None}, "Bad option")
-        goal = await create(self._session, given, Path(folder), to_run=require_agent)
-        for option, function in code.items():
-            functions.register(goal.goal_id, names[option], function)
+        named = {"objective": objective, "goal": goal_id, "todo": todos or None, "plan": plan and str(plan)}
+        goal = await create(self._session, _parse_options(named | options), Path(folder), to_run=require_agent)
+        _register_functions(goal.goal_id, options)
         return goal
+
+    async def plan(
+        self,
+        objective: str,
+        output: str | Path,
+        *,
+        folder: str | Path = ".",
+        watch: planning.Watcher = nullcontext,
+        **options: opts.OptionValue,
+    ) -> planning.WrittenPlan:
+        """Have the agent read the repository in `folder`, and write a task file there. Nothing else changes.
+
+        `watch` is given the Goal that meters the launch, and returns a context that lasts while the agent works.
+        """
+        refuse_inside_turn()
+        path = Path(folder, Path(output).expanduser()).absolute()
+        planning.refuse_unwritable(path)
+        given = _parse_options({"objective": objective, **options})
+        goal = await planning.planning_goal(self._session, given, Path(folder))
+        _register_functions(goal.goal_id, options)
+        return await planning.write_plan(self._session, goal, path, watch)
 
     async def goal_ids(self) -> list[str]:
         return list(await self._session.ledger.positions())

@@ -1,7 +1,8 @@
 """The standing instructions of a prompt: what an agent is to do, and every rule by which its Turn can fail."""
 
 from turnkeeper.core.goal_state import GoalState
-from turnkeeper.core.models import Turn
+from turnkeeper.core.models import Goal, Turn
+from turnkeeper.core.result import MAX_PROPOSED_TODOS
 from turnkeeper.core.values import format_duration
 
 WORK_OPENING = """\
@@ -11,6 +12,39 @@ current folder. Yours is below. Nobody will read your messages, so decide what y
 REPLAN_OPENING = """\
 You are reviewing progress toward an objective while its owner is away, to decide what is left to do. This Turn only
 plans: edits to files are thrown away."""
+
+PLANNING_OPENING = """\
+You are writing a plan for an objective. Its owner will edit the plan, and then a series of engineers will each do one
+of its tasks, with little knowledge of the others. This Turn only plans: edits to files are thrown away."""
+
+SPLITTING = """\
+Your Todo is the whole objective. If that is too much for one commit, you may split it: do only a first step that leaves
+the checks passing, report done, and list the remaining steps in `todos`, in order. Say in each `detail` how to tell
+that the step is done."""
+
+_PLANNING = f"""\
+Read the code, its tests and its conventions first, and plan only what is missing.
+
+Report one outcome:
+- replanned, with the tasks in `todos`: at most {MAX_PROPOSED_TODOS}, in the order in which to do them.
+- no_followup: the objective is met already.
+- blocked, with a `question`: no useful plan can be made without the owner's answer.
+
+Make each task a small step: one commit, with its tests, that leaves the project working. Its `title` says what to do,
+in one line and with no number. Its `detail` is Markdown with no headings, in this form:
+
+    What to change, and in which files.
+
+    Done when:
+    - [ ] Something that can be checked
+    - [ ] Another such thing
+
+    Depends on: 1, 3
+
+The last line names the tasks that must be done first, by their places in `todos`, from 1. Leave it out if there are
+none. Tasks that do not depend on each other may be done at the same time.
+
+Also report `summary`: the approach, and what all of the engineers need to know. It opens the plan."""
 
 _LEARNED = """\
 - `learned`: at most three facts about this project that would save the next engineer time, such as a command or a trap.
@@ -45,10 +79,15 @@ You may add tests. If the checks pass only because you changed existing tests or
   owner. Never weaken, skip or special-case a test to make it pass."""
 
 
+def is_planning(goal: Goal) -> bool:
+    """Whether the Goal is there to have a plan written. Every other Goal begins with a Todo."""
+    return not goal.todos
+
+
 def how_to_report(state: GoalState, turn: Turn) -> str:
     """Return the outcomes that this Turn may claim, and the other fields of its result."""
     if turn.todo_id is None:
-        return _REPLAN
+        return _PLANNING if is_planning(state.goal) else _REPLAN
     lines = [
         "Report one outcome:",
         "- done: the Todo is finished.",

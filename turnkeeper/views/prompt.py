@@ -1,9 +1,11 @@
 """The prompt that an agent is given for a Turn. Its size does not grow with the length of the Goal's history."""
 
+import textwrap
 from pathlib import PurePath
 
 from turnkeeper.core.goal_state import GoalState, attempts_of
-from turnkeeper.core.models import Todo, Turn
+from turnkeeper.core.models import Goal, Todo, Turn
+from turnkeeper.core.spec import Origin
 from turnkeeper.core.text import head
 from turnkeeper.views import briefing, todo_lists
 
@@ -54,9 +56,15 @@ def _quote_answers(state: GoalState, turn: Turn, gate_ids: list[str]) -> list[st
 def prompt_for(state: GoalState, turn: Turn, notes: list[str]) -> str:
     """Write the prompt for a Turn, in Markdown. Sections with nothing to say are left out."""
     goal = state.goal
+    if turn.todo_id:
+        opening, task = briefing.WORK_OPENING, _work_sections(state, turn, state.todo(turn.todo_id))
+    elif briefing.is_planning(goal):
+        opening, task = briefing.PLANNING_OPENING, {}
+    else:
+        opening, task = briefing.REPLAN_OPENING, _replan_sections(state, turn)
     sections = {
         "Objective": goal.spec.objective,
-        **(_work_sections(state, turn, state.todo(turn.todo_id)) if turn.todo_id else _replan_sections(state, turn)),
+        **task,
         "What earlier Turns have learnt": "\n".join(f"- {lesson.text}" for lesson in goal.lessons),
         "What went wrong last": feedback_for(state, turn),
         "Left out of the previous Turn's commit": ", ".join(goal.left_out),
@@ -64,17 +72,16 @@ def prompt_for(state: GoalState, turn: Turn, notes: list[str]) -> str:
         "How to report": briefing.how_to_report(state, turn),
     }
     body = "\n\n".join(f"## {title}\n\n{text}" for title, text in sections.items() if text)
-    return f"{briefing.WORK_OPENING if turn.todo_id else briefing.REPLAN_OPENING}\n\n{body}\n"
+    return f"{opening}\n\n{body}\n"
 
 
 def _work_sections(state: GoalState, turn: Turn, todo: Todo) -> dict[str, str]:
     spec, attempts = state.goal.spec, todo.attempts
     sections = {f"Your Todo ({todo.todo_id})": f"{todo.title}\n\n{todo.detail}".strip()}
     if todo.origin:
-        where = f"It is under: {todo.origin.section}\n" if todo.origin.section else ""
-        sections["The plan"] = (
-            f"{where}Leave the plan {PurePath(todo.origin.source).name} as it is; it is kept for you."
-        )
+        sections["The plan"] = _about_plan(state.goal, todo.origin)
+    elif _is_whole_objective(state.goal, todo):
+        sections["Splitting the work"] = briefing.SPLITTING
     sections["Progress so far"] = head(attempts.progress, 2000)
     if attempts.snapshot:
         sections["Earlier work"] = (
@@ -91,6 +98,27 @@ def _work_sections(state: GoalState, turn: Turn, todo: Todo) -> dict[str, str]:
         )
     sections["Rules"] = briefing.rules_for_work(state, turn)
     return sections
+
+
+def _is_whole_objective(goal: Goal, todo: Todo) -> bool:
+    """Whether the owner gave only an objective, which is still the one Todo, and lets agents add others."""
+    return goal.todos == 1 and todo.title == goal.spec.objective and not goal.spec.no_replan
+
+
+def _about_plan(goal: Goal, origin: Origin) -> str:
+    """Say where a Todo's plan is, where the Todo is in it, and what the plan says around it."""
+    source, top = PurePath(origin.source), goal.place.checkout
+    lines = []
+    if source.is_absolute():  # Otherwise it came from stdin, or from GitHub.
+        # The agent must read its own copy of the repository, so it is not given a path in the owner's.
+        is_inside = top and source.is_relative_to(top)
+        path = f"{source.relative_to(top)}, from the top of the repository" if top and is_inside else source
+        lines.append(f"Your Todo comes from the plan {path}. Leave that file as it is; it is kept for you.")
+    if origin.section:
+        lines.append(f"It is under: {origin.section}")
+    if origin.context:
+        lines.append(f"\nAround it, the plan says:\n{textwrap.indent(origin.context, '> ', lambda line: True)}")
+    return "\n".join(lines).strip()
 
 
 def _replan_sections(state: GoalState, turn: Turn) -> dict[str, str]:
