@@ -25,7 +25,8 @@ from harness import until
 from turnkeeper.core.errors import LedgerFault
 
 # The first launch at every seventh Todo claims `done` for work that fails the check. Every ninth Todo takes long
-# enough for a fault to find its agent running. Each launch leaves a stray process.
+# enough for a fault to find its agent running. Each launch leaves a stray process. Every eleventh Todo passes only with
+# its change to a test, and so lands on the unapproved branch.
 AGENT = """#!/bin/sh
 read -r turn
 effect=${turn#*'"effect_id":'}; effect=${effect#*'"'}; effect=${effect%%'"'*}
@@ -35,9 +36,13 @@ todo=${effect%:*}; todo=${todo##*:}
 case $todo in replan-*) exit;; esac
 echo "$effect" > "$todo"
 rm -f broken
+if [ $((${todo#todo-} % 11)) = 1 ]; then mkdir -p tests; echo "$todo" | tee "value-$todo" > "tests/$todo"; fi
 if [ $((${todo#todo-} % 9)) = 3 ]; then sleep 2; fi
 if [ $((${todo#todo-} % 7)) = 2 ] && mkdir "${0%/*}/tried/${effect%%:*}-$todo" 2> /dev/null; then touch broken; fi
 """
+CHECK = (
+    'test ! -e broken && for file in value-*; do [ ! -e "$file" ] || cmp "$file" "tests/${file#value-}" || exit; done'
+)
 FAULTS = {"kill worker": 8, "freeze worker": 5, "restart Temporal": 2, "restart PostgreSQL": 2, "wipe Temporal": 1}
 STALL_SECONDS = 180
 # Every tenth Goal has two lanes that compete for this Quota.
@@ -84,6 +89,8 @@ class Chaos:
 
 def create(cluster, goals, todos):
     cluster.write({"agent": AGENT}, cluster.root)
+    cluster.commit({"tests/first": ""})
+    cluster.git("push", "-q", "origin", "main")
     (cluster.root / "tried").mkdir()
     (cluster.root / "launches").touch()
 
@@ -94,7 +101,7 @@ def create(cluster, goals, todos):
                 todos=[f"Item {item}" for item in range(todos)],
                 folder=cluster.repo,
                 agent_command=str(cluster.root / "agent"),
-                check="test ! -e broken",
+                check=CHECK,
                 parallel=2 if number % 5 == 4 else 1,
                 quota=f"{TIGHT_SLOTS}/{TIGHT_SECONDS}s" if number % 10 == 9 else "100000/24h",
                 max_launches=100_000,
@@ -102,6 +109,10 @@ def create(cluster, goals, todos):
             await goal.start()
 
     cluster.sdk(all_of_them)
+
+
+async def approve(keeper, goal_id, gate_id):
+    await keeper.goal(goal_id).answer(gate_id, approve=True)
 
 
 def launches(cluster):
@@ -124,6 +135,9 @@ def judge(cluster, goals, todos):
     debits = [event["effect_id"] for event in events if event["kind"] == "QuotaSpent"]
     assert len(debits) == len(set(debits)) == goals * (todos + 1)
     assert debits and sorted(debits) == sorted(e["effect_id"] for e in events if e["kind"] == "WrittenBack")
+    approvals = sum(event["approved"] for event in cluster.events("GateAnswered"))
+    assert approvals == goals * len(range(1, todos + 1, 11))
+    assert cluster.git("for-each-ref", "refs/heads/turnkeeper/*-unapproved", cwd=cluster.remote) == ""
     commits = {event["commit"]: event["effect_id"] for event in events if event.get("commit")}
 
     with psycopg.connect(cluster.env["TURNKEEPER_LEDGER"]) as ledger:
@@ -148,7 +162,13 @@ def judge(cluster, goals, todos):
     counted = Counter(event["effect_id"] for event in events if event["kind"] == "AgentLaunched")
     assert not launched - counted, "an agent ran that the ledger did not count"
     assert set(debits) <= set(launched)
-    return {"turns": audit["turns"], "debits": len(debits), "commits": len(commits), "launches": launched.total()}
+    return {
+        "turns": audit["turns"],
+        "debits": len(debits),
+        "commits": len(commits),
+        "launches": launched.total(),
+        "approvals": approvals,
+    }
 
 
 def run(root, goals, todos, faults, seed, tell=lambda line: None):
@@ -170,9 +190,13 @@ def run(root, goals, todos, faults, seed, tell=lambda line: None):
                 time.sleep(0.2)
             with suppress(LedgerFault):
                 found = cluster.sdk(lambda keeper: keeper.goals())
-                assert not [(s.goal_id, s.reason) for s in found if s.action in ("paused", "halted") or s.gates]
+                assert not [(s.goal_id, s.reason) for s in found if s.action in ("paused", "halted")]
+                for status in found:
+                    for gate in status.gates:
+                        assert gate.commit, gate.question
+                        cluster.sdk(lambda keeper, at=(status.goal_id, gate.gate_id): approve(keeper, *at))
                 ended = sum(status.action == "terminal_no_followup" for status in found)
-                if (now := sum(status.todo_counts["done"] for status in found)) > done:
+                if (now := sum(todos - status.todo_counts["open"] for status in found)) > done:
                     done, moved_at = now, time.monotonic()
                 progress = f"{done} Todos done, {ended} Goals ended, {chaos.faults.total()} faults"
                 tell(f"{time.monotonic() - began:.0f} s: {progress}")

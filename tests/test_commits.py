@@ -85,7 +85,7 @@ def test_research_a_flake_a_conflict_two_hooks_and_signing_in_one_goal(laptop):
     log = project.git("log", "--first-parent", "--format=%G? %s", "main..turnkeeper/g").splitlines()
     assert log == ["G Merge main", "G docs: greet"]
     assert project.git("show", "turnkeeper/g^:README") == "ours"
-    assert "Turnkeeper-Agent: command\nTurnkeeper-Model: small" in project.git("log", "-1", "turnkeeper/g")
+    assert "Turnkeeper-Agent: command\nTurnkeeper-Model: small" in project.git("show", "--format=%B", "turnkeeper/g")
     report = project.json("report")
     assert (report["flakes"], report["total"]["launches"]) == (1, 5)
     project.git("merge", "-q", "--ff-only", "turnkeeper/g")

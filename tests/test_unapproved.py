@@ -137,7 +137,7 @@ def test_sigkill_while_a_refusal_is_mended_loses_and_doubles_nothing(project, po
 
 
 @pytest.mark.extended
-@pytest.mark.parametrize("point", ["before 2", "after 2"])
+@pytest.mark.parametrize("point", ["before 1", "after 1"])
 def test_sigkill_as_the_unapproved_branch_is_made_opens_one_gate(project, point):
     project.commit({"a": "1", "tests/a.sh": "grep -q 1 a\n"})
     project.managed(AGENT, "--no-replan", todos=[change("a")], check=CHECK)
