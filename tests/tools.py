@@ -21,6 +21,7 @@ AGENTS = {
     "opencode": "opencode-ai@1.19.5",
 }
 POSTGRES = "postgresql ==18.6"
+GITEA, GITHUB_API = "gitea ==1.25.5", "@octokit/openapi@24.0.0"
 COMPOSE, KUSTOMIZE = "docker-compose ==5.5.1", "kustomize ==5.8.1"
 LOOPX, DBOS = "loopx==2.1.1", "dbos==3.9.0"
 SOURCE_DISTRIBUTION = "toolz==1.0.0"
