@@ -1,6 +1,5 @@
 """`report`: what became of each Todo, as text for the terminal, as Markdown for a pull request, or as JSON."""
 
-import re
 from typing import Annotated
 
 import typer
@@ -8,88 +7,21 @@ import typer
 from turnkeeper.cli.goal_argument import GoalId
 from turnkeeper.cli.output import Json, call, emit, say, table
 from turnkeeper.core.errors import BadInput
-from turnkeeper.core.text import first_few, one_line
-from turnkeeper.views.amounts import count, money, plural, span
-lazy from turnkeeper.views.report import Report, Spending, TodoReport
-
-# GitHub refuses a pull request whose text is over 65,536 characters.
-_MAX_MARKDOWN = 60_000
-_HEADINGS = ["Todo", "Verdict", "Attempts", "Commit", "Tokens", "Cost"]
-
-
-def _spent(spent: Spending) -> str:
-    cost = "cost unknown" if spent.cost_usd is None else money(spent.cost_usd)
-    return f"{plural(spent.attempts, 'Turn')}, {count(spent.tokens)} tokens, {cost}, {span(spent.agent_seconds)}"
-
-
-def _totals(found: Report) -> list[tuple[str, str]]:
-    parts = {"On other uncharged Turns": found.released, "On replans, failed or not": found.replans}
-    rows = [("In all", _spent(found.total))]
-    rows.append(("On failed Turns", _spent(found.failed) if found.failed.attempts else "nothing"))
-    rows += [(label, _spent(spent)) for label, spent in parts.items() if spent.attempts]
-    if found.flakes:
-        rows.append(("Flaky checks", f"{plural(found.flakes, 'run')} failed, and then passed twice"))
-    lists = {
-        "Waiting for approval": [todo.todo_id for todo in found.todos if todo.verdict == "unapproved"],
-        "Changed existing tests": [f"{path} ({todo.todo_id})" for todo in found.todos for path in todo.changed_tests],
-        "Skipped": found.skipped,
-        "Done, but unchecked": found.unchecked,
-        "Done, and changed nothing": [todo.todo_id for todo in found.todos if todo.changed_nothing],
-        "Left out of commits": list(dict.fromkeys(path for todo in found.todos for path in todo.left_out)),
-        "Changed in your checkout during Turns": found.changed_in_checkout,
-    }
-    rows += [(label, ", ".join(first_few(names, 200))) for label, names in lists.items() if names]
-    denials = [f"{denial.action}. To allow it: {denial.option}" for denial in found.denials]
-    return rows + [("Denied", text) for text in first_few(denials, 10)]
-
-
-def _cells(todo: TodoReport) -> list[str]:
-    commit = todo.commits[-1][:8] if todo.commits else "-"
-    if len(todo.commits) > 1:
-        commit += f" +{len(todo.commits) - 1}"
-    used = [count(todo.tokens), money(todo.cost_usd)] if todo.launches else ["-", "-"]
-    return [todo.todo_id, todo.verdict, str(todo.attempts), commit, *used]
+from turnkeeper.core.text import one_line
+lazy from turnkeeper.views.report import Report
+lazy from turnkeeper.views.report_text import HEADINGS, as_markdown, todo_cells, totals
 
 
 def as_text(found: Report) -> str:
     """Format the report for the terminal."""
     status = found.status
-    heading, *rows = table([[*_HEADINGS, "Title"], *([*_cells(t), one_line(t.title, 100)] for t in found.todos)])
+    heading, *rows = table([[*HEADINGS, "Title"], *([*todo_cells(t), one_line(t.title, 100)] for t in found.todos)])
     lines = [f"{status.goal_id}: {one_line(status.objective)}", f"{status.state}: {status.headline}", "", heading]
     for row, todo in zip(rows, found.todos, strict=True):
         lines.append(row)
         if todo.reason:
             lines.append(f"  {one_line(todo.reason, 8000 if todo.changed_nothing else 300)}")
-    return "\n".join([*lines, "", *table([*_totals(found), *status.advice])])
-
-
-def _plain(text: str, limit: int) -> str:
-    """Escape text for GitHub's Markdown, so that it makes no markup or link, mentions nobody and closes no issue."""
-    escaped = re.sub(r"([\\`*_\[\]<>|~&!$#:])", r"\\\1", one_line(text, limit))
-    return re.sub(r"([@#]|\bGH-|\bwww|\\:(?=//))", "\\1\u2060", escaped, flags=re.IGNORECASE)
-
-
-def as_markdown(found: Report) -> str:
-    """Format the report for a pull request. Todos that would make it too long are only counted."""
-    status, counts = found.status, found.status.todo_counts
-    progress = f"{counts['done']:,} of {plural(sum(counts.values()), 'Todo')} done."
-    lines = [f"## {_plain(status.objective, 300)}", "", f"{progress} {_plain(status.reason, 1000)}", ""]
-    lines += [f"- **{label}:** {_plain(text, 1000)}" for label, text in _totals(found)]
-    lines += ["", f"| {' | '.join([*_HEADINGS, 'Reason'])} |", "|---|---|--:|---|--:|--:|---|"]
-    room = _MAX_MARKDOWN - sum(map(len, lines))
-    for index, todo in enumerate(found.todos):
-        _, *cells, cost = _cells(todo)
-        row = [
-            f"{todo.todo_id} {_plain(todo.title, 200)}",
-            *cells,
-            _plain(cost, 30),
-            _plain(todo.reason, 2000 if todo.changed_nothing else 300),
-        ]
-        if (room := room - len(line := f"| {' | '.join(row)} |") - 1) < 0:
-            lines += ["", f"And {len(found.todos) - index:,} more: `turnkeeper report {status.goal_id}`"]
-            break
-        lines.append(line)
-    return "\n".join(lines)
+    return "\n".join([*lines, "", *table([*totals(found), *status.advice])])
 
 
 def report(
