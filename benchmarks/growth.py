@@ -42,14 +42,34 @@ async def large_repository(keeper, root):
     )
 
 
-def large_plan(root):
-    needs = [[m for m in (n // 2, n - 7) if 0 <= m < n] for n in range(10_000)]
-    stories = [{"id": n, "title": f"Story {n}", "passes": False, "dependsOn": each} for n, each in enumerate(needs)]
-    (root / "prd.json").write_text(json.dumps({"userStories": stories}))
-    (root / "tasks.md").write_text("".join(f"- [ ] T{n:05} Do (depends on T{n // 2:05})\n" for n in range(1, 10_001)))
-    for plan in ("prd.json", "tasks.md") * 3:
-        with timing(f"`goal create --plan {plan}`, 10,000 Todos"):
-            command("goal", "create", "--goal", name(), "--plan", root / plan, "--check=true")
+def plans_of(count):
+    """A plan with that many Todos in each of the main forms, by file name."""
+    numbers = range(1, count + 1)
+    needs = {n: [m for m in (n // 2, n - 7) if m > 0] for n in numbers}
+    stories = [{"id": n, "title": f"Story {n}", "passes": False, "dependsOn": needs[n]} for n in numbers]
+    return {
+        "prd.json": json.dumps({"userStories": stories}),
+        "tasks.yaml": "".join(f"- id: {n}\n  title: Do\n  status: todo\n  depends_on: {needs[n]}\n" for n in numbers),
+        "tasks.md": "".join(f"- [ ] T{n:05} Do (depends on T{n // 2:05})\n" for n in numbers),
+        "sections.md": "".join(
+            f"## Task {n}: Do\nDepends on: Task {n // 2}\n- [ ] Write\n- [ ] Test\n" for n in numbers
+        ),
+    }
+
+
+async def large_plan(keeper, root):
+    """Time reading a plan and storing its Todos. The plans of two sizes take turns, as the Goals above do."""
+    for _ in range(3):
+        for count in (2500, 10_000):
+            for file, text in plans_of(count).items():
+                (plan := folder(root) / file).write_text(text)
+                with timing(f"Import {file}, {count:,} Todos"):
+                    goal = await keeper.create_goal(goal_id=name(), plan=plan, check="true")
+                assert await goal.todo(f"todo-{count}")
+    large, small = ([median(f"Import {file}, {count} Todos") for file in plans_of(0)] for count in ("10,000", "2,500"))
+    target("Import 10,000 Todos, slowest form", max(large), "s", at_most=1.5)
+    growth = max(big / (4 * little) for big, little in zip(large, small, strict=True))
+    target("Import time for each Todo, 10,000 against 2,500", growth, "times", at_most=1.3)
 
 
 def lanes():
@@ -61,5 +81,5 @@ def lanes():
 async def run(keeper, root):
     await long_goal(keeper, root)
     await large_repository(keeper, root)
-    large_plan(root)
+    await large_plan(keeper, root)
     lanes()

@@ -240,6 +240,15 @@ def test_a_tick_in_yaml_uses_the_files_own_word_and_keeps_its_comments():
     assert ticked(text, "B", name="tasks.yaml") == text.replace("Pending", "Finished")
 
 
+def test_a_title_is_the_same_however_it_is_spaced_or_coloured():
+    assert open_titles(read('[{"title": "\\u001b[32mAdd\\u00a0a\\ntotal\\u001b[0m"}]', "t.json")) == ["Add a total"]
+
+
+def test_a_beads_edge_of_an_unknown_type_is_named():
+    rows = '{"id": "a", "title": "A"}\r{"id": "b", "title": "B", "dependencies": [{"depends_on_id": "a", "type": "follows"}]}'
+    assert read(rows, "i.jsonl").left_out == ["line 2: the dependency on a: its type, follows, is not known to block"]
+
+
 def backlog_task(number, status="To Do", more=""):
     return f"---\nid: task-{number}\ntitle: Job {number}\nstatus: {status}\nassignee: @me\n{more}---\n- [ ] It works\n"
 

@@ -13,6 +13,8 @@ from turnkeeper.plans.documents import Id, Word, load, record
 from turnkeeper.plans.plan import Item
 
 _BLOCKING = ("blocks", "blocked-by", "conditional-blocks", "waits-for")
+# The other kinds of edge that are known. They say nothing about what must be done first.
+_NOT_BLOCKING = ("related", "relates-to", "discovered-from", "replies-to", "duplicates", "supersedes", "tracks")
 _NOT_WORK = ("agent", "message", "event", "molecule", "gate", "rig", "role", "merge-request", "convoy")
 _TO_IMPORT = ("open", "in_progress", "blocked", "hooked", "closed")
 
@@ -73,7 +75,7 @@ def recognises(text: str) -> bool:
 
 def read(text: str, name: str) -> PlanBuilder:
     builder, issues = PlanBuilder(name, "beads"), []
-    rows = [(line, row) for line, row in enumerate(text.split("\n"), 1) if row.strip()]
+    rows = [(line, row) for line, row in enumerate(re.split(r"\r\n?|\n", text), 1) if row.strip()]
     builder.refuse_too_many(len(rows))
     for line, row in rows:
         value = load(row, name, line)
@@ -115,4 +117,8 @@ def read(text: str, name: str) -> PlanBuilder:
                 issue.title, line, issue.id, detail, "", issue.priority, issue.status == "closed", issue.defer_until
             )
             builder.add_once(item, needs)
+            for edge in [] if item.done else issue.dependencies:
+                if edge.type not in (*_BLOCKING, *_NOT_BLOCKING, "parent-child"):
+                    why = f"its type, {edge.type}, is not known to block"
+                    builder.leave_out(line, f"the dependency on {edge.depends_on_id}", why)
     return builder

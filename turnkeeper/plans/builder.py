@@ -1,6 +1,7 @@
 """`PlanBuilder`: collects the tasks that a parser finds, resolves their dependencies and makes the `Plan`."""
 
 import hashlib
+import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable
 from graphlib import CycleError, TopologicalSorter
@@ -21,6 +22,11 @@ class BadPlan(BadInput):
     """A task file cannot be imported. The message names the line, where there is one."""
 
     code = "bad_plan"
+
+
+def without_colours(text: str) -> str:
+    """Remove the colour codes of text that was saved from a terminal."""
+    return re.sub(r"\x1b\[[\d;]*[mK]", "", text) if "\x1b" in text else text
 
 
 def paragraphs(**parts: str | Iterable[str] | None) -> str:
@@ -63,7 +69,7 @@ class PlanBuilder:
 
     def add(self, item: Item, needs: Iterable[str] = (), aliases: Iterable[str] = ()) -> None:
         """Add a task. `needs` are the ids that it depends on, and `aliases` are further ids that refer to it."""
-        item.title = head(storable(item.title).strip(), MAX_TEXT)
+        item.title = head(" ".join(without_colours(storable(item.title)).split()), MAX_TEXT)
         item.detail = head(storable(item.detail), MAX_TEXT)
         item.key, item.section, item.context = storable(item.key), storable(item.section), storable(item.context)
         if not item.title:

@@ -4,6 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Literal
 
 from turnkeeper.plans.vocabulary import ABOUT, GROUP_WORDS, TASK_WORDS
@@ -26,6 +27,8 @@ _LABELS = [
     re.compile(rf"第?\s?(?P<number>\d{{1,3}}|{_CHINESE})\s?(?P<word>阶段|階段|步|周|天|단계|주차){_END}"),
     re.compile(rf"(?P<word>)(?P<number>\d{{1,3}}(?:\.\d{{1,4}})*[a-z]?|[A-Z]\.\d+|[A-Z](?=[.)] )|{_CHINESE}){_END}"),
 ]
+# Leading zeros, and what parts a word from its number.
+_INSIGNIFICANT = re.compile(r"(?<![\d.])0+(?=\d)|(?<!\d)[\s_#-]+")
 _DECORATION = re.compile(r"(?:\[[ xX]\]|[\W_])*")
 
 _DEPENDS = re.compile(
@@ -83,9 +86,10 @@ def label_of(text: str) -> Label | None:
     return None
 
 
+@lru_cache(maxsize=1000)
 def canonical(name: str) -> str:
     """Return the form in which different spellings of one id, such as "TASK-007" and "task 7", are equal."""
-    return re.sub(r"(?<![\d.])0+(?=\d)|(?<!\d)[\s_#-]+", "", name.lower())
+    return _INSIGNIFICANT.sub("", name.lower())
 
 
 def dependency_clauses(text: str) -> Iterator[tuple[str, bool]]:
@@ -139,7 +143,7 @@ class Directory:
             if prefix and token.lower() != "and":
                 singular = next((each for each in (prefix, prefix[:-1]) if self._is_label_word(each)), None)
                 word = singular if prefix.endswith("s") or singular == prefix else None
-            if number and (word is not None or canonical(token) in self._by_name and "." in token):  # noqa: RUF021
+            if number and (word is not None or ("." in token and canonical(token) in self._by_name)):
                 if is_range and previous:
                     yield from (self._find(word or "", each) for each in _between(previous, number))
                 yield self._find(word or "", number)

@@ -7,7 +7,7 @@ import re
 from dataclasses import dataclass
 
 from turnkeeper.core.text import head
-from turnkeeper.plans.builder import BadPlan, PlanBuilder
+from turnkeeper.plans.builder import BadPlan, PlanBuilder, without_colours
 from turnkeeper.plans.labels import label_of
 from turnkeeper.plans.vocabulary import DONE_SIGNS
 
@@ -17,7 +17,6 @@ _BULLET = r"(?:[-*+•–]|\d{1,9}[.)])"  # noqa: RUF001
 _BOX = re.compile(rf"([\s>]*+)({_BULLET}\s*+)?\[(\s*+(?:[^\s\]]|[a-zA-Z]{{2,4}})?\ufe0f?\s*+)\](.*)")
 _TICKS = ("x", "X", "✓", "✔", "✅", "×", "х", "Х")  # noqa: RUF001
 _STRAY = re.compile(r"(?<![`\w])\[[ xX]\](?![`(\[:])|^[\s|*+-]*[☐⬜🔲]")
-_COLOUR_CODE = re.compile(r"\x1b\[[\d;]*[mK]")
 _BOLD_LINE = re.compile(r"\*\*([^*]{1,200})\*\*([^*]{0,60})")
 # A numbered line in bold serves as a heading: of this level if it is a group's, and of the next if it is a task's.
 BOLD_LEVEL = 7
@@ -71,7 +70,7 @@ class Outline:
         if max(text.count("\n"), text.count("\r")) > MAX_LINES:
             raise BadPlan(f"{builder.name} has more than {MAX_LINES:,} lines, which is the most that a plan can have.")
         self._builder, self._pieces = builder, re.split(r"(\r\n|\r|\n)", text)
-        self.lines = [_COLOUR_CODE.sub("", line) if "\x1b" in line else line for line in self._pieces[::2]]
+        self.lines = [without_colours(line) for line in self._pieces[::2]]
         self.boxes = {number: box for number, line in enumerate(self.lines) if (box := _box(line))}
         builder.refuse_too_many(len(self.boxes))
         try:

@@ -1,7 +1,7 @@
 """Reads one task of a JSON or YAML list, or of a file's front matter, whatever the spelling of its fields."""
 
 import re
-from functools import lru_cache
+from functools import cached_property, lru_cache
 
 from turnkeeper.plans import vocabulary as words
 
@@ -69,8 +69,10 @@ class Fields:
 
     def _first(self, spellings: tuple[str, ...]) -> str | None:
         """Return the key of the first of these fields that has text."""
-        keys = (self._keys[name] for name in spellings if name in self._keys)
-        return next((key for key in keys if as_text(self.values[key])), None)
+        for name in spellings:
+            if (key := self._keys.get(name)) and as_text(self.values[key]):
+                return key
+        return None
 
     def text(self, key: str | None) -> str:
         return as_text(self.values[key]) if key else ""
@@ -82,10 +84,11 @@ class Fields:
     def has_state(self) -> bool:
         return bool(self.flag_key or self.status_key)
 
-    @property
+    @cached_property
     def status(self) -> str:
         """The text that `state` is taken from."""
-        put_off = next((name for name in _PUT_OFF if self.get(name).lower() in ("true", "yes")), "")
+        marks = (name for name in _PUT_OFF if name in self._keys)
+        put_off = next((name for name in marks if self.get(name).lower() in ("true", "yes")), "")
         flag, status = self.text(self.flag_key), self.text(self.status_key)
         if words.state_of(flag) == "done":
             return flag
@@ -93,7 +96,7 @@ class Fields:
             return put_off or status
         return flag if flag and words.state_of(flag) else status or flag
 
-    @property
+    @cached_property
     def state(self) -> words.State | None:
         """Whether it is to be done. A flag such as `passes` outranks a status. It is None if the word is unknown."""
         return words.state_of(self.status)
@@ -111,11 +114,11 @@ class Fields:
                 found.append(name or _outline(each))
         return [name for name in found if words.plain(name) not in ("", "none", "n a", "false")]
 
-    @property
+    @cached_property
     def needs(self) -> list[str]:
         return self._references(_NEEDS)
 
-    @property
+    @cached_property
     def blocks(self) -> list[str]:
         return self._references(_BLOCKS)
 

@@ -102,6 +102,8 @@ class _Reader:
                 why = f"its status is {holder.status}" + ("" if state else ", which is not known to mean open or done")
                 builder.leave_out(line, title, why, name, still_owed=state != "cancelled")
                 continue
+            if title and not fields.title and isinstance(task.path[-1], int):
+                builder.leave_out(line, f"the title of {name}", "it has none, so its id serves as one")
             if fields.is_contradictory:
                 builder.leave_out(line, f"the status of {name}", f"{fields.flag_key} says that it is not done")
             item = Item(title, line, fields.id, fields.detail(), priority=priority, done=state != "open")

@@ -68,7 +68,7 @@ class TaskList:
     def kind(self) -> str | None:
         return next((kind for name in self._names for kind in _KINDS if name.endswith(kind)), None)
 
-    @property
+    @cached_property
     def state(self) -> words.State | None:
         """What its name, such as `completedTasks` or `futureFeatures`, says of tasks that have no state."""
         for title in (in_words(key) for key in self.path if isinstance(key, str)):

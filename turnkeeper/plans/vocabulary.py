@@ -5,6 +5,8 @@ The readers go by a file's structure first. These words settle what structure ca
 """
 
 import re
+import unicodedata
+from functools import lru_cache
 from typing import Literal
 
 State = Literal["open", "done", "deferred", "cancelled"]
@@ -112,7 +114,7 @@ CHAPTER = _pattern(
 
 def plain(text: str) -> str:
     """Reduce text to its words, in lower case and with single spaces."""
-    return " ".join(re.findall(r"[^\W_]+", text.lower()))
+    return " ".join(re.findall(r"[^\W_]+", unicodedata.normalize("NFKC", text).lower()))
 
 
 def without_code(text: str) -> str:
@@ -120,6 +122,7 @@ def without_code(text: str) -> str:
     return re.sub(r"`[^`]*`", "code", text) if "`" in text else text
 
 
+@lru_cache(maxsize=1000)
 def state_of(status: str) -> State | None:
     """Return what a status such as "In Progress" or "✅ Done (May)" means, or None if it is unknown."""
     words = plain(status)
