@@ -133,6 +133,12 @@ UNITS = {
         ["B"],
     ),
     "words in code": ("## Task 1: Parse `(optional)`\n```yaml\nstatus: done\n```", ["Parse `(optional)`"]),
+    "a plain list of what is done": ("# To do\n- A\n## Recently completed\n- B", ["A"]),
+    "a plan whose title says that it is done": ("# Plan - COMPLETE\n## Phase 1: A\nText.", []),
+    "versions that group boxes": ("## v0.2 — next\n- [ ] A\n- [ ] B (CSV, optional)\n## v0.3\n- [ ] C", ["A", "C"]),
+    "numbered tasks that are about criteria": ("## New: criteria\n- [ ] 7. A\n  - how", ["7. A"]),
+    "a plain list of steps": ("# Page\n## Design\n- blue\n## Implementation Steps\n1. A\n2. B", ["A", "B"]),
+    "criteria under a line of plain text": ("- [ ] A\n\nAcceptance criteria\n- [ ] It works", ["A"]),
     "a list with no boxes that is called a list of things to do": ("# To do\n- A\n  - how\n- B ✅\n- ~~C~~", ["A"]),
 }
 
@@ -187,6 +193,13 @@ def test_a_file_with_two_readings_is_refused_with_both():
 )
 def test_the_owner_picks_a_reading(text, reading, titles):
     assert open_titles(read(text, reading=reading)) == titles
+
+
+def test_a_few_steps_in_a_design_document_are_tasks_only_if_the_owner_says_so():
+    text = "# Design\n## Flow\nText.\n## Step 1: Pay\nText.\n## Step 2: Ship\nText.\n## Keys\nText.\n## Logs\nText."
+    with pytest.raises(BadInput, match=r"Line 4 .* add #step"):
+        read(text)
+    assert open_titles(read(text, reading="step")) == ["Pay", "Ship"]
 
 
 def test_a_misspelt_reading_is_refused():
@@ -245,7 +258,8 @@ def test_a_title_is_the_same_however_it_is_spaced_or_coloured():
 
 
 def test_a_beads_edge_of_an_unknown_type_is_named():
-    rows = '{"id": "a", "title": "A"}\r{"id": "b", "title": "B", "dependencies": [{"depends_on_id": "a", "type": "follows"}]}'
+    rows = '{"id": "a", "title": "A"}\r'
+    rows += '{"id": "b", "title": "B", "dependencies": [{"depends_on_id": "a", "type": "follows"}]}'
     assert read(rows, "i.jsonl").left_out == ["line 2: the dependency on a: its type, follows, is not known to block"]
 
 

@@ -300,7 +300,11 @@ WRONG = [
     ("prd.json", {"userStories": {"a": 1}}, "needs a list such as tasks"),
     ("prd.json", {"userStories": []}, "has no tasks"),
     ("prd.json", "[" * 100_000, "cannot be read"),
-    ("tasks.json", {"a": {"tasks": [task(1)]}, "b": {"tasks": []}}, r"choose one of its tags \(a, b\)"),
+    (
+        "tasks.json",
+        {"a": {"tasks": [task(1)]}, "b": {"tasks": [task(1)]}, "master": {"tasks": []}},
+        r"choose one of its tags \(a, b\)",
+    ),
     ("issues.jsonl", bead("a") + '\n{"id": "b", "tit', "line 2: this is not JSON"),
     ("issues.json", [{"number": "one", "title": "a"}], "line 2: number"),
     ("issues.json", [{"number": 1, "title": "a", "state": "ajar"}], "line 2: state"),

@@ -15,6 +15,9 @@ def old_package(tmp_path_factory):
     if archive.returncode:
         pytest.skip("This copy of the project has no history.")
     subprocess.run(["tar", "x"], cwd=(folder := tmp_path_factory.mktemp("old")), input=archive.stdout, check=True)
+    # That release starts commands with an option of `posix_spawn` that some builds of Python lack.
+    warden = folder / "turnkeeper/workspace/warden.py"
+    warden.write_text(warden.read_text().replace("setsid=True", "setpgroup=0"))
     return folder
 
 

@@ -72,9 +72,8 @@ def read(texts: dict[str, str], name: str) -> PlanBuilder:
     by_id = {canonical(task.fields.id): task for task in tasks}
     children = defaultdict(list)
     for task in tasks:
-        if (other := by_id[canonical(task.fields.id)]) is not task and {task.fields.state, other.fields.state} != {
-            "done"
-        }:
+        other = by_id[canonical(task.fields.id)]
+        if other is not task and not (task.fields.state == other.fields.state == "done"):
             builder.leave_out(0, f"the id {task.fields.id}", f"{PurePath(task.file).name} shares it with another file")
         if task.parent not in map(canonical, task.fields.needs):
             children[task.parent].append(task.fields.id)

@@ -8,7 +8,7 @@ from pydantic import Field
 from turnkeeper.core.result import Lenient
 from turnkeeper.core.spec import DEFAULT_PRIORITY
 from turnkeeper.core.values import Moment, Priority
-from turnkeeper.plans.builder import PlanBuilder, paragraphs
+from turnkeeper.plans.builder import PlanBuilder
 from turnkeeper.plans.documents import Id, Word, load, record
 from turnkeeper.plans.plan import Item
 
@@ -42,6 +42,12 @@ class _Issue(Lenient):
 
     def edges(self, *kinds: str) -> list[str]:
         return [edge.depends_on_id for edge in self.dependencies if edge.type in kinds]
+
+    @property
+    def detail(self) -> str:
+        fields = {"Design": self.design, "Acceptance criteria": self.acceptance_criteria, "Notes": self.notes}
+        parts = [f"{name}:\n{text.strip()}" for name, text in fields.items() if text.strip()]
+        return "\n\n".join(filter(None, [self.description.strip(), *parts]))
 
     @property
     def is_put_off(self) -> bool:
@@ -107,15 +113,10 @@ def read(text: str, name: str) -> PlanBuilder:
                 if key not in by_id or all(above is not parent for above in _lineage(by_id[key], by_id))
             ]
             needs = [*issue.edges(*_BLOCKING), *children[issue.id], *outside]
-            detail = paragraphs(
-                text=issue.description,
-                design=issue.design,
-                acceptance_criteria=issue.acceptance_criteria,
-                notes=issue.notes,
-            )
             item = Item(
-                issue.title, line, issue.id, detail, "", issue.priority, issue.status == "closed", issue.defer_until
+                issue.title, line, issue.id, issue.detail, priority=issue.priority, not_before=issue.defer_until
             )
+            item.done = issue.status == "closed"
             builder.add_once(item, needs)
             for edge in [] if item.done else issue.dependencies:
                 if edge.type not in (*_BLOCKING, *_NOT_BLOCKING, "parent-child"):

@@ -29,17 +29,6 @@ def without_colours(text: str) -> str:
     return re.sub(r"\x1b\[[\d;]*[mK]", "", text) if "\x1b" in text else text
 
 
-def paragraphs(**parts: str | Iterable[str] | None) -> str:
-    """Join the fields that are not empty into a Todo's detail. Each but the first is headed by its keyword."""
-    texts = []
-    for position, (label, part) in enumerate(parts.items()):
-        text = part if isinstance(part, str) else "\n".join(f"- {entry}" for entry in part or [])
-        if text.strip():
-            heading = f"{label.replace('_', ' ').capitalize()}:\n" if position else ""
-            texts.append(heading + text.strip())
-    return "\n\n".join(texts)
-
-
 class PlanBuilder:
     """A plan while it is being parsed. A parser calls `add` or `leave_out` for each task, and then comes `finish`."""
 

@@ -58,7 +58,8 @@ class Label:
 def _kind(word: str, number: str, is_id: bool) -> Kind:
     if word in TASK_WORDS:
         return "task"
-    if word.rpartition(" ")[2] in GROUP_WORDS or (word in ("p", "m", "v", "w") and re.fullmatch(r"\d", number)):
+    is_abbreviated = word in ("p", "m", "v", "w") and re.fullmatch(r"\d(?:\.\d+)*" if word == "v" else r"\d", number)
+    if word.rpartition(" ")[2] in GROUP_WORDS or is_abbreviated:
         return "group"
     return "id" if is_id else "other" if word else "number"
 

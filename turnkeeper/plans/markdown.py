@@ -27,26 +27,38 @@ def read(text: str, name: str, reading: str | None = None) -> PlanBuilder:
     """Parse a plan. `reading` is the owner's choice of what its tasks are; without one, the structure decides."""
     builder = PlanBuilder(name, "markdown")
     outline = Outline(text, builder)
-    if reading == BULLETS or (reading is None and _is_plain_todo_list(outline, name)):
-        outline.take_bullets_as_boxes()
-        reading = None
-    _Reader(Tree(outline), builder, reading).read()
+    tree = Tree(outline)
+    units = Units(tree, None if reading == BULLETS else reading)
+    if reading == BULLETS or not (reading or outline.boxes or units.sections):
+        _take_bullets(tree, [tree.root] if reading else _plain_task_lists(tree, name))
+        tree = Tree(outline)
+        units = Units(tree, BOXES if reading else None)
+    _Reader(tree, units, builder, reading).read()
     return builder
 
 
-def _is_plain_todo_list(outline: Outline, name: str) -> bool:
-    """Whether a file has no boxes and no numbered headings, and is called a list of things to do."""
-    headings = [heading for _, heading in outline.headings.values()]
-    is_called_so = any(words.TODO_LIST.fullmatch(words.plain(text)) for text in [PurePath(name).stem, *headings[:1]])
-    return is_called_so and not outline.boxes and not any(map(label_of, headings))
+def _take_bullets(tree: Tree, lists: list[Section]) -> None:
+    """Give a box to each item in these sections. Under a heading such as "Completed", it is ticked."""
+    states = States(tree)
+    for section in dict.fromkeys(each for outer in lists for each in (outer, *outer.walk())):
+        state = None if section.is_file_title else states.of(section) or states.around(section)
+        end = section.children[0].line if section.children else section.end
+        tree.outline.take_bullets_as_boxes(range(section.line + 1, end), are_done=state == "done")
+
+
+def _plain_task_lists(tree: Tree, name: str) -> list[Section]:
+    """Return the parts of a file that are called a list of things to do, so that their items need no boxes."""
+    titles = [PurePath(name).stem, *(section.heading for section in tree.root.children if section.is_file_title)]
+    if any(words.TODO_LIST.fullmatch(words.plain(title)) for title in titles):
+        return [tree.root]
+    return [section for section in tree.root.walk() if words.TODO_LIST.fullmatch(section.topic)]
 
 
 class _Reader:
     """Fills a `PlanBuilder` from one file."""
 
-    def __init__(self, tree: Tree, builder: PlanBuilder, reading: str | None) -> None:
-        self._tree, self._builder, self._reading = tree, builder, reading
-        self._units = units = Units(tree, reading)
+    def __init__(self, tree: Tree, units: Units, builder: PlanBuilder, reading: str | None) -> None:
+        self._tree, self._units, self._builder, self._reading = tree, units, builder, reading
         self._put_off_heading, self._surroundings = cache(put_off_heading), cache(self._describe)
         self._states = States(tree)
         self._inherited = cache(self._needs_of_group)
@@ -258,7 +270,7 @@ class _Reader:
         if not item.done:
             needs = [*needs, *(need for holder in holders for need in self._inherited(holder))]
         item.written = self._tree.outline.lines[item.line - 1].strip()
-        item.within = [above.title for above in groups] + [parent.title for parent in parents]
+        item.within = [above.title for above in section.lineage] + [parent.title for parent in parents]
         aliases = [_place(item.line), *(name for name in names if name != item.key)]
         self._builder.add(item, (need for need in needs if need not in own_names), aliases)
         for group in groups:

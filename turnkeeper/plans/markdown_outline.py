@@ -159,12 +159,13 @@ class Outline:
             elif is_example and number in self.boxes:
                 self._builder.leave_out(number + 1, self.boxes.pop(number).text, "it is indented as a code example")
 
-    def take_bullets_as_boxes(self) -> None:
-        """Give each outermost list item a box. That of an item with a sign such as ✅ is ticked."""
-        for number, line in enumerate(self.lines):
+    def take_bullets_as_boxes(self, numbers: range, *, are_done: bool) -> None:
+        """Give each outermost list item on those lines a box. That of an item with a sign such as ✅ is ticked."""
+        for number in numbers:
+            line = self.lines[number]
             is_placed = number in self.boxes or number in self.fenced or number in self.hidden
             if not is_placed and not line[:1].isspace() and (bullet := _LIST_ITEM.match(line)):
-                mark = "x" if any(sign in line for sign in DONE_SIGNS) else ""
+                mark = "x" if are_done or any(sign in line for sign in DONE_SIGNS) else ""
                 self.boxes[number] = Box(indent=0, quoted=False, mark=mark, starred=False, text=line[bullet.end() :])
         self._builder.refuse_too_many(len(self.boxes))
 

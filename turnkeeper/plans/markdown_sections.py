@@ -116,6 +116,13 @@ class Series:
         return sum(member.end - member.line for member in self.members)
 
 
+def _lead_in(line: str) -> str:
+    """Return the words of a line that introduces a list: one in bold, one with a colon, or a short name of criteria."""
+    if found := _LEAD_IN.fullmatch(line):
+        return found["bold"] or found["plain"]
+    return line if len(line) < 40 and line[0].isalnum() and words.CRITERIA.search(words.plain(line)) else ""
+
+
 def _is_numbered_under(outer: Label | None, text: str) -> bool:
     """Whether the text's number, such as 2.1, makes it a part of what has the label 2."""
     if not outer or f"{outer.number}." not in text[:40] or not (inner := label_of(text.strip())):
@@ -146,8 +153,8 @@ class Tree:
                 for line in self.visible(previous + 1, number, with_code=False):
                     indent = len(line) - len(line.lstrip())
                     if line.strip() and not (above and indent > above[0].box.indent):
-                        found = _LEAD_IN.fullmatch(line)
-                        lead_in = (found["bold"] or found["plain"]) if found else lead_in if indent else ""
+                        found = _lead_in(line)
+                        lead_in = found or (lead_in if indent else "")
                         above = above if line[0].isalpha() and not found else []
                 above = [entry for entry in above if _holds(entry, box)][:_MAX_NESTING]
                 above.append(self._add(Entry(number, box, section, above[-1] if above else None, lead_in)))

@@ -104,6 +104,10 @@ class States:
         return self._in_tables.get(_name_of(section))
 
     def around(self, section: Section) -> words.State | None:
-        """Return the state of the nearest section above this one that has any. The file's own is that of its text."""
-        above = (each for each in reversed(section.lineage[:-1]) if not each.is_file_title)
-        return next(filter(None, map(self.of, above)), None)
+        """Return the state of the nearest section above this one that has any.
+
+        The "Status:" line of a whole file is usually that of the document, so only a note in its title counts.
+        """
+        above = reversed(section.lineage[:-1])
+        states = (_state_in_heading(each) if each.is_file_title else self.of(each) for each in above)
+        return next(filter(None, states), None)

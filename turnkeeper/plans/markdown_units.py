@@ -139,10 +139,23 @@ class Units:
         if self._reading is None:
             if self._do_boxes_outrank(best, found):
                 return put_off
+            if self._may_only_describe(best):
+                first, option = best.members[0], _reading_of(best)
+                raise BadPlan(
+                    f"Line {first.line + 1} of the plan, {first.heading}, may describe how something works, and be no "
+                    f"task. If it and those like it are the tasks, add #{option} to the file's name."
+                )
             rivals = [each for each in others if _reading_of(each) != _reading_of(best)]
             if rivals and rivals[0].line_count * _CLEARLY_LONGER > best.line_count:
                 raise Undecided(_reading_of(best), _reading_of(rivals[0]))
         return [best, *put_off, *(each for each in current if _continues(each, [best]))]
+
+    def _may_only_describe(self, series: Series) -> bool:
+        """Whether steps with no boxes are a small part of a design document, as those of a user's journey are."""
+        parent = series.members[0].parent
+        assert parent
+        is_minor = 2 * len(series.members) < len(parent.children) and 2 * series.line_count < self._tree.root.end
+        return series.label.word in words.STEP_WORDS and is_minor and not words.WORK.search(parent.topic)
 
     def _do_boxes_outrank(self, series: Series, found: list[Section]) -> bool:
         """Whether the plan is the file's boxes, and not a series of headings that has none."""
@@ -282,6 +295,8 @@ class Units:
                 self.left_out[entry] = self.left_out.get(top, "it only repeats the plan")
             elif top.has_id and top.label and top.label.kind == "id" and entry in grouped:
                 continue
+            elif top.has_id and not by_name and self._tree.detail(top):
+                continue  # A criterion has no number and description of its own.
             elif heading := criteria_heading(entry):
                 self.left_out[entry] = f"it is a criterion under {heading}, and not a task"
             elif entry in grouped or not by_name or (has_tasks and self._tree.detail(top)):

@@ -42,7 +42,7 @@ class Item:
     # Its own file, where the plan is a folder.
     file: str = ""
     # The rest relate it to the Todos of another reading of the file: its boxes and the name that those are under,
-    # and the titles of the groups that it is in and its own line as they have it.
+    # and the titles of the sections and boxes that it is in, and its own line as they have it.
     steps: list[Step] = field(default_factory=list)
     heading: str = ""
     within: list[str] = field(default_factory=list)

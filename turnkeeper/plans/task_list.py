@@ -33,8 +33,10 @@ def read(document: Document, reading: str | None) -> PlanBuilder:
     if isinstance(top, dict) and "master" in _tags(top.get("tags")):
         top, path = top["tags"], ("tags",)
     if tags := _tags(top):
+        assert isinstance(top, dict)
+        tags = [tag for tag in tags if top[tag]["tasks"]] or tags
         tag = reading or (tags[0] if len(tags) == 1 else "master")
-        if tag not in tags or not isinstance(top, dict):
+        if tag not in tags:
             raise builder.error(1, f"choose one of its tags ({', '.join(tags)}), as in {document.name}#TAG.")
         builder.format, builder.source = "taskmaster", f"{builder.source}#{tag}"
         builder.remarks += [f"the tag {name}: import it as {document.name}#{name}" for name in tags if name != tag][:20]

@@ -27,7 +27,7 @@ class Evidence(IntEnum):
     """Why a list is taken for the tasks, from the weakest reason to the strongest."""
 
     NONE = 0
-    # Requirements that have no state describe a product. They are tasks only if the owner says so.
+    # Requirements that have no state describe a product. They are tasks only in a file with no other list.
     REQUIREMENTS = auto()
     TEXTS = auto()
     GROUP_NAME = auto()
@@ -88,7 +88,7 @@ class TaskList:
             if with_state:
                 return Evidence.NAME_AND_STATES
             if self.kind == "requirements":
-                return Evidence.REQUIREMENTS if is_objects else Evidence.NONE
+                return Evidence.REQUIREMENTS if is_objects or len(self.path) == 1 else Evidence.NONE
             return Evidence.NAME if is_objects else Evidence.TEXTS if is_plain else Evidence.NONE
         if 2 * with_state > len(fields):
             return Evidence.STATES
@@ -148,7 +148,8 @@ def find_lists(value: object, path: Path, reading: str | None) -> tuple[list[Tas
     elif any(each.path == ("userStories",) for each in lists):  # As ralph itself does.
         chosen = [each for each in lists if each.kind == "stories" and each.state != "deferred"]
     else:
-        current = [each for each in lists if each.state != "deferred" and each.evidence > Evidence.REQUIREMENTS]
+        current = [each for each in lists if each.state != "deferred"]
+        current = [each for each in current if each.evidence > Evidence.REQUIREMENTS or len(lists) == 1]
         best = max((each.evidence for each in current), default=Evidence.NONE)
         chosen = [each for each in current if each.evidence == best]
         if len(kinds := list(dict.fromkeys(each.kind for each in chosen if each.kind))) > 1:

@@ -43,7 +43,8 @@ _STATES: dict[State, frozenset[str]] = {
     "open": _words("""
         open pending todo to_do not_started unstarted not_done not_implemented incomplete new planned ready backlog
         next queued active doing started wip in_progress inprogress in_development partial review in_review
-        needs_review testing blocked failing failed fail false no spec_ready approved pendiente pendente
+        needs_review testing blocked failing failed fail false no spec_ready approved
+        available unclaimed claimed assigned proposed waiting pendiente pendente
         未开始 待办 进行中
     """),
     "deferred": _words("deferred postponed later someday future optional on_hold paused parked icebox draft"),
@@ -70,7 +71,7 @@ _THINGS = (
 _PUT_OFF_HEADING = _pattern(rf"(?:backlog )?(?:{_PUT_OFF})(?: (?:{_PUT_OFF}|{_THINGS}))*")
 _PUT_OFF_NOTE = _pattern(
     rf"[(\[][*_]*(?:{_PUT_OFF})(?: (?:{_THINGS}))?[*_]*(?:[)\]]|[,;:/]| [-—–] | to | until | for )"  # noqa: RUF001
-    rf"|^\W*(?:{_PUT_OFF})[*_]*:|[-—–] [*_]*(?:{_PUT_OFF})[*_.]*$"  # noqa: RUF001
+    rf"|^\W*(?:{_PUT_OFF})[*_]*:|[-—–] [*_]*(?:{_PUT_OFF})[*_.]*$|[-—–,] (?:{_PUT_OFF})\)"  # noqa: RUF001
 )
 _PLACEHOLDER = _pattern(
     r"|n a|tb[ad]|todo|empty|placeholder|(?:none|nothing)(?: (?:yet|currently|at the moment|for now|so far|pending))?"
@@ -89,8 +90,8 @@ CHECKLIST = _pattern(
     r"checklist|\b(?:test(?:s|ing)|verification|validation|deliverables?|prerequisites|metrics|goals|requirements"
     r"|next steps|review|overview|context|questions|risks?|success|sign off|approvals?)\b|чек.?лист|检查|체크리스트"
 )
-# Names of files in which a list item is a task, though it has no box.
-TODO_LIST = _pattern(r"(?:to ?dos?|tasks?)(?: list)?")
+# Names of files and sections in which a list item is a task, though it has no box.
+TODO_LIST = _pattern(r"(?:to ?dos?|tasks?)(?: list)?|implementation (?:steps|tasks|phases|milestones)")
 # Titles of sections that list the work.
 WORK = _pattern(
     r"\b(?:tasks?|subtasks|to ?dos?|(?:work|action) items|backlog|remaining|implementation (?:steps|plan|checklist))\b"
