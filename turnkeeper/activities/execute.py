@@ -18,14 +18,15 @@ from turnkeeper.activities.preparing import holds_work_of, prepare
 from turnkeeper.activities.running import fail_attempt
 from turnkeeper.activities.shells import adopt_shell
 from turnkeeper.activities.snapshots import snapshot_workspace
-from turnkeeper.agents import IN_PROCESS
+from turnkeeper.agents import ADAPTERS, IN_PROCESS
+from turnkeeper.agents.accounts import accounts_of
 from turnkeeper.agents.launch import Launch, read_result, result_path
 from turnkeeper.core import admission, execution, limits, settlement
 from turnkeeper.core.agent_choice import AgentChoice
 from turnkeeper.core.errors import CannotLand, CannotRun, LedgerFault, Superseded
 from turnkeeper.core.execution import Failure, UsageReading
 from turnkeeper.core.goal_state import GoalState
-from turnkeeper.core.models import Goal, Snapshot, Turn
+from turnkeeper.core.models import Goal, Snapshot, Turn, Window
 from turnkeeper.core.payloads import TurnRef
 from turnkeeper.core.result import TurnResult, Usage
 from turnkeeper.core.screening import ScreenedSnapshot
@@ -90,8 +91,10 @@ async def _refuse_missing_agent(context: ActivityContext, space: Workspace, turn
 
 
 async def _launch(context: ActivityContext, ref: TurnRef, space: Workspace, earlier: Snapshot | None) -> Turn:
+    accounts = await asyncio.to_thread(accounts_of, space.goal.spec.all_agents(ADAPTERS), os.environ)
+
     def begin(state: GoalState) -> tuple[Goal, Turn, AgentChoice | None, Decision]:
-        turn, agent = execution.launch(state, ref, earlier)
+        turn, agent = execution.launch(state, ref, earlier, accounts)
         return state.goal, turn, agent, context.describe(state, ref.agent_id, ref.turn_id)
 
     goal, turn, agent, decision = await context.ledger.change(ref.goal_id, begin)
@@ -166,7 +169,7 @@ async def _finish(
     used: UsageReading,
 ) -> Turn:
     if report.usage and not used.usage.tokens:
-        used = UsageReading(report.usage, used.time, used.session)
+        used = replace(used, usage=report.usage)
     report, taken = await _snapshot(context, ref, space, turn, report)
     facts = turn.launches, agent, report, used, taken.snapshot, taken.screening
     return await _persist(
@@ -180,18 +183,22 @@ class _Meter:
     def __init__(self, context: ActivityContext, ref: TurnRef, number: int, launch: Launch) -> None:
         self._ledger, self._ref, self._number, self._launch = context.ledger, ref, number, launch
         self._usage, self._session, self._at = Usage(), launch.session, time.monotonic()
+        self._windows: list[Window] = []
         self.interruption: str | None = None
 
     def reading(self) -> UsageReading:
-        elapsed = timedelta(seconds=time.monotonic() - self._at)
-        return UsageReading(self._launch.usage - self._usage, elapsed, self._launch.session)
+        launch, elapsed = self._launch, timedelta(seconds=time.monotonic() - self._at)
+        windows = (launch.agent.kind, launch.windows) if launch.windows != self._windows else None
+        return UsageReading(launch.usage - self._usage, elapsed, launch.session, windows, list(launch.denials))
 
     async def must_end(self) -> bool:
         ledger, ref, launch = self._ledger, self._ref, self._launch
         launch.refresh()
-        usage, session, reading = launch.usage, launch.session, self.reading()
-        if (usage, session) != (self._usage, self._session) or reading.time >= execution.METER_INTERVAL:
+        usage, session, windows, reading = launch.usage, launch.session, launch.windows, self.reading()
+        has_news = (usage, session, windows) != (self._usage, self._session, self._windows)
+        if has_news or reading.time >= execution.METER_INTERVAL:
             await ledger.change(ref.goal_id, execution.meter, ref, reading)
+            self._windows = windows
             self._usage, self._session, self._at = usage, session, self._at + reading.time.total_seconds()
         reason = await ledger.read(ref.goal_id, execution.why_agent_must_end, ref, self._number, self.reading())
         self.interruption = self.interruption or reason

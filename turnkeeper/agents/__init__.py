@@ -14,6 +14,7 @@ from turnkeeper.agents.other_programs import OTHER_PROGRAMS
 _MODULES = (
     "codex",
     "claude",
+    "gemini",
     "acp",
     "loopx",
     "command",

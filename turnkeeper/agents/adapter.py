@@ -13,12 +13,14 @@ LoggedEvent = Mapping[str, Any]
 class Login(NamedTuple):
     """How `doctor` tells whether an agent is logged in."""
 
-    # The arguments with which the program exits with 0 if it is.
+    # The arguments with which the program exits with 0 if it is. Without any, a stored credential counts as a login.
     status_arguments: tuple[str, ...]
     # What the owner should run if it is not.
     command: str
     # Environment variables that hold an API key. Any one of them takes the place of a login.
     key_variables: tuple[str, ...]
+    # Variables that people expect it to take a key from, but that it does not read.
+    ignored_variables: tuple[str, ...] = ()
 
 
 class Footprint(NamedTuple):
@@ -36,6 +38,9 @@ class Footprint(NamedTuple):
     tmpdir_variables: tuple[str, ...] = ()
     # `.gitignore` patterns for its instruction files, which are copied to a workspace even if git ignores them.
     instructions: tuple[str, ...] = ()
+    # The paths in a workspace at which its own sandbox puts an empty file or folder while a command runs. A folder
+    # comes after what is in it.
+    placeholders: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -43,7 +48,12 @@ class Adapter(AgentKind):
     """One kind of agent. `AgentKind` has its name, and the facts that the core's rules need."""
 
     # The module that has `async def run(launch: Launch) -> TurnResult | Failure`. It is imported at the first launch.
+    # With `reports_windows` it also has `def account(env) -> str`, which tells one login from another.
     launcher: str
+    # The module that probes the agent's own sandbox, if it has one. See `confinement.OwnSandbox`.
+    own_sandbox: str | None = None
+    # The oldest version of the program that has every option and event that the launcher relies on.
+    oldest_version: tuple[int, ...] = ()
     # Whether help and errors offer it as a value of `--agent`.
     is_advertised: bool = True
     login: Login | None = None

@@ -30,6 +30,7 @@ async def run(launch: Launch) -> TurnResult | Failure:
     launch.refresh = look_for_result
     with envelope.open("rb") as stdin:
         ending = await shell.run(launch.command_line(), launch.log.write, stdin=stdin.fileno(), finished=finished)
+    launch.read_output(launch.log.tail)
     report = read_result(launch.result_path)
     if isinstance(report, TurnResult) or (report and isinstance(ending, int)):
         return report

@@ -9,7 +9,6 @@ def _xdg(name: str) -> tuple[str, ...]:
 
 OTHER_PROGRAMS = {
     "opencode": Footprint(state=_xdg("opencode"), credentials=("$XDG_DATA_HOME/opencode/auth.json",)),
-    "gemini": Footprint(state=("~/.gemini",), instructions=("GEMINI.md",)),
     "qwen": Footprint(state=("~/.qwen",)),
     "copilot": Footprint(state=("~/.copilot",), instructions=("**/.github/copilot-instructions.md",)),
     "cursor-agent": Footprint(state=("~/.cursor",), instructions=(".cursorrules", "**/.cursor/rules/")),

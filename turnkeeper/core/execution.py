@@ -30,12 +30,17 @@ MAX_DENIALS = 20
 BROKEN_ALTERNATIVE_WAIT = timedelta(hours=1)
 UNKNOWN_RESET = timedelta(minutes=30)
 
+FailureKind = Literal["failed", "timed_out", "interrupted", "usage_limit", "overload", "needs_owner", "unknown"]
+
 
 @dataclass(frozen=True)
 class Failure:
-    """Why a launch gave no result. Only `failed` and `timed_out` count against the Todo."""
+    """Why a launch gave no result. Only `failed` and `timed_out` count against the Todo.
 
-    kind: Literal["failed", "timed_out", "interrupted", "usage_limit", "overload", "needs_owner"]
+    `unknown` never reaches the ledger: the launch gives it another class, by whether any work had been done.
+    """
+
+    kind: FailureKind
     reason: str
     output: str = ""
     retry_at: datetime | None = None
@@ -162,7 +167,8 @@ def meter(state: GoalState, ref: TurnRef, reading: UsageReading) -> None:
         usage = usage.model_copy(update={"cost_usd": cost_of(usage, price) if usage.tokens else None})
     state.record(ev.UsageRecorded(effect_id=turn.effect_id, usage=usage, time=time, session=reading.session))
     if reading.windows and (account := state.goal.accounts.get(reading.windows[0])):
-        state.record(ev.WindowsRead(effect_id=turn.effect_id, account=account, windows=list(reading.windows[1])))
+        windows = subscription.updated(state, *reading.windows)
+        state.record(ev.WindowsRead(effect_id=turn.effect_id, account=account, windows=windows))
     new = [denial for denial in reading.denials if denial not in turn.denials][: MAX_DENIALS - len(turn.denials)]
     if new and not turn.has_ended:
         state.record(ev.CommandsDenied(effect_id=turn.effect_id, denials=new))

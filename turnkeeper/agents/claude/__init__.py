@@ -2,6 +2,19 @@
 
 from turnkeeper.agents.adapter import Adapter, Footprint, LoggedEvent, Login
 
+# In the order in which Claude Code prefers them.
+KEY_VARIABLES = ("ANTHROPIC_AUTH_TOKEN", "ANTHROPIC_API_KEY", "CLAUDE_CODE_OAUTH_TOKEN")
+_PLACEHOLDERS = (
+    *(".bash_profile", ".bashrc", ".gitconfig", ".gitmodules", ".idea", ".mcp.json", ".profile", ".ripgreprc"),
+    *(".vscode", ".zprofile", ".zshrc"),
+    *(
+        f".claude/{name}"
+        for name in ("agents", "commands", "hooks", "output-styles", "routines", "skills", "workflows")
+    ),
+    *(f".claude/{name}.json" for name in ("launch", "scheduled_tasks", "settings", "settings.local")),
+    *(".claude/loop.md", ".claude/.cc-writes", ".claude"),
+)
+
 
 def _narrate(event: LoggedEvent) -> list[object] | None:
     kind = event.get("type", "")
@@ -24,10 +37,12 @@ def _narrate_block(block: LoggedEvent) -> object:
 ADAPTER = Adapter(
     name="claude",
     launcher=f"{__name__}.launcher",
+    own_sandbox=f"{__name__}.sandbox",
+    oldest_version=(2, 1, 259),
     reports="cost_at_end",
     usual_price="4/20/0.2",
     reports_windows=True,
-    login=Login(("auth", "status"), "claude auth login", key_variables=("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN")),
+    login=Login(("auth", "status"), "claude auth login", KEY_VARIABLES),
     footprint=Footprint(
         state=("$CLAUDE_CONFIG_DIR", "~/.claude.json", "$XDG_STATE_HOME/claude"),
         credentials=("$CLAUDE_CONFIG_DIR/.credentials.json",),
@@ -35,6 +50,7 @@ ADAPTER = Adapter(
         new_files={".claude.json": "{}"},
         tmpdir_variables=("CLAUDE_CODE_TMPDIR",),
         instructions=("CLAUDE.md", "CLAUDE.local.md", "**/.claude/rules/"),
+        placeholders=_PLACEHOLDERS,
     ),
     narrate=_narrate,
     mcp_command="claude mcp add turnkeeper -- turnkeeper mcp",

@@ -1,199 +1,185 @@
-"""Runs Claude Code, and reads its stream of events.
-
-It may edit the workspace and run the Goal's checks. In the sandbox it may also add and remove dependencies.
-"""
+"""Runs Claude Code, and reads its stream of events and its transcripts."""
 
 import asyncio
 import json
 import re
+from collections.abc import Mapping
 from dataclasses import replace
-from datetime import UTC, datetime
-from typing import Annotated
-
-from pydantic import Field, JsonValue
+from pathlib import Path
 
 from turnkeeper.agents import stream
+from turnkeeper.agents.accounts import stored_text
+from turnkeeper.agents.claude import KEY_VARIABLES, sandbox
+from turnkeeper.agents.claude.events import Event, Message, PermissionDenial, RateLimit
+from turnkeeper.agents.claude.failures import classify
 from turnkeeper.agents.launch import Launch, read_result
+from turnkeeper.agents.transcripts import Transcripts
 from turnkeeper.core.execution import Failure
-from turnkeeper.core.result import TurnResult, Usage
-from turnkeeper.core.values import Count, Model, Money
-from turnkeeper.runner.functions import is_function
-from turnkeeper.views.prompt import CHECK_COMMAND
+from turnkeeper.core.models import Denial
+from turnkeeper.core.result import TurnResult
+from turnkeeper.core.text import one_line
+from turnkeeper.runner.denials import denied_path
 
 _OPTIONS = (
     *("-p", "--output-format", "stream-json", "--verbose", "--strict-mcp-config", "--disable-slash-commands"),
-    *("--permission-mode", "acceptEdits", "--permission-prompts", "none", "--tools", "Bash,Read,Edit,Write,Glob,Grep"),
+    *("--permission-mode", "acceptEdits", "--permission-prompts", "none"),
+    *("--tools", "Bash,Read,Edit,Write,Glob,Grep,Agent"),
     # Only these events have each model call's real usage while the run goes on.
     "--include-partial-messages",
     # The repository's settings can hold hooks, which would run unasked, and the agent can edit them.
     *("--setting-sources", "user"),
 )
-# Checks see only what the commit holds and its lock file installs, so the agent must be able to change both.
-_DECLARING = [
-    *("git add", "uv add", "uv remove", "uv init", "uv lock", "poetry add", "poetry remove", "poetry lock"),
-    *("npm install", "npm uninstall", "npm init", "pnpm add", "pnpm remove", "pnpm install", "yarn add", "yarn remove"),
-]
-_MAX_RULES_CHARACTERS = 32_000
 
 
-class _CallUsage(Model):
-    input_tokens: Count | None = None
-    cache_read_input_tokens: Count | None = None
-    cache_creation_input_tokens: Count | None = None
-    output_tokens: Count | None = None
-
-    def usage(self) -> Usage:
-        inputs = (self.input_tokens, self.cache_read_input_tokens, self.cache_creation_input_tokens)
-        return Usage(input_tokens=sum(count or 0 for count in inputs), output_tokens=self.output_tokens or 0)
+def _config_folder(env: Mapping[str, str]) -> Path:
+    return Path(env.get("CLAUDE_CONFIG_DIR") or Path(env.get("HOME", ""), ".claude"))
 
 
-class _ModelUsage(_CallUsage):
-    input_tokens: Count | None = Field(None, alias="inputTokens")
-    cache_read_input_tokens: Count | None = Field(None, alias="cacheReadInputTokens")
-    cache_creation_input_tokens: Count | None = Field(None, alias="cacheCreationInputTokens")
-    output_tokens: Count | None = Field(None, alias="outputTokens")
-
-
-class _Message(Model):
-    id: str = ""
-    usage: _CallUsage | None = None
-
-
-class _Partial(Model):
-    message: _Message | None = None
-    usage: _CallUsage | None = None
-
-
-class _RateLimit(Model):
-    status: str
-    resets_at: Annotated[float, Field(gt=0, lt=10**11)] | None = Field(None, alias="resetsAt")
-
-
-class _Event(Model):
-    type: str
-    subtype: str = ""
-    session_id: str | None = None
-    message: _Message | None = None
-    event: _Partial | None = None
-    rate_limit_info: _RateLimit | None = None
-    error: str | None = None
-    api_error: str | None = None
-    is_error: bool = False
-    result: str | None = None
-    errors: list[str] = Field(default_factory=list)
-    structured_output: JsonValue = None
-    total_cost_usd: Money | None = None
-    by_model: dict[str, _ModelUsage] = Field(default_factory=dict, alias="modelUsage")
+def account(env: Mapping[str, str]) -> str:
+    """Return what tells this login from others."""
+    file = Path(env.get("CLAUDE_CONFIG_DIR") or env.get("HOME", ""), ".claude.json")
+    stored = "".join(stored_text(file, "oauthAccount", key) for key in ("accountUuid", "organizationUuid"))
+    return next(filter(None, map(env.get, KEY_VARIABLES)), stored or str(file))
 
 
 class _Run:
-    """Follows the events of one process, to meter its usage and to find its result.
+    """Follows one process, to meter its usage and to find its result.
 
-    Failures are classified by the events' typed fields and never by text, which a tool's output could imitate.
+    The stream has the main conversation's model calls. Those of subagents are in their transcripts. So is the cost of
+    a process that was ended before its result.
     """
 
     def __init__(self, launch: Launch) -> None:
         self._launch = launch
         self.finished = asyncio.Event()
         self.failure: Failure | None = None
-        self._error: _Event | None = None
-        self._limit: _RateLimit | None = None
-        self._call_id, self._call, self._earlier_calls = "", Usage(), Usage()
+        self.lacks_sandbox = False
+        self._error: Event | None = None
+        self._refusal: RateLimit | None = None
+        self._call_id = ""
+        self._transcripts: dict[str, list[Path]] = {}
+        self.read_on = Transcripts(self._files, Event, self._handle_record).read_on
 
-    def handle(self, event: _Event) -> None:
+    def _files(self) -> list[Path]:
+        session = self._launch.session.session_id if self._launch.session else ""
+        if not self._transcripts.get(session) and re.fullmatch(r"[\w-]+", session):
+            projects = _config_folder(self._launch.shell.env) / "projects"
+            self._transcripts[session] = list(projects.glob(f"*/{session}.jsonl"))
+        own = self._transcripts.get(session, [])
+        return [*(path for each in own for path in each.with_suffix("").glob("subagents/**/*.jsonl")), *own]
+
+    def _handle_record(self, path: Path, record: Event) -> None:
+        if record.type == "cost-state":
+            self._count_total(record)
+        elif record.type == "assistant" and isinstance(record.message, Message) and "subagents" in path.parts:
+            self._count(record.message)
+
+    def handle(self, event: Event) -> None:
+        launch, message = self._launch, event.message if isinstance(event.message, Message) else None
         if event.type == "system" and event.subtype == "init" and event.session_id:
-            self._launch.join(event.session_id)
-        elif event.type == "rate_limit_event" and event.rate_limit_info:
-            self._limit = event.rate_limit_info if event.rate_limit_info.status == "rejected" else None
+            launch.join(event.session_id)
+            launch.model = event.model
+        elif event.type == "rate_limit_event" and (limit := event.rate_limit_info):
+            self._refusal = limit if limit.status == "rejected" and not limit.is_using_overage else None
+            launch.read_windows(limit.windows())
         elif event.type == "assistant" and event.error:
             self._error = event
-        elif event.type == "assistant" and event.message:
-            self._count(event.message)
-        elif event.type == "stream_event" and event.event:
-            self._count(event.event.message or _Message(id=self._call_id, usage=event.event.usage))
+        elif event.type == "assistant" and message:
+            self._error = None
+            self._count(message)
+        elif event.type == "user" and message and isinstance(message.content, list):
+            for block in message.content:
+                launch.read_output(block.content if isinstance(block.content, str) else "")
+        elif event.type == "stream_event" and (partial := event.event):
+            self._call_id = partial.message.id if partial.message else self._call_id
+            self._count(partial.message or Message(id=self._call_id, usage=partial.usage))
         elif event.type == "result":
             self._end(event)
 
-    def _count(self, message: _Message) -> None:
-        """Add up usage by model call. Several events repeat the running total of the same call."""
-        if message.usage is None:
-            return
-        if message.id != self._call_id:
-            self._call_id, self._call, self._earlier_calls = message.id, Usage(), self._earlier_calls + self._call
-        self._call |= message.usage.usage()
-        self._launch.count(self._earlier_calls + self._call)
+    def _count(self, message: Message) -> None:
+        if message.usage:
+            self._launch.count_call(message.id, message.usage.usage())
 
-    def _end(self, result: _Event) -> None:
-        if result.by_model or result.total_cost_usd:
-            cost = Usage(cost_usd=result.total_cost_usd)
-            self._launch.count_total(sum((model.usage() for model in result.by_model.values()), cost))
+    def _count_total(self, event: Event) -> None:
+        if event.by_model or event.total_cost_usd:
+            self._launch.count_total(event.total())
+
+    def _end(self, result: Event) -> None:
+        """Take a result. One with no answer is not final: a command that ends later can wake the model again."""
+        launch = self._launch
+        self.read_on()
+        self._count_total(result)
+        launch.deny(map(self._explain, result.permission_denials))
+        self.lacks_sandbox = result.startup_failure_reason == "sandbox_required_unavailable"
         if result.is_error:
-            self.failure = self._classify(result)
+            self.failure = classify(result, self._error, self._refusal)
+            if result.subtype == "error_max_budget_usd" and self._has_reached_max_cost():
+                self.failure = replace(self.failure, kind="interrupted")
+            self.finished.set()
         elif result.structured_output is None:
             self.failure = Failure("failed", "Claude Code ended with no result.", (result.result or "")[-2000:])
         else:
-            self._launch.keep(json.dumps(result.structured_output))
-        self.finished.set()
+            launch.keep(json.dumps(result.structured_output))
+            self.finished.set()
 
-    def _classify(self, result: _Event) -> Failure:
-        reason = f"Claude Code failed: {result.result or ' '.join(result.errors) or result.subtype}"
-        error = self._error.error if self._error else None
+    def _has_reached_max_cost(self) -> bool:
         goal = self._launch.goal
-        spent = (goal.usage + self._launch.usage).cost_usd or 0
-        if result.subtype == "error_max_budget_usd" and goal.spec.max_cost and spent >= goal.spec.max_cost:
-            return Failure("interrupted", reason)
-        if self._error and error == "rate_limit" and (self._limit or self._error.api_error == "usage_limit_reached"):
-            reset = self._limit and self._limit.resets_at
-            return Failure("usage_limit", reason, retry_at=datetime.fromtimestamp(reset, UTC) if reset else None)
-        if error in ("authentication_failed", "billing_error"):
-            return Failure("needs_owner", reason)
-        return Failure("overload" if error in ("rate_limit", "server_error", "overloaded") else "failed", reason)
+        return bool(goal.spec.max_cost and ((goal.usage + self._launch.usage).cost_usd or 0) >= goal.spec.max_cost)
+
+    def _explain(self, denied: PermissionDenial) -> Denial:
+        """Describe a tool call that Claude Code's permission rules have refused."""
+        given, access = denied.tool_input, self._launch.confinement.access
+        if access and isinstance(path := given.get("file_path") or given.get("path"), str):
+            writing = denied.tool_name in ("Edit", "Write")
+            if denial := denied_path(self._launch.shell.cwd / path, access, writing=writing):
+                return denial
+        action = one_line(f"{denied.tool_name} {given.get('command') or given.get('file_path') or ''}", 200)
+        return Denial(action=action, option=f"a permission rule for {denied.tool_name} in Claude Code's settings")
 
 
-def _allow_checks(launch: Launch) -> list[str]:
-    """Return the `--allowedTools` rules: `turnkeeper-check`, and each simple check command with any arguments."""
-    decision = launch.decision
-    checks = [check for check in decision.checks() if not is_function(check)]
-    everything = [*checks, decision.done_when or ""]
-    parts = {part.strip() for check in everything for part in check.split("&&")}
-    plain = sorted(part for part in parts if re.fullmatch(r"[\w ./=:@+-]+", part) and not is_function(part))
-    # `acceptEdits` covers `rm` and `cp` but not `mv`. All three stay confined to the workspace.
-    plain += _DECLARING if launch.shell.sandbox else []
-    return [f"Bash({rule})" for rule in (CHECK_COMMAND, "mv *", *plain, *(f"{part} *" for part in plain))]
+def _variables(launch: Launch) -> dict[str, str]:
+    milliseconds = int(launch.shell.timeout.total_seconds() * 1000)
+    return {
+        "CLAUDE_CODE_ADDITIONAL_DIRECTORIES_CLAUDE_MD": "1",
+        # Otherwise a command is moved to the background after two minutes, and the run can end while it goes on.
+        "CLAUDE_CODE_DISABLE_BACKGROUND_TASKS": "1",
+        # A command that hangs leaves half the Turn's time in which to recover.
+        "BASH_DEFAULT_TIMEOUT_MS": launch.shell.env.get("BASH_DEFAULT_TIMEOUT_MS", str(milliseconds // 2)),
+        "BASH_MAX_TIMEOUT_MS": launch.shell.env.get("BASH_MAX_TIMEOUT_MS", str(milliseconds)),
+    }
 
 
-def _appendix(launch: Launch) -> str:
-    """Return the text of each AGENTS.md that has no CLAUDE.md beside it, to be added to the prompt."""
-    text = ""
-    for folder in dict.fromkeys([launch.worktree, launch.shell.cwd]):
-        if (rules := folder / "AGENTS.md").is_file() and not (folder / "CLAUDE.md").exists():
-            with rules.open(encoding="utf-8-sig", errors="replace") as file:
-                text += f"\n\n## The repository's AGENTS.md\n\n{file.read(_MAX_RULES_CHARACTERS)}"
-    return text
+def _command(launch: Launch, session_id: str | None) -> list[str]:
+    spec, schema = launch.goal.spec, json.dumps(stream.result_schema(launch.decision.todo is None))
+    argv = [launch.program(), *_OPTIONS, "--json-schema", schema]
+    # With the repository's settings off, this is the way to have its CLAUDE.md read all the same.
+    argv += ["--add-dir", *dict.fromkeys([str(launch.worktree), str(launch.shell.cwd)])]
+    argv += ["--allowedTools", "Bash", "--settings", json.dumps(sandbox.settings(launch.confinement.boundary))]
+    if spec.max_cost and not spec.price:
+        argv += ["--max-budget-usd", f"{spec.max_cost - (launch.goal.usage.cost_usd or 0):f}"]
+    argv += [*(["--model", launch.agent.model] if launch.agent.model else []), *launch.agent.arguments]
+    return [*argv, *(["--resume", session_id] if session_id else [])]
 
 
 async def run(launch: Launch) -> TurnResult | Failure:
     """Run Claude Code on the Turn's prompt, resuming the Todo's conversation if there is one."""
-    spec, schema = launch.goal.spec, json.dumps(stream.result_schema(launch.decision.todo is None))
-    argv = [launch.program(), *_OPTIONS, "--json-schema", schema, "--allowedTools", *_allow_checks(launch)]
-    # With the repository's settings off, this is the way to have its CLAUDE.md read all the same.
-    argv += ["--add-dir", *dict.fromkeys([str(launch.worktree), str(launch.shell.cwd)])]
-    env = {"CLAUDE_CODE_ADDITIONAL_DIRECTORIES_CLAUDE_MD": "1"}
-    if spec.max_cost and not spec.price:
-        argv += ["--max-budget-usd", f"{spec.max_cost - (launch.goal.usage.cost_usd or 0):f}"]
-    argv += [*(["--model", launch.agent.model] if launch.agent.model else []), *launch.agent.arguments]
-    shell = replace(launch.shell, env=launch.shell.env | env)
 
     async def attempt(session_id: str | None) -> TurnResult | Failure:
-        events = _Run(launch)
-        with launch.save_prompt(_appendix(launch)).open("rb") as prompt:
-            ending = await shell.run(
-                [*argv, *(["--resume", session_id] if session_id else [])],
+        events, in_own_sandbox = _Run(launch), launch.confinement.boundary is not None
+        launch.refresh = events.read_on
+        appendix = (sandbox.BRIEFING if in_own_sandbox else "") + launch.instructions("AGENTS.md", unless="CLAUDE.md")
+        with launch.save_prompt(appendix).open("rb") as prompt:
+            ending = await replace(launch.shell, env=launch.shell.env | _variables(launch)).run(
+                _command(launch, session_id),
                 launch.log.write,
                 stdin=prompt.fileno(),
-                stdout=stream.events(_Event, events.handle, launch.log.write),
+                stdout=stream.events(Event, events.handle, launch.log.write),
                 finished=events.finished,
             )
-        return events.failure or read_result(launch.result_path) or launch.failure(ending)
+        events.read_on()
+        if in_own_sandbox and events.lacks_sandbox:
+            launch.use_our_sandbox("its own does not start")
+            return await attempt(session_id)
+        return read_result(launch.result_path) or events.failure or launch.failure(ending, "unknown")
 
     return await launch.resuming(attempt)

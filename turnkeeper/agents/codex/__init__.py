@@ -19,14 +19,17 @@ def _narrate(event: LoggedEvent) -> list[object] | None:
 ADAPTER = Adapter(
     name="codex",
     launcher=f"{__name__}.launcher",
+    own_sandbox=f"{__name__}.sandbox",
+    oldest_version=(0, 177),
     reports="tokens",
     reports_windows=True,
-    login=Login(("login", "status"), "codex login", key_variables=("CODEX_API_KEY", "OPENAI_API_KEY")),
+    login=Login(("login", "status"), "codex login", ("CODEX_API_KEY",), ignored_variables=("OPENAI_API_KEY",)),
     footprint=Footprint(
         state=("$CODEX_HOME",),
         credentials=("$CODEX_HOME/auth.json",),
         variable_defaults={"CODEX_HOME": "~/.codex"},
         instructions=("AGENTS.md", "AGENTS.override.md"),
+        placeholders=(".agents", ".aws", ".codex"),
     ),
     narrate=_narrate,
     mcp_command="codex mcp add turnkeeper -- turnkeeper mcp",
