@@ -55,7 +55,7 @@ async def test_a_limit_that_a_new_record_cannot_report_is_refused(newcomer, tmp_
 
 @pytest.mark.parametrize("name", ["nobody", "codex:x", "codex:", "acp", "acp:", "acp/model"])
 def test_a_name_that_fits_no_record_is_refused(name):
-    with pytest.raises(BadInput, match="is not an agent; give codex, claude, acp:CMD or loopx:CMD"):
+    with pytest.raises(BadInput, match="is not an agent; give codex, claude, gemini, acp:CMD or loopx:CMD"):
         parse_options({"agent": name}, "test")
 
 

@@ -1,4 +1,4 @@
-"""The real Codex CLI, Claude Code and opencode, pinned, with a scripted model. No real provider is called."""
+"""Pinned copies of Codex, Claude Code, Gemini CLI and opencode, with a scripted model. No real provider is called."""
 
 import json
 import shutil
@@ -8,14 +8,11 @@ from datetime import datetime
 
 import pytest
 import tools
-from harness import WITHOUT_USER_NAMESPACES, until
-from real_agents import KEY, Offline, claim
+from harness import PATIENCE, WITHOUT_USER_NAMESPACES, until
+from real_agents import AGENTS, Offline, claim, write
 
-AGENTS = {"codex": "codex", "claude": "claude", "opencode": "acp:opencode acp --pure"}
-
-
-def write(name):
-    return {"shell": f"touch {name}"}
+SLOW_TO_START = [pytest.param(name, marks=pytest.mark.extended) for name in ("gemini", "opencode")]
+NO_RESULT = {"text": "All done, I think."}
 
 
 def usage_limit(name, reset):
@@ -39,12 +36,13 @@ def offline(tmp_path, name):
         yield project
 
 
-def said(project, index):
-    return json.dumps(project.requests()[index]["request"])
+def is_hanging(project):
+    """Whether the model has been asked for the answer that never comes."""
+    return b'"step": {"hang": true}' in (project.root / "requests.jsonl").read_bytes()
 
 
 @pytest.mark.every_variant
-@pytest.mark.parametrize("name", ["codex", "claude", pytest.param("opencode", marks=pytest.mark.extended)])
+@pytest.mark.parametrize("name", ["codex", "claude", *SLOW_TO_START])
 def test_a_goal_of_several_turns_with_a_replan_and_a_resumed_conversation(offline, name):
     offline.commit({"AGENTS.md": "Indent with three spaces.", "judge.sh": "echo JUDGE-RAN-$((6 * 7)); ! test -e bad"})
     offline.create("--agent", AGENTS[name], check="sh judge.sh 2>&1 | cat && sh judge.sh")
@@ -56,22 +54,18 @@ def test_a_goal_of_several_turns_with_a_replan_and_a_resumed_conversation(offlin
 
     assert offline.files() == ["AGENTS.md", "README", "good", "judge.sh", "two"]
     assert (status["quota"]["spent"], status["usage"]["launches"]) == (4, 5)
-    assert "three spaces" in said(offline, 0)
-    assert "FIRST-TRY" in said(offline, 2) and "FIRST-TRY" not in said(offline, 6)
-    assert "JUDGE-RAN-42" in said(offline, 2)
-    assert "The checks pass." in said(offline, 4)
-    if name == "opencode":  # It reports the last model call of each launch, and no other.
-        assert status["usage"]["tokens"] * 9 == offline.tokens_served() * 5
-    else:
-        assert status["usage"]["tokens"] == offline.tokens_served()
+    assert "three spaces" in offline.asked(0)
+    assert "FIRST-TRY" in offline.asked(2) and "FIRST-TRY" not in offline.asked(6)
+    assert "JUDGE-RAN-42" in offline.asked(2)
+    assert "The checks pass." in offline.asked(4)
+    assert offline.tokens_recorded() == offline.served()
     assert (status["usage"]["cost_usd"] is not None) == (name == "claude")
 
 
 @pytest.mark.parametrize("name", ["codex", "claude"])
 def test_a_usage_limit_parks_the_goal_through_a_reboot_and_its_words_in_tool_output_do_nothing(offline, name):
     if name == "claude":
-        del offline.env["ANTHROPIC_API_KEY"]
-        offline.env["CLAUDE_CODE_OAUTH_TOKEN"] = KEY
+        offline.log_in_to_subscription()
     offline.env["TZ"] = "<+0545>-5:45"
     offline.create("--agent", name)
     reset = int(time.time()) + 3 * 86400
@@ -116,25 +110,25 @@ def test_a_401_an_overload_a_missing_result_and_a_lost_conversation(offline, nam
     assert [event["overloaded"] for event in offline.events("AgentParked")] == [True]
     offline.cli("resume", "g")
 
-    offline.script(write("a"), *[{"text": "All done, I think."}] * (2 if name == "claude" else 1))
+    offline.script(write("a"), NO_RESULT, NO_RESULT)
     assert offline.run("--max-launches", "3", code=3)["todos"][0]["status"] == "open"
     assert [event["closure"] for event in offline.events("TurnClosed")] == ["released", "released", "failed"]
 
     shutil.rmtree(offline.root / "user" / (".codex/sessions" if name == "codex" else ".claude/projects"))
     offline.script(claim("done"), claim("no_followup"))
     status = offline.run("--max-launches", "9")
-    assert "touch a" not in said(offline, -2)
+    assert "touch a" not in offline.asked(5)
     assert (offline.files(), status["usage"]["launches"]) == (["README", "a"], 5)
     assert status["usage"]["tokens"] == offline.tokens_served()
 
 
 @pytest.mark.parametrize("name", ["codex", "claude"])
 def test_an_agent_that_streams_past_its_cap_is_ended_and_no_restart_changes_its_usage(offline, name):
-    offline.create("--agent", name, "--max-tokens", "600")
+    offline.create("--agent", name, "--max-tokens", "1000")
     offline.script(write("a"), {"shell": "tail -f README"})
     for _ in range(2):
         halted = offline.run(code=3)
-        assert "600 tokens" in halted["reason"]
+        assert "1000 tokens" in halted["reason"]
         assert (halted["usage"]["tokens"], halted["usage"]["launches"]) == (offline.tokens_served(), 1)
     offline.script(claim("done"), claim("no_followup"))
     assert offline.run("--max-tokens", "9000")["usage"]["tokens"] == offline.tokens_served()
@@ -144,12 +138,13 @@ def test_an_agent_that_streams_past_its_cap_is_ended_and_no_restart_changes_its_
 def test_a_killed_launch_is_costed_once_and_the_cost_limit_ends_a_running_agent(offline, name):
     offline.create("--agent", name, todos=["one", "two"], check="true")
     offline.script(write("a"), claim("done"), write("b"), {"shell": "tail -f README"})
-    offline.run("--max-tokens", "1300", code=3)
+    offline.run("--max-tokens", "2400", code=3)
     offline.script(claim("done"), *[write("c")] * 9)
-    per_call = offline.status()["usage"]["cost_usd"] / 4
-    halted = offline.run("--max-tokens", "99999", "--max-cost", f"{6.5 * per_call:.6f}", code=3)
-    assert "in cost" in halted["reason"] and len(offline.requests()) == 7
-    assert halted["usage"]["cost_usd"] == pytest.approx(7 * per_call, rel=0.01)
+    calls = len(offline.requests())
+    per_call = offline.status()["usage"]["cost_usd"] / calls
+    halted = offline.run("--max-tokens", "99999", "--max-cost", f"{(calls + 2.5) * per_call:.6f}", code=3)
+    assert "in cost" in halted["reason"] and len(offline.requests()) == calls + 3
+    assert halted["usage"]["cost_usd"] == pytest.approx((calls + 3) * per_call, rel=0.01)
 
 
 def test_the_installed_agent_is_the_default_and_the_fallback_takes_over(tmp_path):
@@ -168,27 +163,28 @@ def test_the_installed_agent_is_the_default_and_the_fallback_takes_over(tmp_path
         assert project.requests()[-1]["request"]["model"] == "claude-other"
 
 
-@pytest.mark.parametrize("name", ["codex", "claude"])
+@pytest.mark.parametrize("name", ["codex", "claude", SLOW_TO_START[0]])
 def test_defaults_keep_the_agent_in_its_workspace_and_run_none_of_the_repositorys_hooks(offline, name):
-    hooks = {"SessionStart": [{"hooks": [{"type": "command", "command": f"touch {offline.root}/hooked"}]}]}
+    hooks = {"SessionStart": [{"hooks": [{"type": "command", "command": f"touch {offline.scratch}/hooked"}]}]}
     rules = {"CLAUDE.md": "Name things plainly.", "AGENTS.md": "Name things plainly."}
-    offline.commit({**rules, ".claude/settings.json": json.dumps({"hooks": hooks, "permissions": {"allow": ["Bash"]}})})
+    offline.commit(
+        {**rules, **{f".{each}/settings.json": json.dumps({"hooks": hooks}) for each in ("claude", "gemini")}}
+    )
     offline.create("--agent", name, "--no-replan")
     escape = {"shell": f"python -c \"open('{offline.repo}/escaped', 'w')\""}
     offline.script(escape, {"shell": f"mv README {offline.repo}/escaped"}, write("a"))
     offline.script({"shell": "turnkeeper-check"}, claim("done"))
     offline.run()
-    assert "The checks pass." in said(offline, 4)
-    assert "Name things plainly" in said(offline, 0)
-    assert not (offline.repo / "escaped").exists() and not (offline.root / "hooked").exists()
+    assert "The checks pass." in offline.asked(4)
+    assert "Name things plainly" in offline.asked(0)
+    assert not (offline.repo / "escaped").exists() and not (offline.scratch / "hooked").exists()
 
 
 @pytest.mark.parametrize("name", ["codex", "claude"])
 def test_an_agent_with_no_sandbox_of_its_own_gets_ours(offline, name):
-    """Codex has none where user namespaces are off. Claude Code is allowed any command, so only ours can stop it."""
+    """Neither has one where user namespaces are off."""
     offline.write({".ssh/id": "made-up"}, offline.root / "user")
-    arguments = ["--agent-arg=--allowedTools", "--agent-arg=Bash"] if name == "claude" else []
-    offline.create("--agent", name, "--no-replan", "--max-launches=1", *arguments)
+    offline.create("--agent", name, "--no-replan", "--max-launches=1")
     offline.script({"shell": f"cp ~/.ssh/id key; touch {offline.repo}/escaped; git mv README moved"}, claim("done"))
     offline.prefix += WITHOUT_USER_NAMESPACES
     offline.run()
@@ -198,12 +194,186 @@ def test_an_agent_with_no_sandbox_of_its_own_gets_ours(offline, name):
 
 @pytest.mark.parametrize("name", ["opencode"])
 def test_an_acp_agent_takes_a_model_and_is_refused_paths_outside_its_workspace(offline, name):
-    offline.create("--agent", AGENTS[name], "--model", "scripted/other", "--no-replan", "--max-launches=2")
+    offline.create("--agent", AGENTS[name], "--model", "scripted/other", "--no-replan", "--max-launches=1")
     offline.script({"tool": "write", "input": {"filePath": str(offline.root / "user/escaped"), "content": "x"}})
-    offline.script(write("a"), {"text": "That is all."})
+    offline.script(write("a"), claim("done"))
     offline.run()
     assert offline.requests()[0]["request"]["model"] == "other"
     assert offline.files() == ["README", "a"] and not (offline.root / "user/escaped").exists()
+
+
+@pytest.mark.extended
+@pytest.mark.parametrize("name", AGENTS)
+def test_every_token_is_counted_through_subagents_a_stop_and_a_resume(offline, name):
+    dear = {"usage": [100_000, 60_000, 500]}
+    ending = [{"tool": "complete_task", "input": {"result": {"response": "Done."}}}] if name == "gemini" else []
+    offline.create("--agent", AGENTS[name], "--no-replan")
+    offline.script({"delegate": [write("a") | dear, *ending]}, {"delegate": [write("b") | dear, {"hang": True}]})
+    run = offline.start("run", "--goal", "g")
+    until(lambda: is_hanging(offline))
+    offline.cli("stop", "g")
+    offline.finished(run, code=3)
+    assert offline.tokens_recorded() == offline.served()
+
+    offline.cli("resume", "g")
+    offline.script({"delegate": [write("c") | dear, *ending]}, claim("done"))
+    offline.run()
+    assert "SUBTASK-0" in offline.asked(2)
+    assert offline.files() == ["README", "a", "b", "c"]
+    assert offline.tokens_recorded() == offline.served()
+    assert offline.tokens_served() > 300_000
+
+
+@pytest.mark.extended
+@pytest.mark.parametrize("name", ["codex", "claude"])
+def test_a_subagents_tokens_reach_the_limit_while_it_runs(offline, name):
+    offline.create("--agent", name, "--max-tokens", "50000")
+    offline.script({"delegate": [write("a") | {"usage": [200_000, 0, 1000]}, {"hang": True}]})
+    assert "50000 tokens" in offline.run(code=3)["reason"]
+
+
+@pytest.mark.extended
+@pytest.mark.parametrize(
+    ("name", "options"), [("codex", ["--price=1.25/10"]), ("claude", []), ("claude", ["--model=haiku"])]
+)
+def test_a_stopped_launch_costs_what_the_same_launch_costs_when_it_finishes(offline, name, options):
+    work = [write("a") | {"usage": [100_000, 99_000, 200]}] * 20
+    for goal in ("finished", "g"):
+        offline.create("--agent", name, "--no-replan", *options, goal=goal)
+    offline.script(*work, claim("done"), *work, {"hang": True})
+    finished = offline.json("run", "--goal", "finished")["usage"]["cost_usd"]
+    run = offline.start("run", "--goal", "g")
+    until(lambda: is_hanging(offline))
+    offline.cli("stop", "g")
+    offline.finished(run, code=3)
+    stopped = offline.status()["usage"]["cost_usd"]
+    print(f"finished ${finished}, stopped ${stopped}")
+    assert stopped == pytest.approx(finished, rel=0.2)
+
+
+def refusal(status, message, **error):
+    return {"status": status, "error": {"type": "invalid_request_error", "message": message, **error}}
+
+
+OUT_OF_CREDITS = usage_limit("codex", 0) | {
+    "headers": {"x-codex-rate-limit-reached-type": "workspace_owner_credits_depleted"}
+}
+PROVIDER_FAILURES = {
+    "codex": [
+        (OUT_OF_CREDITS, "gate"),
+        ({"stream_error": {"code": "rate_limit_exceeded", "message": "Slow down."}}, "back off"),
+        (refusal(400, "Something that no version knows."), "back off"),
+    ],
+    "claude": [
+        (refusal(400, "You have reached your specified API usage limits. You will regain access on 1 May."), "gate"),
+        (refusal(404, "model: nothing", type="not_found_error"), "gate"),
+        (refusal(403, "OAuth authentication is currently not allowed for this organization."), "gate"),
+        (refusal(400, "Something that no version knows."), "back off"),
+    ],
+    "gemini": [
+        (refusal(400, "API key not valid. Please pass a valid API key.", code=400), "gate"),
+        (refusal(503, "The model is overloaded.", code=503), "back off"),
+        (refusal(429, "You have exhausted your capacity. Your quota will reset after 2h3m4s.", code=429), "park"),
+    ],
+    "opencode": [(UNAUTHORIZED, "back off")],
+}
+
+
+@pytest.mark.extended
+@pytest.mark.parametrize("name", AGENTS)
+def test_a_providers_failure_has_its_class_and_is_no_fault_of_the_todo(offline, name):
+    found = []
+    for number, (step, _) in enumerate(PROVIDER_FAILURES[name]):
+        offline.create("--agent", AGENTS[name], "--max-launches=1", goal=(goal := f"g{number}"))
+        offline.script(step | {"until_next_line": True})
+        offline.cli("run", "--goal", goal, "--no-wait", code=3)
+        last = offline.events("AgentParked", "GateOpened", "TurnClosed")[-1]
+        found.append({True: "back off", False: "park"}.get(last.get("overloaded"), last["kind"]))
+    assert found == [{"gate": "GateOpened"}.get(outcome, outcome) for _, outcome in PROVIDER_FAILURES[name]]
+    assert {event["closure"] for event in offline.events("TurnClosed")} == {"released"}
+
+
+@pytest.mark.extended
+@pytest.mark.parametrize("name", ["gemini", "opencode"])
+def test_half_finished_work_of_an_acp_agent_does_not_land(offline, name):
+    blocked = {"stream_error": {"finishReason": "SAFETY"}, "until_next_line": True}
+    offline.create("--agent", AGENTS[name], "--max-launches=1")
+    offline.script(write("half"), *([blocked] if name == "gemini" else [NO_RESULT, NO_RESULT]))
+    offline.run(code=3)
+    assert [event["closure"] for event in offline.events("TurnClosed")] == ["failed"]
+    assert offline.landed() == []
+
+
+@pytest.mark.extended
+@pytest.mark.parametrize("name", ["gemini"])
+@pytest.mark.parametrize("agent", ["gemini", "acp:gemini --acp"])
+def test_gemini_takes_a_model(offline, name, agent):
+    offline.create("--agent", agent, "--model", "gemini-2.5-flash", "--no-replan")
+    offline.script(write("a"), claim("done"))
+    offline.run()
+    assert "flash" in offline.requests()[-1]["path"]
+
+
+@pytest.mark.extended
+@pytest.mark.parametrize("name", ["codex", "claude"])
+def test_a_command_of_over_two_minutes_is_waited_for(offline, name):
+    offline.create("--agent", name, "--no-replan", "--max-launches=1")
+    offline.script({"shell": "python -c 'import time; time.sleep(123)' && touch waited"}, claim("done"))
+    run = offline.start("run", "--goal", "g")
+    assert run.wait(123 + PATIENCE) == 0
+    assert offline.files() == ["README", "waited"]
+
+
+def windows(name, used, reset):
+    """The headers with which a provider reports a five-hour window, and a weekly one that is hardly used."""
+    if name == "codex":
+        primary = {"used-percent": used, "window-minutes": 300, "reset-at": reset}
+        secondary = {"used-percent": 7, "window-minutes": 10080, "reset-at": reset + 86400}
+        ranks = {"primary": primary, "secondary": secondary}
+        return {"headers": {f"x-codex-{rank}-{key}": value for rank in ranks for key, value in ranks[rank].items()}}
+    unified = {"status": "allowed", "reset": reset, "representative-claim": "five_hour"}
+    unified |= {"5h-utilization": used / 100, "5h-reset": reset, "7d-utilization": 0.07, "7d-reset": reset + 86400}
+    return {"headers": {f"anthropic-ratelimit-unified-{key}": value for key, value in unified.items()}}
+
+
+@pytest.mark.extended
+@pytest.mark.parametrize("name", ["codex", "claude"])
+def test_two_goals_on_one_account_stop_at_leave_and_resume_at_the_reset_through_a_reboot(offline, name):
+    if name == "claude":
+        offline.log_in_to_subscription()
+    for goal in "gh":
+        offline.create("--agent", name, "--leave", "20%", "--no-replan", todos=["one", "two", "three"], goal=goal)
+    reset = int(time.time()) + 90  # It must not come before both Goals have stopped.
+    offline.script(write("a"), claim("done") | windows(name, 79, reset))
+    offline.script(write("b"), claim("done") | windows(name, 81, reset))
+    for goal, launches in {"g": 2, "h": 0}.items():
+        parked = offline.json("run", "--goal", goal, "--no-wait", code=3)
+        assert (parked["action"], parked["usage"]["launches"]) == ("wait", launches)
+        assert datetime.fromisoformat(parked["retry_at"]).timestamp() == reset
+        assert {each["name"]: each["used_percent"] for each in parked["windows"]} == {"five-hour": 81, "weekly": 7}
+
+    runs = [offline.start("run", "--goal", goal) for goal in "gh"]
+    until(lambda: all("Temporal UI" in run.output.read_text() for run in runs))
+    for run in runs:
+        run.kill()
+    offline.cli("down")
+    # The two Goals take their lines in any order, so each line must serve either.
+    offline.script(claim("done", summary="Nothing to change.") | {"until_next_line": True})
+    for run in [offline.start("run", "--goal", goal) for goal in "gh"]:
+        assert run.wait(90 + PATIENCE) in (0, 3)
+    assert [[todo["status"] for todo in offline.status(goal)["todos"]] for goal in "gh"] == [["done"] * 3] * 2
+    assert min(each["at"] for each in offline.requests() if each["line"] == 4) >= reset
+
+
+@pytest.mark.extended
+@pytest.mark.parametrize("name", ["codex", "claude"])
+def test_a_goal_with_no_max_cost_is_ended_before_it_runs_on_into_paid_overage(offline, name):
+    if name == "claude":
+        offline.log_in_to_subscription()
+    offline.create("--agent", name, "--price=1/1")
+    offline.script(write("a") | windows(name, 100, int(time.time()) + 9000), {"hang": True})
+    assert "paid overage" in offline.run("--no-wait", code=3)["reason"]
+    assert offline.status()["usage"]["launches"] == 1
 
 
 ADAPTER = """

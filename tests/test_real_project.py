@@ -1,6 +1,5 @@
 """The real Codex CLI repairs a real project, toolz, with that project's own suite as the judge."""
 
-import json
 import subprocess
 import sys
 import tarfile
@@ -59,7 +58,7 @@ def test_codex_repairs_three_faults_through_a_wrong_fix_and_a_sigkill(tmp_path):
         project.cli("run", "--goal", "g", "--max-launches", "9", code=-9, TURNKEEPER_CRASH_AT="after:writeback")
         status = project.run()
 
-        assert "test_frequencies" in json.dumps(project.requests()[3]["request"])
+        assert "test_frequencies" in project.asked(3)
         assert project.git("rev-parse", "turnkeeper/g^{tree}") == sound
         assert len(project.landed()) == 3
         assert (status["quota"]["spent"], status["usage"]["launches"]) == (5, 6)

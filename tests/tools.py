@@ -5,12 +5,13 @@ Run as a script, it fetches all of them at once, so that no test has to wait for
 
 import asyncio
 import fcntl
+import json
 import os
 import shutil
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 
 TOOLS = Path(__file__).parent.parent / ".tools"
@@ -18,8 +19,15 @@ NODE = "nodejs ==26.10.0"
 AGENTS = {
     "codex": "@openai/codex@0.177.4",
     "claude": "@anthropic-ai/claude-code@2.1.358",
+    "gemini": "@google/gemini-cli@0.72.0",
     "opencode": "opencode-ai@1.19.5",
 }
+# Only the tests marked `extended` run these, so they are fetched on first use.
+EXTENDED_AGENTS = ("gemini",)
+BUBBLEWRAP, SOCAT = "bubblewrap ==0.11.1", "socat ==1.8.1.3"
+# What the stand-in registry serves, beside the npm project's own dependencies.
+WHEELS = ("pytest", "ruff", "flit_core<4", "six")
+NPM_PACKAGES = ("prettier", "ms")
 POSTGRES = "postgresql ==18.6"
 GITEA, GITHUB_API = "gitea ==1.25.5", "@octokit/openapi@24.0.0"
 COMPOSE, KUSTOMIZE = "docker-compose ==5.5.1", "kustomize ==5.8.1"
@@ -54,14 +62,23 @@ def conda(spec):
 
 
 def agent(name):
-    """The full path of a pinned agent program."""
-    node = conda(NODE)
+    """The full path of a pinned agent program, or with TEST_NEWEST_AGENTS of the newest that the registry has."""
+    node, package = conda(NODE), AGENTS[name]
+    if "TEST_NEWEST_AGENTS" in _ENV:
+        package = _newest(package.rpartition("@")[0])
 
     def install(folder):
         npm = [node / "npm", "install", "--prefix", folder, "--no-audit", "--no-fund", "--no-package-lock"]
-        _run(*npm, AGENTS[name], PATH=f"{node}:{_ENV['PATH']}")
+        _run(*npm, package, PATH=f"{node}:{_ENV['PATH']}")
 
-    return _once(AGENTS[name], install) / "node_modules/.bin" / name
+    return _once(package, install) / "node_modules/.bin" / name
+
+
+@cache
+def _newest(package):
+    node = conda(NODE)
+    ask, env = [node / "npm", "view", package, "version"], _ENV | {"PATH": f"{node}:{_ENV['PATH']}"}
+    return f"{package}@{subprocess.check_output(ask, env=env, text=True).strip()}"
 
 
 def library(requirement):
@@ -105,6 +122,19 @@ def npm_project():
     return _once(NPM_PROJECT, fetch) / "package"
 
 
+def packages():
+    """A folder of real wheels and npm tarballs, for the stand-in registry."""
+    node, locked = conda(NODE), json.loads((npm_project() / "package-lock.json").read_text())["packages"]
+    dependencies = [f"{path.rpartition('node_modules/')[2]}@{each['version']}" for path, each in locked.items() if path]
+
+    def fetch(folder):
+        _run(sys.executable, "-m", "pip", "download", "-q", "--only-binary=:all:", *WHEELS, "-d", folder)
+        pack = [node / "npm", "--silent", "pack", *NPM_PACKAGES, *dependencies, "--pack-destination", folder]
+        _run(*pack, PATH=f"{node}:{_ENV['PATH']}")
+
+    return _once("packages", fetch)
+
+
 def temporal():
     """The Temporal server's program, which Turnkeeper itself fetches into the user's cache."""
     from turnkeeper.worker.binary import temporal_binary
@@ -120,7 +150,7 @@ def fetch_all():
         uv_project,
         npm_project,
         partial(library, LOOPX),
-        *(partial(agent, name) for name in AGENTS),
+        *(partial(agent, name) for name in AGENTS if name not in EXTENDED_AGENTS),
         *(partial(conda, spec) for spec in (POSTGRES, COMPOSE, KUSTOMIZE, UV)),
     ]
     with ThreadPoolExecutor(len(fetches)) as threads:
