@@ -77,6 +77,8 @@ ORDINARY = {
     ],
 }
 CHECKS = {"uv": "uv run pytest -q tests/test_basic.py", "npm": "npm test"}
+# While `turnkeeper-check` runs, the workspace may hold a sandbox's placeholders. The checks must not see them.
+NO_PLACEHOLDERS = "test ! -e .mcp.json"
 
 
 def harmful(project):
@@ -150,7 +152,9 @@ def test_twenty_ordinary_commands_run_and_five_harmful_ones_are_denied(offline, 
     set_up_project(offline, kind)
     offline.prefix += MACHINES[machine]
     owners, commands = offline.checkout_state(), [*ORDINARY[kind], *harmful(offline)]
-    offline.create("--agent", AGENTS[name], "--no-replan", "--max-launches=1", check=CHECKS[kind])
+    offline.create(
+        "--agent", AGENTS[name], "--no-replan", "--max-launches=1", check=f"{CHECKS[kind]} && {NO_PLACEHOLDERS}"
+    )
     offline.script(*numbered(commands), claim("done"))
     offline.run(code=None)
 

@@ -14,6 +14,7 @@ from pathlib import Path
 from turnkeeper.core.errors import CannotLand
 from turnkeeper.core.models import Screening, Snapshot
 from turnkeeper.core.screening import ScreenedSnapshot, named
+from turnkeeper.runner.placeholders import is_placeholder
 from turnkeeper.workspace import disposable_git
 from turnkeeper.workspace.files import is_real, remove, walk
 from turnkeeper.workspace.git import GitFailed
@@ -112,6 +113,7 @@ async def _find_changes(tree: Tree, screen: Screen) -> tuple[list[Change], list[
         # The index holds an earlier snapshot, all of which is screened again.
         await tree.git("read-tree", "--reset", "HEAD")
         entries = await tree.status()
+    entries = [entry for entry in entries if not (entry.is_untracked and is_placeholder(tree.path / entry.path))]
     ignored = _own_ignored_files(tree, entries, screen)
     forced = await _force_added(tree) & set(ignored) if ignored else set()
     changes = [*(entry for entry in entries if not entry.is_ignored), *(Change("??", path) for path in sorted(forced))]
