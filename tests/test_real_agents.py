@@ -60,6 +60,10 @@ def test_a_goal_of_several_turns_with_a_replan_and_a_resumed_conversation(offlin
     assert "The checks pass." in offline.asked(4)
     assert offline.tokens_recorded() == offline.served()
     assert (status["usage"]["cost_usd"] is not None) == (name == "claude")
+    model = {"gemini": "gemini-2.5-pro", "opencode": "scripted/m"}.get(name) or offline.requests()[0]["request"][
+        "model"
+    ]
+    assert offline.git("log", "-1", "--format=%(trailers:key=Turnkeeper-Model,valueonly)", "turnkeeper/g") == model
 
 
 @pytest.mark.parametrize("name", ["codex", "claude"])

@@ -30,6 +30,7 @@ from turnkeeper.core.models import Goal, Snapshot, Turn, Window
 from turnkeeper.core.payloads import TurnRef
 from turnkeeper.core.result import TurnResult, Usage
 from turnkeeper.core.screening import ScreenedSnapshot
+from turnkeeper.core.text import one_line
 from turnkeeper.ledger.workers import served_roles
 from turnkeeper.runner.output import Log
 from turnkeeper.runner.programs import missing_program
@@ -170,6 +171,8 @@ async def _finish(
 ) -> Turn:
     if report.usage and not used.usage.tokens:
         used = replace(used, usage=report.usage)
+    if used.model:  # The snapshot's commit names it, and is made before the ledger has this reading.
+        turn = turn.model_copy(update={"model": used.model})
     report, taken = await _snapshot(context, ref, space, turn, report)
     facts = turn.launches, agent, report, used, taken.snapshot, taken.screening
     return await _persist(
@@ -189,7 +192,8 @@ class _Meter:
     def reading(self) -> UsageReading:
         launch, elapsed = self._launch, timedelta(seconds=time.monotonic() - self._at)
         windows = (launch.agent.kind, launch.windows) if launch.windows != self._windows else None
-        return UsageReading(launch.usage - self._usage, elapsed, launch.session, windows, list(launch.denials))
+        used, model = launch.usage - self._usage, launch.model and one_line(launch.model, 100)
+        return UsageReading(used, elapsed, launch.session, windows, list(launch.denials), model)
 
     async def must_end(self) -> bool:
         ledger, ref, launch = self._ledger, self._ref, self._launch

@@ -331,6 +331,8 @@ class UsageRecorded(TurnEvent):
     usage: Usage
     time: timedelta
     session: AgentSession | None
+    # The model that the agent says it uses.
+    model: str | None = None
 
 
 class AccountsFound(TurnEvent):

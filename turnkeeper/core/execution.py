@@ -59,6 +59,8 @@ class UsageReading:
     windows: tuple[str, Sequence[Window]] | None = None
     # All that the launch has been denied so far.
     denials: Sequence[Denial] = ()
+    # The model that the agent says it uses.
+    model: str | None = None
 
 
 def withdrawn(state: GoalState, turn: Turn) -> str | None:
@@ -165,7 +167,9 @@ def meter(state: GoalState, ref: TurnRef, reading: UsageReading) -> None:
     turn, time, usage = turn_of(state, ref), max(reading.time, timedelta()), reading.usage
     if price := state.goal.spec.price:
         usage = usage.model_copy(update={"cost_usd": cost_of(usage, price) if usage.tokens else None})
-    state.record(ev.UsageRecorded(effect_id=turn.effect_id, usage=usage, time=time, session=reading.session))
+    state.record(
+        ev.UsageRecorded(effect_id=turn.effect_id, usage=usage, time=time, session=reading.session, model=reading.model)
+    )
     if reading.windows and (account := state.goal.accounts.get(reading.windows[0])):
         windows = subscription.updated(state, *reading.windows)
         state.record(ev.WindowsRead(effect_id=turn.effect_id, account=account, windows=windows))

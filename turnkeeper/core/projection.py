@@ -299,6 +299,7 @@ def _apply_to_turn(state: GoalState, turn: Turn, event: ev.TurnEvent) -> None:
             turn.launches, turn.metered_at = event.launch, state.now
             turn.used, turn.goal_used = turn.used + Totals(launches=1), goal.used
         case ev.UsageRecorded():
+            turn.model = event.model or turn.model
             goal.usage += event.usage
             goal.agent_time += event.time
             turn.metered_at, turn.session = state.now, event.session
