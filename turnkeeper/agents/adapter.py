@@ -17,7 +17,8 @@ class Login(NamedTuple):
     status_arguments: tuple[str, ...]
     # What the owner should run if it is not.
     command: str
-    # Environment variables that hold an API key. Any one of them takes the place of a login.
+    # Environment variables that hold an API key. Any one of them takes the place of a login. `doctor` suggests
+    # the first.
     key_variables: tuple[str, ...]
     # Variables that people expect it to take a key from, but that it does not read.
     ignored_variables: tuple[str, ...] = ()

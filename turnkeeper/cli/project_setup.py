@@ -5,6 +5,7 @@ from pathlib import Path
 import typer
 
 from turnkeeper.cli.output import Json, call, report, table
+lazy from turnkeeper.client.doctor import unset_malformed_variables
 
 
 def init(as_json: Json = False) -> None:
@@ -16,7 +17,11 @@ def init(as_json: Json = False) -> None:
 
 def doctor(as_json: Json = False) -> None:
     """Examine git, the agents, the server and the ledger, and say how to mend each."""
-    findings = call(lambda keeper: keeper.doctor(Path()), logs=True)
+    malformed = unset_malformed_variables()
+    examined = call(lambda keeper: keeper.doctor(Path()), logs=True)
+    # A default stood in for each malformed setting, and it is no comfort that the default works.
+    subjects = {finding.subject for finding in malformed}
+    findings = [*malformed, *(each for each in examined if each.level != "ok" or each.subject not in subjects)]
     ok = all(finding.level != "problem" for finding in findings)
     rows = table([[f.level, f.subject, f"{f.message} {f.remedy}".strip()] for f in findings])
     report(as_json, {"ok": ok, "findings": findings}, "\n".join(rows))

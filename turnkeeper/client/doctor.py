@@ -15,20 +15,28 @@ from typing import Literal
 
 from turnkeeper import agents
 from turnkeeper.activities.search_attributes import is_searchable
+from turnkeeper.agents.adapter import Adapter, Login
+from turnkeeper.agents.confinement import Boundary, why_not_own_sandbox
 from turnkeeper.client.options import CONFIG_NAME, project_folder, read_config
 from turnkeeper.client.session import Session
-from turnkeeper.core.errors import Delay, Refusal
+from turnkeeper.core.errors import BadInput, CannotRun, Delay, Refusal
+from turnkeeper.core.models import Goal, Place
+from turnkeeper.core.spec import GoalSpec
 from turnkeeper.core.text import one_line
 from turnkeeper.ledger import workers
+from turnkeeper.ledger.ledger import open_database
+from turnkeeper.runner import locations
 from turnkeeper.runner.environment import environment
+from turnkeeper.runner.hosts import USUAL_REGISTRIES, configured_registries
 from turnkeeper.runner.processes import Shell
 from turnkeeper.runner.programs import missing_program
-from turnkeeper.runner.sandbox import mechanism
-from turnkeeper.settings import DEFAULT_QUEUE
+from turnkeeper.runner.sandbox import mechanism, sandbox_for
+from turnkeeper.settings import DEFAULT_QUEUE, Settings
 from turnkeeper.workspace import git
 
-# The first version of git that has `core.fsync`, which makes commits durable.
-_GIT = (2, 36)
+_OLDEST_GIT = (2, 34)
+# The first version of git that has `core.fsync`.
+_DURABLE_GIT = (2, 36)
 _LOW_DISK_BYTES = 1 << 30
 Level = Literal["ok", "warning", "problem"]
 _Found = AsyncIterator[tuple[Level, str, str]]
@@ -44,14 +52,27 @@ class Finding:
     remedy: str
 
 
+def _version_in(text: str) -> tuple[int, ...]:
+    """Return the first version number in the text, or an empty tuple."""
+    found = re.search(r"\d+(\.\d+)+", text)
+    return tuple(map(int, found[0].split("."))) if found else ()
+
+
+def _dotted(version: tuple[int, ...]) -> str:
+    return ".".join(map(str, version))
+
+
 async def _git(session: Session, folder: Path) -> _Found:
     if not shutil.which("git"):
         yield "problem", "It is not on PATH.", "Install it, or work with --in-place."
         return
     version = await git.Git(folder)("version")
-    if tuple(map(int, re.findall(r"\d+", version)[:2])) < _GIT:
-        yield "problem", f"{version} is too old.", "Install {}.{} or later.".format(*_GIT)
+    if _version_in(version) < _OLDEST_GIT:
+        yield "problem", f"{version} is too old.", f"Install {_dotted(_OLDEST_GIT)} or later."
         return
+    if _version_in(version) < _DURABLE_GIT:
+        remedy = f"{_dotted(_DURABLE_GIT)} or later syncs them to disk."
+        yield "warning", f"{version} works, but a power cut can lose its latest commits.", remedy
     try:
         yield "ok", f"{version}, in {(await git.locate(folder)).checkout}", ""
     except Refusal as refusal:
@@ -88,26 +109,55 @@ async def _agents(session: Session, folder: Path) -> _Found:
             f"Install one, or use --agent {agents.GENERAL_PROTOCOL}:CMD or --agent-command.",
         )
     for name, path in found.items():
-        scratch, login, said = settings.private("doctor"), agents.ADAPTERS[name].login, bytearray()
+        scratch = settings.private("doctor")
         env = environment(settings, None, scratch, scratch / "no-overlay")
-        shell = Shell(scratch, env, scratch / f"{name}.running", timedelta(seconds=20))
-        if await shell.run([path, "--version"], lambda _: None, stdout=said.extend) != 0:
-            yield "problem", f"{path} does not start.", "Install it again."
-            continue
-        version = f"{name}: {one_line(said.decode(errors='replace'), 60)}"
-        if login is None:
-            yield "ok", version, ""
-        elif (
-            any(key in env for key in login.key_variables)
-            or await shell.run([path, *login.status_arguments], lambda _: None) == 0
-        ):
-            yield "ok", f"{version}, with a login or a key", ""
-        else:
-            yield "warning", f"{name} is not logged in.", f"Run: {login.command}"
+        shell = Shell(scratch, env, scratch / f"{name}.running", timedelta(seconds=30))
+        async for finding in _agent(agents.ADAPTERS[name], path, shell):
+            yield finding
+
+
+async def _agent(adapter: Adapter, path: str, shell: Shell) -> _Found:
+    """Examine one agent's version, its login and its sandbox. No model is called."""
+    name, login, said = adapter.name, adapter.login, bytearray()
+    if await shell.run([path, "--version"], lambda _: None, stdout=said.extend) != 0:
+        yield "problem", f"{path} does not start.", "Install it again."
+        return
+    version = one_line(said.decode(errors="replace"), 60)
+    if (numbers := _version_in(version)) and numbers < adapter.oldest_version:
+        yield "problem", f"{name}: {version} is too old.", f"Install {_dotted(adapter.oldest_version)} or later."
+        return
+    if login is None:
+        yield "ok", f"{name}: {version}", ""
+    elif await _is_logged_in(adapter, login, path, shell):
+        yield "ok", f"{name}: {version}, with a login or a key", ""
+    else:
+        ignored = "".join(f" It does not read {each}." for each in login.ignored_variables if shell.env.get(each))
+        yield "warning", f"{name} is not logged in.{ignored}", f"Set {login.key_variables[0]}, or run: {login.command}"
+    if adapter.own_sandbox:
+        hosts = [*USUAL_REGISTRIES, *configured_registries(shell.env, [])]
+        reason = await why_not_own_sandbox(adapter, path, (), shell, Boundary([str(shell.cwd)], [], hosts))
+        where = f"Turnkeeper's sandbox, which does not limit hosts: {reason}" if reason else "its own sandbox"
+        yield "ok", f"{name} runs in {where}.", ""
+
+
+async def _is_logged_in(adapter: Adapter, login: Login, path: str, shell: Shell) -> bool:
+    if any(map(shell.env.get, login.key_variables)):
+        return True
+    if login.status_arguments:
+        return await shell.run([path, *login.status_arguments], lambda _: None) == 0
+    return any(Path(file).exists() for file in locations.expand(adapter.footprint.credentials, shell.env))
 
 
 async def _sandbox(session: Session, folder: Path) -> _Found:
-    yield "ok", mechanism().name, ""
+    name, scratch = mechanism().name, session.settings.private("doctor")
+    goal = Goal(
+        goal_id="doctor", nonce="0", spec=GoalSpec(), place=Place(folder=scratch), file_fingerprint={}, head=None
+    )
+    policy = sandbox_for(session.settings, goal, write=[], read=[])
+    shell, said = Shell(scratch, {}, scratch / "sandbox.running", timedelta(seconds=30), sandbox=policy), bytearray()
+    if await shell.run(": > written", said.extend) != 0:
+        raise CannotRun(f"{name} cannot run a command: {one_line(said.decode(errors='replace'))}")
+    yield "ok", name, ""
 
 
 async def _home(session: Session, folder: Path) -> _Found:
@@ -151,6 +201,24 @@ _SUBJECTS: dict[str, tuple[Callable[[Session, Path], _Found], str]] = {
     "ledger": (_ledger, "Check TURNKEEPER_LEDGER, and that its database is up and writable."),
     "server": (_server, "Check TEMPORAL_ADDRESS. For the embedded server, run: turnkeeper down"),
 }
+
+
+def unset_malformed_variables() -> list[Finding]:
+    """Report each of Turnkeeper's variables that it would refuse to start with, and unset it in this process.
+
+    The `doctor` command calls this before it connects, so that it can examine everything else.
+    """
+    given = {name: os.environ.pop(name) for name in sorted(os.environ) if name.startswith("TURNKEEPER_")}
+    findings = []
+    for name, value in given.items():
+        os.environ[name] = value
+        try:
+            open_database(Settings.from_environment().ledger)
+        except BadInput as error:
+            del os.environ[name]
+            subject = "ledger" if name == "TURNKEEPER_LEDGER" else "settings"
+            findings.append(Finding(subject, "problem", str(error), f"Mend or unset {name}."))
+    return findings
 
 
 async def examine(session: Session, folder: Path) -> list[Finding]:
