@@ -1,9 +1,10 @@
-# One machine's cluster. Put TURNKEEPER_DB_PASSWORD=<letters and digits> in deploy/.env, your agent's keys in
-# deploy/agents.env, and run: docker compose -f deploy/compose.yaml up --build
+# One machine's cluster. Put TURNKEEPER_DB_PASSWORD=<letters and digits> in deploy/.env, your agent's key
+# (CODEX_API_KEY, ANTHROPIC_API_KEY or GEMINI_API_KEY) in deploy/agents.env, and the credentials for your git remote in
+# deploy/git/, owned by user 10001 (see the Dockerfile). Then run: docker compose -f deploy/compose.yaml up --build
 name: turnkeeper
 
 x-worker: &worker
-  image: turnkeeper
+  # With no `image`, each service gets a tag of its own. Two builds of one tag would race.
   build:
     context: ..
     dockerfile: deploy/Dockerfile
@@ -13,6 +14,7 @@ x-worker: &worker
     TURNKEEPER_LEDGER: postgresql://turnkeeper@postgres:5432/turnkeeper
     PGPASSWORD: ${TURNKEEPER_DB_PASSWORD:?choose a password for the ledger}
     TURNKEEPER_LISTEN: "9464"
+  volumes: ["./git:/home/turnkeeper/.ssh:ro"]
   depends_on:
     postgres: { condition: service_healthy }
     temporal: { condition: service_healthy }

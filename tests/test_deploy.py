@@ -2,19 +2,24 @@
 
 import configparser
 import json
+import os
 import re
 import shlex
+import shutil
 import subprocess
 
 import kubernetes_validate
 import promql_parser
+import psutil
 import pytest
 import tools
 import yaml
 from cluster import PASSWORD, Cluster
-from harness import BIN, ROOT, until
+from harness import BIN, ROOT, Project, until
 from test_cluster import WORK, get
 
+from turnkeeper.agents import ADAPTERS
+from turnkeeper.runner import locations
 from turnkeeper.worker.server import free_port
 
 DEPLOY = ROOT / "deploy"
@@ -47,6 +52,62 @@ def test_compose_has_no_default_password_and_opens_nothing_beyond_loopback():
     assert "choose a password" in compose().stderr
     ports = [port for service in compose_services().values() for port in service.get("ports", [])]
     assert [port["host_ip"] for port in ports] == ["127.0.0.1"] * 3
+
+
+def test_no_two_services_build_the_same_tag():
+    tags = [service.get("image", name) for name, service in compose_services().items() if "build" in service]
+    assert len(set(tags)) == len(tags) == 2
+
+
+def containers():
+    return [each["spec"]["template"]["spec"]["containers"][0] for each in manifests() if each["kind"] == "Deployment"]
+
+
+def test_each_agent_is_given_its_key_in_a_variable_that_it_reads():
+    given = {variable["name"] for container in containers() for variable in container.get("env", [])}
+    assert given == {adapter.login.key_variables[0] for adapter in ADAPTERS.values() if adapter.login}
+
+
+def test_every_worker_has_git_credentials_where_the_sandbox_hides_them():
+    hidden = set(locations.expand(locations.CREDENTIALS, {"HOME": "/home/turnkeeper"}))
+    workers = [{each["mountPath"] for each in container["volumeMounts"]} for container in containers()]
+    workers += [{each["target"] for each in one["volumes"]} for one in compose_services().values() if "build" in one]
+    assert [mounts & hidden for mounts in workers] == [{"/home/turnkeeper/.ssh"}] * 4
+
+
+def test_the_images_git_reads_a_token_from_the_mounted_folder(tmp_path):
+    [command] = re.findall(r"RUN (git config .*\n.*)", (DEPLOY / "Dockerfile").read_text())
+    (tmp_path / ".ssh").mkdir()
+    (tmp_path / ".ssh/git-credentials").write_text("https://bot:made-up@git.test\n")
+    env = {"PATH": os.environ["PATH"], "HOME": str(tmp_path), "GIT_CONFIG_SYSTEM": str(tmp_path / "system")}
+    script = f"{command} && echo url=https://git.test/repo | git credential fill"
+    assert "password=made-up" in subprocess.check_output(script, shell=True, cwd=tmp_path, env=env, text=True)
+
+
+@pytest.mark.extended
+@pytest.mark.skipif(not shutil.which("pgbouncer"), reason="needs pgbouncer on PATH")
+def test_a_goal_runs_through_pgbouncer_in_transaction_mode(tmp_path, shared_server, postgres):
+    direct, port = postgres.database(), free_port()
+    settings = {
+        "databases": {"*": f"host=127.0.0.1 port={postgres.port} user=keeper password={PASSWORD}"},
+        # Round robin gives each transaction another connection than the last.
+        "pgbouncer": {"listen_addr": "127.0.0.1", "listen_port": port, "unix_socket_dir": "", "auth_type": "any"}
+        | {"pool_mode": "transaction", "server_round_robin": 1},
+    }
+    (config := configparser.ConfigParser()).read_dict(settings)
+    with (tmp_path / "pgbouncer.ini").open("w") as file:
+        config.write(file)
+    bouncer = subprocess.Popen([*postgres.prefix, shutil.which("pgbouncer"), "-q", tmp_path / "pgbouncer.ini"])
+    try:
+        until(lambda: any(each.status == "LISTEN" for each in psutil.Process(bouncer.pid).net_connections()))
+        pooled = direct.replace(f":{postgres.port}/", f":{port}/")
+        with Project(tmp_path, TEMPORAL_ADDRESS=shared_server, TURNKEEPER_LEDGER=pooled) as project:
+            project.managed(todos=["one", "two", "three"])
+            assert "prepared statement" not in project.cli("run", "--goal", "g").stderr
+            assert len(project.landed()) == 3
+    finally:
+        bouncer.kill()
+        bouncer.wait()
 
 
 def test_the_image_is_built_from_files_that_exist_and_is_not_root():

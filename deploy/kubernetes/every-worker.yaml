@@ -33,5 +33,11 @@ spec:
           securityContext:
             allowPrivilegeEscalation: false
             capabilities: { drop: [ALL] }
-          volumeMounts: [{ name: state, mountPath: /var/lib/turnkeeper }]
-      volumes: [{ name: state, emptyDir: {} }]
+          volumeMounts:
+            - { name: state, mountPath: /var/lib/turnkeeper }
+            # The sandbox hides ~/.ssh from agents and checks.
+            - { name: git, mountPath: /home/turnkeeper/.ssh, readOnly: true }
+      volumes:
+        - { name: state, emptyDir: {} }
+        # Root owns these files, so ssh accepts a key that the group can read.
+        - { name: git, secret: { secretName: turnkeeper-git, optional: true, defaultMode: 0440 } }

@@ -15,8 +15,10 @@ spec:
         - name: worker
           args: [worker, --role=agents, --max-agents=2, --drain-timeout=65m]
           env:
-            - name: OPENAI_API_KEY
-              valueFrom: { secretKeyRef: { name: turnkeeper-agents, key: OPENAI_API_KEY, optional: true } }
+            - name: CODEX_API_KEY
+              valueFrom: { secretKeyRef: { name: turnkeeper-agents, key: CODEX_API_KEY, optional: true } }
+            - name: GEMINI_API_KEY
+              valueFrom: { secretKeyRef: { name: turnkeeper-agents, key: GEMINI_API_KEY, optional: true } }
             - name: ANTHROPIC_API_KEY
               valueFrom: { secretKeyRef: { name: turnkeeper-agents, key: ANTHROPIC_API_KEY, optional: true } }
 ---

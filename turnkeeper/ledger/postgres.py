@@ -49,7 +49,8 @@ class Postgres(Database):
             poolclass=sa.NullPool,
             isolation_level="AUTOCOMMIT",
             use_native_hstore=False,
-            connect_args={**_DEFAULTS, **given, "client_encoding": "utf8"},
+            # Behind PgBouncer the next transaction may get another connection, which lacks our prepared statements.
+            connect_args={**_DEFAULTS, **given, "client_encoding": "utf8", "prepare_threshold": None},
         )
 
     def connect(self) -> sa.Connection:
