@@ -3,11 +3,12 @@
 import math
 import os
 import socket
+import sys
 from dataclasses import dataclass, replace
 from datetime import timedelta
 from pathlib import Path
 
-import platformdirs
+from platformdirs.unix import Unix
 
 from turnkeeper.core.errors import BadInput
 from turnkeeper.core.models import SETTLEMENT, Goal
@@ -30,6 +31,17 @@ def _number(name: str, least: float, most: float) -> float | None:
     if not least <= number <= most:
         raise BadInput(f"{name} is {text!r}; it takes a number from {least:g} to {most:g}.")
     return number
+
+
+def _default_home() -> Path:
+    """Return `~/.local/state/turnkeeper`, on macOS too, unless a home is already in the usual place there.
+
+    Workspaces are in the home, and the space in "Application Support" breaks builds, as in a Makefile's `$(CURDIR)`.
+    """
+    usual_on_macos = Path("~/Library/Application Support/turnkeeper").expanduser()
+    if sys.platform == "darwin" and usual_on_macos.is_dir():
+        return usual_on_macos
+    return Unix("turnkeeper").user_state_path
 
 
 def scaled(seconds: float) -> timedelta:
@@ -61,7 +73,7 @@ class Settings:
 
     @classmethod
     def from_environment(cls, home: str | Path | None = None, ledger: str | None = None) -> Settings:
-        chosen = home or os.environ.get("TURNKEEPER_HOME") or platformdirs.user_state_path("turnkeeper")
+        chosen = home or os.environ.get("TURNKEEPER_HOME") or _default_home()
         folder = Path(chosen).expanduser().resolve()
         crash_at = os.environ.get("TURNKEEPER_CRASH_AT") or None
         steps = ("execute", *SETTLEMENT)

@@ -34,6 +34,7 @@ from turnkeeper.core.text import one_line
 from turnkeeper.ledger.workers import served_roles
 from turnkeeper.runner.output import Log
 from turnkeeper.runner.programs import missing_program
+from turnkeeper.runner.wakefulness import staying_awake
 from turnkeeper.views.envelope import Decision
 from turnkeeper.workspace.folder import Interrupted
 from turnkeeper.workspace.remote import RemoteFailed
@@ -104,7 +105,7 @@ async def _launch(context: ActivityContext, ref: TurnRef, space: Workspace, earl
     folder = context.settings.turn_folder(space.goal, turn.number)
     space.interrupt.clear()
     adopt_shell(context.settings, goal)
-    with Log(folder / "agent.log") as log:
+    with Log(folder / "agent.log") as log, staying_awake():
         session = turn.session if turn.session and turn.session.agent == agent.label else None
         result = result_path(folder, turn.launches)
         async with noticing_writes(context, ref, goal), offering_checks(context, space, turn, decision) as programs:

@@ -26,6 +26,7 @@ from turnkeeper.ledger import lines
 from turnkeeper.ledger.database import Transaction
 from turnkeeper.ledger.replay import replay
 from turnkeeper.ledger.sqlite import BUSY_SECONDS, Sqlite
+from turnkeeper.ledger.syncing import sync_to_disk
 from turnkeeper.ledger.tables import goals, metadata
 
 
@@ -130,7 +131,7 @@ class Journal(Sqlite):
                 if self.path.exists():
                     raise Unavailable(f"{self._file} is gone. Put it back, or delete {self.path} to start afresh.")
                 self._file.touch(mode=0o600)
-                os.fsync(folder)
+                sync_to_disk(folder)
             with self._file.open("r+b") as file:
                 yield file
         finally:
@@ -194,7 +195,7 @@ class Journal(Sqlite):
             logging.getLogger("turnkeeper").warning(f"{self.name} broke off. Its torn end is now {aside}")
         if end and os.pread(file.fileno(), 1, end - 1) != b"\n":
             os.pwrite(file.fileno(), b"\n", end)
-        os.fsync(file.fileno())  # A writer that was killed may not have got this far.
+        sync_to_disk(file.fileno())  # A writer that was killed may not have got this far.
 
     def _append(self, transaction: Transaction, file: BinaryIO, cursor: _Cursor) -> None:
         """Append the transaction's events to the file and sync it. On any error, cut the file back to where it was."""
@@ -206,7 +207,7 @@ class Journal(Sqlite):
                     written = os.pwrite(descriptor, line, cursor.size)
                     cursor.advance(line[:written])
                     line = line[written:]
-            os.fsync(descriptor)
+            sync_to_disk(descriptor)
         except BaseException:
             with suppress(OSError):
                 os.ftruncate(descriptor, start)

@@ -50,7 +50,8 @@ class Sqlite(Database):
             poolclass=sa.NullPool,
             connect_args={"timeout": BUSY_SECONDS, "isolation_level": None, "check_same_thread": False},
         ).connect()
-        for pragma in (*self.pragmas, "foreign_keys=ON"):
+        # `fullfsync` is for macOS, where a plain sync does not survive a power cut.
+        for pragma in (*self.pragmas, "foreign_keys=ON", "fullfsync=ON"):
             connection.exec_driver_sql(f"PRAGMA {pragma}")
         return connection
 

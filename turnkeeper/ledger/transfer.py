@@ -13,6 +13,7 @@ from turnkeeper.core.errors import BadInput
 from turnkeeper.ledger import lines
 from turnkeeper.ledger.ledger import Ledger
 from turnkeeper.ledger.replay import Imported, replay
+from turnkeeper.ledger.syncing import sync_to_disk
 
 _BATCH = 1000
 
@@ -32,7 +33,7 @@ def new_file(path: Path) -> Iterator[BinaryIO]:
         with os.fdopen(descriptor, "wb") as file:
             yield file
             file.flush()
-            os.fsync(descriptor)
+            sync_to_disk(descriptor)
     except BaseException:
         path.unlink()
         raise

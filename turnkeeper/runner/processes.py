@@ -20,6 +20,8 @@ from functools import cache
 from pathlib import Path
 from typing import Literal, cast
 
+lazy import psutil
+
 from turnkeeper.core.errors import CannotRun, Superseded
 from turnkeeper.core.text import one_line, tail
 from turnkeeper.runner import denials
@@ -37,10 +39,11 @@ class _Supervisor:
     """The worker's end of one supervisor process."""
 
     def __init__(self) -> None:
+        library = [] if sys.platform == "linux" else [str(Path(psutil.__file__).parent.parent)]
         self.socket, theirs = socket.socketpair()
         try:
             self.process = subprocess.Popen(
-                [sys.executable, "-IS", str(_SUPERVISOR)],
+                [sys.executable, "-IS", str(_SUPERVISOR), *library],
                 stdin=theirs.fileno(),
                 stdout=subprocess.DEVNULL,
                 stderr=subprocess.PIPE,
@@ -152,13 +155,21 @@ def _pipe_to(sink: Sink) -> Iterator[int]:
 
 @cache
 def is_under_a_supervisor() -> bool:
-    """Whether this process belongs to a Turn, even if it has cleared its environment. Only Linux can tell."""
+    """Whether this process belongs to a Turn, even if it has cleared its environment."""
+    if sys.platform != "linux":
+        return any(map(_is_supervisor, psutil.Process().parents()))
     pid = os.getppid()
     with suppress(OSError):
         while pid > 1:
             if Path(f"/proc/{pid}/cmdline").read_bytes().endswith(b"/turnkeeper/runner/supervisor.py\0"):
                 return True
             pid = int(Path(f"/proc/{pid}/stat").read_bytes().rpartition(b")")[2].split()[1])
+    return False
+
+
+def _is_supervisor(process: psutil.Process) -> bool:
+    with suppress(psutil.Error):
+        return any(word.endswith("/turnkeeper/runner/supervisor.py") for word in process.cmdline()[2:3])
     return False
 
 

@@ -7,7 +7,8 @@ Each folder has a lock file, so that two attempts never run in it at once. A sup
 file, and ends its command when it finds another token there. It empties the file afterwards. So a token in a file that
 nobody has locked means that a supervisor was killed, and the next one ends the processes that it left.
 
-It is run as a script, with the standard library alone.
+It is run as a script, and on Linux uses the standard library alone. Other systems have no subreaper and no /proc. There
+it finds processes with psutil, and its one argument is the folder to import that from.
 """
 
 import ctypes
@@ -23,6 +24,10 @@ from contextlib import suppress
 from pathlib import Path
 from typing import TypedDict
 
+lazy import psutil
+
+_IS_SUBREAPER = len(sys.argv) == 1
+_LOOK_SECONDS = 0.5
 GRACE_SECONDS = 1.5
 _PR_SET_CHILD_SUBREAPER, _PR_SET_NO_NEW_PRIVS = 36, 38
 _LANDLOCK_RESTRICT_SELF = 446
@@ -77,21 +82,84 @@ def _reap(statuses: dict[int, int]) -> bool:
     return True
 
 
-def _end_descendants(leader: int, statuses: dict[int, int]) -> None:
+def _marked(mark: str) -> list[int]:
+    """Return the processes that have this `NAME=value` in their environment."""
+    if _IS_SUBREAPER:
+        return [pid for pid, env in _processes("environ").items() if os.fsencode(mark) in env.split(b"\0")]
+    name, _, value = mark.partition("=")
+    found = []
+    for process in psutil.process_iter():
+        with suppress(psutil.Error, OSError):
+            if process.environ().get(name) == value:
+                found.append(process.pid)
+    return found
+
+
+class _Family:
+    """All that a command has started, on a system where orphans are not handed to the supervisor.
+
+    A process belongs if it is in the command's session, has its mark, or has ever been seen as a member's child. Only
+    one that leaves the session, clears its environment and is orphaned, all between two looks, can get away.
+    """
+
+    def __init__(self, leader: int) -> None:
+        self.leader, self._looked_at = leader, time.monotonic()
+        # A `Process` is never taken for a later one that has the same id.
+        self._members: set[psutil.Process] = set()
+
+    def watch(self) -> None:
+        """Look for new members, if that is due."""
+        if time.monotonic() > self._looked_at + _LOOK_SECONDS:
+            self.living([])
+
+    def living(self, marked: list[int]) -> list[int]:
+        """Look for new members, and return all that have not ended."""
+        members, children = [], dict[int, list[psutil.Process]]()
+        for process in psutil.process_iter():
+            with suppress(psutil.Error, OSError):
+                if process.status() == psutil.STATUS_ZOMBIE:
+                    continue
+                if process in self._members or process.pid in marked or os.getsid(process.pid) == self.leader:
+                    members.append(process)
+                else:
+                    children.setdefault(process.ppid(), []).append(process)
+        members += children.pop(os.getpid(), [])
+        for member in members:
+            members += children.pop(member.pid, [])
+        self._members, self._looked_at = set(members), time.monotonic()
+        return [member.pid for member in members]
+
+
+def _end_descendants(family: _Family, mark: str, statuses: dict[int, int]) -> None:
     """End the command and all that it started: by SIGTERM, and after a grace period by SIGKILL."""
-    if sys.platform != "linux":  # With no subreaper and no /proc, the group is all that can be found.
-        _send([-leader], signal.SIGTERM if _reap(statuses) else signal.SIGKILL)
-    if not _reap(statuses):
+
+    def left() -> list[int] | None:
+        """Return the processes that are left, or None once there are none to wait for."""
+        has_children = _reap(statuses)
+        if _IS_SUBREAPER:
+            return _descendants() if has_children else None
+        living = [pid for pid in family.living(_marked(mark)) if _may_signal(pid)]
+        return living if living or has_children else None
+
+    if (pids := left()) is None:
         return
-    _send(_descendants(), signal.SIGTERM)
+    _send(pids, signal.SIGTERM)
     deadline = time.monotonic() + GRACE_SECONDS
-    while _reap(statuses):
+    while (pids := left()) is not None:
         if time.monotonic() > deadline:
-            _send(_descendants() or [-leader], signal.SIGKILL)
-        time.sleep(0.005)
+            _send(pids or [-family.leader], signal.SIGKILL)
+        time.sleep(0.01)
 
 
-def _take_over(lock: int, token: bytes, mark: bytes) -> bool:
+def _may_signal(pid: int) -> bool:
+    try:
+        os.kill(pid, 0)
+    except OSError:
+        return False
+    return True
+
+
+def _take_over(lock: int, token: bytes, mark: str) -> bool:
     """Ask the previous command in this folder to end, by writing over its token, and wait until it has.
 
     Return False if a still newer attempt writes its own token meanwhile.
@@ -107,7 +175,7 @@ def _take_over(lock: int, token: bytes, mark: bytes) -> bool:
                 return False
             time.sleep(0.01)
     os.pwrite(lock, token, 0)
-    while was_busy and (left := [pid for pid, env in _processes("environ").items() if mark in env.split(b"\0")]):
+    while was_busy and (left := _marked(mark)):
         _send(left, signal.SIGKILL)
         time.sleep(0.005)
     return True
@@ -147,15 +215,17 @@ def _spawn(job: Job, streams: list[int]) -> int:
 def _supervise(job: Job, streams: list[int], lock: int, worker: socket.socket, signals: int) -> int | str:
     """Run one job to its end. Return the command's exit code, or the name of what ended it."""
     token = os.urandom(8).hex().encode()
-    if not _take_over(lock, token, os.fsencode(job["mark"])):
+    if not _take_over(lock, token, job["mark"]):
         return "replaced"
     leader = _spawn(job, streams)
-    deadline = time.monotonic() + job["timeout"]
+    family, deadline = _Family(leader), time.monotonic() + job["timeout"]
     statuses: dict[int, int] = {}
     ending: int | str | None = None
     while ending is None:
         ready = select.select([worker.fileno(), signals], [], [], min(0.1, max(0, deadline - time.monotonic())))[0]
         terminated = signals in ready and signal.SIGTERM in os.read(signals, 4096)
+        if not _IS_SUBREAPER:
+            family.watch()
         _reap(statuses)
         if leader in statuses:
             ending = statuses[leader]
@@ -165,7 +235,7 @@ def _supervise(job: Job, streams: list[int], lock: int, worker: socket.socket, s
             ending = "replaced"
         elif time.monotonic() >= deadline:
             ending = "deadline"
-    _end_descendants(leader, statuses)
+    _end_descendants(family, job["mark"], statuses)
     if os.pread(lock, len(token), 0) == token:
         os.ftruncate(lock, 0)
     return ending
@@ -174,7 +244,8 @@ def _supervise(job: Job, streams: list[int], lock: int, worker: socket.socket, s
 def main() -> None:
     """Run each job that arrives on standard input, which is a socket, until the worker closes it."""
     worker = socket.socket(fileno=0)
-    if sys.platform == "linux":
+    sys.path += sys.argv[1:]
+    if _IS_SUBREAPER:
         _libc.prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
     signals, wakeup = os.pipe()
     os.set_blocking(wakeup, False)

@@ -17,6 +17,7 @@ from turnkeeper.core.goal_state import ref_of
 from turnkeeper.core.models import Goal
 from turnkeeper.core.payloads import BackgroundJob, Role, TurnInput, TurnRef
 from turnkeeper.logs import log
+from turnkeeper.runner.wakefulness import staying_awake
 from turnkeeper.views.envelope import Decision
 from turnkeeper.worker import starting
 from turnkeeper.worker.liveness import missing_worker
@@ -68,10 +69,11 @@ async def run_goal(worker: Worker, goal: Goal, *, wait: bool, drain: asyncio.Eve
         return True
 
     try:
-        await despite_restarts(worker, attempt)
-        was_serving = bool(worker.roles_for(goal)) and not goal.place.queue
-        if drain.is_set():
-            await finish_running_turns(worker, goal)
+        with staying_awake():
+            await despite_restarts(worker, attempt)
+            was_serving = bool(worker.roles_for(goal)) and not goal.place.queue
+            if drain.is_set():
+                await finish_running_turns(worker, goal)
     except BaseException:
         await worker.stop_serving(name, at_once=True)
         raise
