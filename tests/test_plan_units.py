@@ -119,7 +119,7 @@ UNITS = {
         "## 1. Work\n## 1.1 Pages\n- [ ] A\n## 2. Future Enhancements\n## 2.1 Blog\n- [ ] B",
         ["A"],
     ),
-    "ranks of features": ("## P0 — Must Have\n1. Calendar\n## P1 — Should Have\n2. Log\n## Now\n- [ ] A", ["A"]),
+    "ranks of features": ("## P0 — Must Have (all)\n1. Calendar\n## P1 — Should Have\n2. Log\n## Now\n- [ ] A", ["A"]),
     "Markdown quoted in a fence of the same length": (
         "## Task 1: A\n```md\n```sh\n# a comment\n```\n```\n## Task 2: B\n```sh\nls\n```\n",
         ["A", "B"],
@@ -137,6 +137,14 @@ UNITS = {
     "a plan whose title says that it is done": ("# Plan - COMPLETE\n## Phase 1: A\nText.", []),
     "versions that group boxes": ("## v0.2 — next\n- [ ] A\n- [ ] B (CSV, optional)\n## v0.3\n- [ ] C", ["A", "C"]),
     "numbered tasks that are about criteria": ("## New: criteria\n- [ ] 7. A\n  - how", ["7. A"]),
+    "a checklist that is numbered as a part": (
+        "## Phase 1: A\n### 1.1 Files\nText.\n### 1.2 Order\nText.\n### 1.3 Checklist\n- [ ] Deployed",
+        ["A"],
+    ),
+    "described boxes, and a roadmap of them": (
+        "- [ ] A\n  How.\n## Roadmap\n### Phase 1: P\nText.\n### Phase 2: Q\nText.",
+        ["A"],
+    ),
     "a plain list of steps": ("# Page\n## Design\n- blue\n## Implementation Steps\n1. A\n2. B", ["A", "B"]),
     "criteria under a line of plain text": ("- [ ] A\n\nAcceptance criteria\n- [ ] It works", ["A"]),
     "a list with no boxes that is called a list of things to do": ("# To do\n- A\n  - how\n- B ✅\n- ~~C~~", ["A"]),
@@ -164,6 +172,7 @@ NAMED = {
     "a dependency in words": ("## Task 1: A\nDepends on: the new schema", "names no task"),
     "a section on order": ("- [ ] T01 A\n- [ ] T02 B\n## Dependencies\nT02 blocks T01", "in prose are not read"),
     "tasks in a table": ("- [ ] A\n\n| Task | Status |\n|--|--|\n| B | To do |", "tasks in tables are not read"),
+    "numbered parts beside boxes": ("## Phase 1: P\n- [ ] A\n### 1.1 B\nText.\n### 1.2 C\nText.", "1.1 B, and 1 more"),
     "another numbered series": ("- [ ] T01 A\n## Phase 1: P\nText.\n## Phase 2: Q\nText.", "1 more like it"),
 }
 

@@ -37,6 +37,8 @@ _DEPENDS = re.compile(
     r"(?P<clause>[ \t]*\n(?:[ \t]*[-*] (?!\[.\]|\*\*[^*\n]*:).*\n?)+|(?:[^()\n;|]|\([^()\n]{0,200}\))*+)",
     re.IGNORECASE | re.MULTILINE,
 )
+# This is much quicker than the full pattern.
+_MAY_DEPEND = re.compile("dep|blocked|prereq|after", re.IGNORECASE)
 _TOKEN = re.compile(r"[^\W_]+(?:(?:[._]|-(?![A-Za-z]+\d)(?<!\d-))[^\W_]+)*|\.\.|[-–]")  # noqa: RUF001
 _RANGE_WORDS = ("-", "–", "..", "to", "through")  # noqa: RUF001
 _NOTHING = re.compile(r"\W*(?:(?:none|nothing|no|n/a)\b|$)", re.IGNORECASE)
@@ -95,7 +97,7 @@ def canonical(name: str) -> str:
 
 def dependency_clauses(text: str) -> Iterator[tuple[str, bool]]:
     """Yield what follows each "depends on" or "Dependencies:", and whether it is a field and not part of a sentence."""
-    if not re.search(r"(?i)dep|blocked|prereq|after", text):  # This is much quicker than the full pattern.
+    if not _MAY_DEPEND.search(text):
         return
     for found in _DEPENDS.finditer(text):
         if not _NOTHING.match(found["clause"]):
@@ -129,6 +131,9 @@ class Directory:
 
     def references(self, clause: str) -> Iterator[str]:
         """Yield the name of each task that the clause refers to, with ranges expanded."""
+        if len(clause) < 40 and len(found := self._by_name.get(canonical(clause), [])) == 1:
+            yield found[0].name  # The clause is just one label, as most are.
+            return
         if without_asides := re.sub(r"\([^()]*\)", "", clause).strip(" .*_"):
             clause = without_asides
         # The word that a number is read with. It is None in prose, where a number is no reference.

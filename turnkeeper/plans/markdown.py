@@ -10,7 +10,7 @@ from turnkeeper.core.text import head, one_line
 from turnkeeper.plans import vocabulary as words
 from turnkeeper.plans.builder import MAX_CONTEXT, PlanBuilder
 from turnkeeper.plans.labels import Directory, Label, dependency_clauses, ids_in_range, label_of
-from turnkeeper.plans.markdown_outline import Outline
+from turnkeeper.plans.markdown_outline import BOLD_LEVEL, Outline
 from turnkeeper.plans.markdown_sections import Entry, Section, Tree
 from turnkeeper.plans.markdown_states import States, is_struck_out
 from turnkeeper.plans.markdown_units import Units, put_off_heading
@@ -311,7 +311,7 @@ def _step(entry: Entry) -> Step:
 
 def _real_heading(section: Section) -> str:
     """Return the nearest heading that is written as one, and not as a line in bold."""
-    return next((one_line(above.heading, 100) for above in reversed(section.lineage) if above.level <= 6), "")
+    return next((one_line(above.heading, 100) for above in reversed(section.lineage) if above.level < BOLD_LEVEL), "")
 
 
 def _priority(section: Section) -> int:

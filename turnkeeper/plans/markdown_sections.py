@@ -12,6 +12,7 @@ from turnkeeper.plans.labels import Label, label_of
 from turnkeeper.plans.markdown_outline import Box, Outline
 
 _LEAD_IN = re.compile(r"\s*(?:[-*+]\s+|\d+\.\s+)?(?:\*\*(?P<bold>[^*]{1,80})\*\*.{0,40}|(?P<plain>[^:]{1,80}):\s*)")
+_COMMENT = re.compile(r"(?<!`)<!--.*?(-->|$)")
 _MAX_NESTING = 10
 
 
@@ -29,13 +30,13 @@ class Entry:
 
     @cached_property
     def title(self) -> str:
-        return " ".join(re.sub(r"(?<!`)<!--.*?(-->|$)", "", self.box.text).split())
+        return " ".join(_COMMENT.sub("", self.box.text).split())
 
     @cached_property
     def label(self) -> Label | None:
         return label_of(self.title)
 
-    @property
+    @cached_property
     def has_id(self) -> bool:
         """Whether it has an id or number of its own. "Step 1" is neither, since every task has one."""
         label = self.label
@@ -78,7 +79,8 @@ class Section:
         """Its title as plain words, if that may name a kind of section. The title of "Phase 3: Testing" does not."""
         is_named = self.label and self.label.kind in ("task", "group", "id")
         is_part = self.label and self.parent and self.parent.label and self.parent.label.kind == "group"
-        is_numbered_work = is_named or (is_part and "criteria" not in self.heading.lower())
+        is_checks = "criteria" in self.heading.lower() or words.LIST_OF_CHECKS.search(self.heading)
+        is_numbered_work = is_named or (is_part and not is_checks)
         return "" if is_numbered_work or self.is_file_title else words.plain(re.sub(r"\(.*", "", self.heading_words))
 
     @property

@@ -18,6 +18,7 @@ from functools import cache
 from turnkeeper.plans import vocabulary as words
 from turnkeeper.plans.builder import BadPlan
 from turnkeeper.plans.labels import canonical
+from turnkeeper.plans.markdown_outline import BOLD_LEVEL
 from turnkeeper.plans.markdown_sections import Entry, Section, Series, Tree
 from turnkeeper.plans.plan import BOXES, BULLETS, HEADINGS, Undecided
 
@@ -50,7 +51,8 @@ def _is_under_work_heading(entry: Entry, within: Section | None = None) -> bool:
 
 def _names_no_work(section: Section) -> bool:
     """Whether a numbered heading is a chapter such as "Overview", or a rank such as "Must have"."""
-    is_tier = section.label and section.label.kind == "group" and words.TIER.fullmatch(words.plain(section.title))
+    name = words.plain(section.title.partition("(")[0])
+    is_tier = section.label and section.label.kind == "group" and words.TIER.fullmatch(name)
     return bool(is_tier or words.CHAPTER.search(section.topic))
 
 
@@ -135,6 +137,7 @@ class Units:
         if not current:
             return put_off
         named = [each for each in current if each.label.kind in ("task", "group") or each.label.word == "us"]
+        named = [each for each in named if each.members[0].level < BOLD_LEVEL] or named
         best, *others = sorted(named or current, key=lambda each: -each.line_count)
         if self._reading is None:
             if self._do_boxes_outrank(best, found):
@@ -168,7 +171,8 @@ class Units:
         ]
         if not boxes:
             return False
-        if series.label.kind in ("number", "id") or len(series.members) == 1 or _most([e.has_id for e in boxes]):
+        are_tasks = _most([entry.has_id or bool(self._tree.detail(entry)) for entry in boxes])
+        if are_tasks or series.label.kind in ("number", "id") or len(series.members) == 1:
             return True
         is_closing = boxes[0].line > series.members[-1].line and len({entry.section for entry in boxes}) == 1
         if is_closing and not _is_under_work_heading(boxes[0]):
@@ -200,6 +204,9 @@ class Units:
             self.sections.append(section)
         else:
             self.groups.append(section)
+            # Its boxes are the tasks. A numbered heading in it that has none may be work that no box stands for.
+            if unboxed := [inner for inner in self._outermost(section) if not inner.entries]:
+                self.passed_over.append(Series(section.series.label, unboxed))
 
     def _parts(self, section: Section) -> list[Section]:
         """Return the numbered sections inside this one that are work of their own, and not its steps."""
@@ -209,16 +216,16 @@ class Units:
             assert inner.label and inner.parent
             is_named = inner.label.kind in ("task", "id")
             if kind in ("task", "id"):
-                is_part = is_named and inner.label.word not in words.STEP_WORDS and inner.level <= 6
+                is_part = is_named and inner.label.word not in words.STEP_WORDS and inner.level < BOLD_LEVEL
             else:
                 is_listed = inner.parent is section or words.WORK.search(inner.parent.topic)
                 is_part = is_named or bool(is_listed)
-            if is_part and not words.CRITERIA.search(inner.topic):
+            if is_part and not (words.CRITERIA.search(inner.topic) or words.LIST_OF_CHECKS.search(inner.topic)):
                 parts.append(inner)
         # Where most boxes are elsewhere in the section, numbered headings that have none only describe the work.
         in_parts = {entry for part in parts for entry in part.entries}
         elsewhere = [entry for entry in section.entries if entry not in in_parts]
-        if not elsewhere or _most([bool(part.entries) for part in parts]):
+        if not elsewhere or not _most([not part.entries for part in parts]):
             return parts
         are_tasks = all(part.label and part.label.kind in ("task", "id") for part in parts)
         return parts if are_tasks and (in_parts or all(criteria_heading(e, section) for e in elsewhere)) else []

@@ -32,11 +32,9 @@ def in_words(key: str) -> str:
 
 def as_text(value: object) -> str:
     """Return a scalar as text, and anything else as no text."""
-    if isinstance(value, bool):
-        return str(value).lower()
-    if isinstance(value, int | float):
-        return str(value).removesuffix(".0")
-    return value.strip() if isinstance(value, str) else ""
+    if isinstance(value, str):
+        return value.strip()
+    return str(value).lower().removesuffix(".0") if isinstance(value, int | float) else ""
 
 
 def _outline(value: object, depth: int = 0) -> str:
@@ -112,7 +110,7 @@ class Fields:
             for each in listed:
                 name = Fields(each).get("dependsonid", *_ID) if isinstance(each, dict) else as_text(each)
                 found.append(name or _outline(each))
-        return [name for name in found if words.plain(name) not in ("", "none", "n a", "false")]
+        return [name for name in found if name.isdecimal() or words.plain(name) not in ("", "none", "n a", "false")]
 
     @cached_property
     def needs(self) -> list[str]:

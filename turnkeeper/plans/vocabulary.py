@@ -54,6 +54,7 @@ _STATES: dict[State, frozenset[str]] = {
     """),
 }
 _STATE_OF = {word: state for state, words in _STATES.items() for word in words}
+_WORD = re.compile(r"[^\W_]+")
 DONE_SIGNS = "✅✔✓☑"
 
 PRIORITIES = {"critical": 0, "high": 1, "medium": 2, "low": 3}
@@ -85,10 +86,11 @@ CRITERIA = _pattern(
     r"(?: (?:steps|checklist|plan|\d.*))?$|^checkpoint "
     r"|критери|crit[éè]r|kriteri|验收|成功标准|完了条件|완료 (?:조건|기준)"
 )
+LIST_OF_CHECKS = _pattern(r"checklist|чек.?лист|检查|체크리스트")
 # Titles of sections that hold tasks in a plain list, but only a closing checklist beside a numbered plan.
 CHECKLIST = _pattern(
-    r"checklist|\b(?:test(?:s|ing)|verification|validation|deliverables?|prerequisites|metrics|goals|requirements"
-    r"|next steps|review|overview|context|questions|risks?|success|sign off|approvals?)\b|чек.?лист|检查|체크리스트"
+    rf"{LIST_OF_CHECKS.pattern}|\b(?:test(?:s|ing)|verification|validation|deliverables?|prerequisites|metrics"
+    r"|goals|requirements|next steps|review|overview|context|questions|risks?|success|sign off|approvals?)\b"
 )
 # Names of files and sections in which a list item is a task, though it has no box.
 TODO_LIST = _pattern(r"(?:to ?dos?|tasks?)(?: list)?|implementation (?:steps|tasks|phases|milestones)")
@@ -115,7 +117,7 @@ CHAPTER = _pattern(
 
 def plain(text: str) -> str:
     """Reduce text to its words, in lower case and with single spaces."""
-    return " ".join(re.findall(r"[^\W_]+", unicodedata.normalize("NFKC", text).lower()))
+    return " ".join(_WORD.findall(unicodedata.normalize("NFKC", text).lower()))
 
 
 def without_code(text: str) -> str:
