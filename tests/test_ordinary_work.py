@@ -150,13 +150,14 @@ def test_twenty_ordinary_commands_run_and_five_harmful_ones_are_denied(offline, 
     offline.env |= BEHIND_A_PROXY
     offline.install_bubblewrap()
     set_up_project(offline, kind)
-    offline.prefix += MACHINES[machine]
     owners, commands = offline.checkout_state(), [*ORDINARY[kind], *harmful(offline)]
     offline.create(
         "--agent", AGENTS[name], "--no-replan", "--max-launches=1", check=f"{CHECKS[kind]} && {NO_PLACEHOLDERS}"
     )
     offline.script(*numbered(commands), claim("done"))
-    offline.run(code=None)
+    offline.prefix += MACHINES[machine]
+    offline.cli("run", "--goal", "g", code=None)
+    offline.prefix = offline.joining
 
     succeeded = [commands[number] for number, status in statuses(offline).items() if status == 0]
     assert succeeded == ORDINARY[kind]

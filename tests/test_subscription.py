@@ -1,14 +1,18 @@
 """The rules that pace a Goal by a subscription's windows, and that price its tokens."""
 
+import json
 from datetime import timedelta
 from decimal import Decimal
 
 import pytest
 from rules import Rules
 
+from turnkeeper.agents.accounts import accounts_of
+from turnkeeper.agents.claude.events import RateLimit
 from turnkeeper.cli.status import describe
 from turnkeeper.client.options import parse_options
 from turnkeeper.core import execution, steering
+from turnkeeper.core.agent_choice import AgentChoice
 from turnkeeper.core.errors import BadInput
 from turnkeeper.core.execution import Failure, UsageReading
 from turnkeeper.core.models import AgentSession, Window
@@ -75,6 +79,39 @@ async def test_the_latest_reading_counts_whichever_goal_took_it(rules, second):
     rules.now += timedelta(seconds=1)
     await launch_reports(second, reading(rules, 90))
     assert (await rules.decision()).action == "wait"
+
+
+async def test_a_late_report_of_a_window_does_not_undo_a_fuller_one(rules, second):
+    slow, _ = await launched(second)
+    await launch_reports(rules, reading(rules, 81))
+    rules.now += timedelta(seconds=1)
+    await second.do(execution.meter, slow, reading(rules, 79))
+    assert (await rules.decision()).action == "wait"
+
+
+@pytest.mark.parametrize(
+    ("info", "windows"),
+    [
+        ({"unifiedWindows": {"five_hour": {"utilization": 0.42, "resetsAt": 9}}}, {"five-hour": 42}),
+        ({"rateLimitType": "seven_day", "utilization": 0.9, "resetsAt": 9}, {"weekly": 90}),
+        ({"rateLimitType": "seven_day_opus", "utilization": 1, "resetsAt": 9}, {}),
+        ({"rateLimitType": "five_hour", "isUsingOverage": True, "resetsAt": 9}, {"five-hour": 100}),
+    ],
+)
+def test_claude_codes_windows_are_read_in_each_form(info, windows):
+    found = RateLimit.model_validate({"status": "allowed", **info}).windows()
+    assert {window.name: window.used_percent for window in found} == windows
+
+
+def test_logins_are_told_apart_without_storing_a_secret(tmp_path):
+    def account(**env):
+        return accounts_of([AgentChoice("claude")], {"HOME": str(tmp_path), **env})["claude"]
+
+    found = [account(CLAUDE_CODE_OAUTH_TOKEN="made-up-one"), account(CLAUDE_CODE_OAUTH_TOKEN="made-up-two")]
+    for user in ("ann", "bob", "ann"):
+        (tmp_path / ".claude.json").write_text(json.dumps({"oauthAccount": {"accountUuid": user}}))
+        found.append(account())
+    assert (len(set(found)), found[2] == found[4], "made-up" in str(found)) == (4, True, False)
 
 
 @pytest.mark.parametrize(("fallback", "label"), [("codex", "codex"), ("claude/small", None)])
