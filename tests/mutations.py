@@ -63,7 +63,7 @@ GUARDS = {
         "core/projection.py", 'if event.closure != "expired":', "if True:", contract("test_8_an_expired")),
     "8 a replaced launch is fenced": (
         "core/execution.py", "if turn.launches != launch or turn.phase !=", "if turn.phase !=", "test_decision.py -k sqlite"),
-    "9 a failed check fails the Turn": ("core/settlement.py", "wrong or failed or result", "wrong or result", MODEL),
+    "9 a failed check fails the Turn": ("core/settlement.py", "(state, turn) or failed or turn.result", "(state, turn) or turn.result", MODEL),
     "9 the checks that ran are the Goal's": (
         "core/settlement.py", "if passed and found.checked_by != checks_for(state, turn):", "if False:", "test_decision.py -k sqlite"),
     "9 each check gets the snapshot": (

@@ -79,6 +79,7 @@ class Offline(Project):
         env = {"SCRIPTED_API_KEY": KEY, "TMPDIR": str(root / "tmp"), **CLAUDE_ENV, **GEMINI_ENV, **OPENCODE_ENV}
         super().__init__(root, **env)
         self.confine()
+        self.options.append("--no-review")  # Few scripts have a reviewer's lines. `--review` brings it back.
         (root / "tmp").mkdir()
         del self.env["XDG_CACHE_HOME"]
         (root / "bin/temporal").symlink_to(asyncio.run(temporal_binary()))

@@ -43,7 +43,7 @@ class Rules:
         change = ProtectedChange(commit=commit, tracked=["test"], untracked={}, diff="") if needs_approval else None
         runs = [CheckRun(command="judge", exit_code=int(needs_approval), protected_change=change)]
         await self.do(settlement.validate, ref, runs)
-        assert await self.do(settlement.record_landing, ref, None, snapshot, settlement.Findings.of(runs))
+        assert await self.do(settlement.record_landing, ref, None, snapshot, settlement.Findings.of(runs, None))
         await self.do(settlement.write_back, ref, snapshot)
         return await self.do(settlement.spend, ref)
 

@@ -31,7 +31,7 @@ def test_the_readmes_commands_and_program_run_with_the_real_codex(tmp_path):
     commands = re.findall("```sh\n(.*?)```", (ROOT / "README.md").read_text(), re.DOTALL)[1]
     with Offline(tmp_path, "codex") as project:
         project.commit({"test_dates.py": "import os\ndef test_dates(): assert os.path.exists('dates.py')\n"})
-        project.script({"shell": "touch dates.py"}, claim("done"), claim("no_followup"))
+        project.script({"shell": "touch dates.py"}, claim("done"), {"result": {"findings": []}}, claim("no_followup"))
         printed = project.program(*project.prefix, "sh", "-ec", commands).stdout
         assert "1 done" in printed and "On failed Turns" in printed
         printed = project.program(*project.prefix, sys.executable, "-c", example("README.md", "python")).stdout

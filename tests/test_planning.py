@@ -169,7 +169,7 @@ def test_what_the_real_codex_plans_it_then_runs_to_its_end(tmp_path):
         for name in ("total", "receipt"):
             project.script({"shell": f"touch {name}"}, claim("done"))
         project.script(claim("no_followup"))
-        project.run("--plan=tasks.md", "--agent=codex", "--check=true")
+        project.run("--plan=tasks.md", "--agent=codex", "--check=true", "--no-review")
         assert project.files() == ["README", "receipt", "tasks.md", "total"]
         assert project.git("show", "turnkeeper/g:tasks.md") == WRITTEN.replace("[ ]", "[x]").strip()
 

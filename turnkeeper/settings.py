@@ -2,6 +2,7 @@
 
 import math
 import os
+import signal
 import socket
 import sys
 from dataclasses import dataclass, replace
@@ -77,10 +78,11 @@ class Settings:
         folder = Path(chosen).expanduser().resolve()
         crash_at = os.environ.get("TURNKEEPER_CRASH_AT") or None
         steps = ("execute", *SETTLEMENT)
-        if crash_at and crash_at not in [f"{when}:{step}" for when in ("before", "after") for step in steps]:
+        points = [f"{when}:{step}" for when in ("before", "after") for step in steps]
+        if crash_at and crash_at not in [*points, "after:review"]:
             raise BadInput(
                 f"TURNKEEPER_CRASH_AT is {crash_at!r}; it takes before:STEP or after:STEP, "
-                f"where STEP is one of {', '.join(steps)}."
+                f"where STEP is one of {', '.join(steps)}, or after:review."
             )
         # Both are read where they are used. A bad value is refused here, before it can fail a workflow.
         scaled(1)
@@ -90,6 +92,11 @@ class Settings:
         if ui and not ui.startswith(("http://", "https://")):
             raise BadInput("TURNKEEPER_TEMPORAL_UI must begin with http:// or https://.")
         return cls(folder, url, crash_at, checked_id("task queue", queue) if queue else None, ui.rstrip("/") or None)
+
+    def crash_if_at(self, point: str) -> None:
+        """Send this process a real SIGKILL, if `TURNKEEPER_CRASH_AT` names this point."""
+        if point == self.crash_at:
+            os.kill(os.getpid(), signal.SIGKILL)
 
     @property
     def has_postgres(self) -> bool:
@@ -142,6 +149,13 @@ class Settings:
 
     def check_tree(self, goal: Goal, workspace_number: int) -> Path:
         return self.goal_folder(goal) / f"check-{workspace_number}"
+
+    def review_copy(self, goal: Goal, workspace_number: int) -> Path:
+        return self.goal_folder(goal) / f"review-{workspace_number}"
+
+    def review_folder(self, goal: Goal, number: int) -> Path:
+        """Return the folder for a reviewer's prompt and verdict. Unlike the Turn's own, no author can write to it."""
+        return self.goal_folder(goal) / "reviews" / str(number)
 
     def ignored_folder(self, goal: Goal, todo_id: str) -> Path:
         """Return the folder for the ignored files of a Todo's latest attempt."""

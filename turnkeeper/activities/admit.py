@@ -2,7 +2,7 @@
 
 from turnkeeper.activities.context import ActivityContext
 from turnkeeper.activities.preparing import prepare
-from turnkeeper.core import admission, execution
+from turnkeeper.core import admission, execution, review
 from turnkeeper.core.decision import Ruling
 from turnkeeper.core.errors import CannotRun
 from turnkeeper.core.goal_state import GoalState
@@ -20,7 +20,8 @@ def admit(state: GoalState, ref: TurnRef) -> Admission:
     steps: list[str] = list(turn.remaining)
     if turn.phase == "execute":  # A self-driven Turn has no step to run until its host submits a result.
         steps = ["execute", *steps] if turn.managed else []
-    return Admission(ruling.action, turn.effect_id, steps, turn.todo_id or turn.obligation_id)
+    validates_with_agents = review.needs_agents_worker(state.goal, turn)
+    return Admission(ruling.action, turn.effect_id, steps, turn.todo_id or turn.obligation_id, validates_with_agents)
 
 
 async def admit_self_driven(context: ActivityContext, ref: TurnRef) -> Decision:

@@ -50,9 +50,9 @@ class Activities:
         self.context, self.running = context, RunningSteps[StepKey]()
 
     def for_role(self, role: Role) -> list[Callable[..., object]]:
-        """Return the activities that a task queue of this role accepts. Only the one for agents can launch any."""
+        """Return the activities that a task queue of this role accepts. Only the one for agents launches authors."""
         if role == "agents":
-            return [self.execute]
+            return [self.execute, self.validate]
         of_turns = self.admit, self.validate, self.writeback, self.quota_spend
         return [*of_turns, self.survey, self.final_check, self.send_notices, self.poll_waits, self.advance_branch]
 

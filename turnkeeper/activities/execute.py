@@ -3,9 +3,6 @@
 import asyncio
 import os
 import socket
-import time
-from collections.abc import Awaitable, Callable
-from contextlib import suppress
 from dataclasses import replace
 from datetime import timedelta
 from functools import partial
@@ -14,23 +11,22 @@ from turnkeeper.activities.agent_check import offering_checks
 from turnkeeper.activities.checkout_changes import noticing_writes
 from turnkeeper.activities.context import ActivityContext, watching
 from turnkeeper.activities.goal_checks import check_baseline_in
+from turnkeeper.activities.metering import Meter, persist
 from turnkeeper.activities.preparing import holds_work_of, prepare
-from turnkeeper.activities.running import fail_attempt
 from turnkeeper.activities.shells import adopt_shell
 from turnkeeper.activities.snapshots import snapshot_workspace
 from turnkeeper.agents import ADAPTERS, IN_PROCESS
 from turnkeeper.agents.accounts import accounts_of
 from turnkeeper.agents.launch import Launch, read_result, result_path
-from turnkeeper.core import admission, execution, limits, settlement
+from turnkeeper.core import admission, execution, limits
 from turnkeeper.core.agent_choice import AgentChoice
-from turnkeeper.core.errors import CannotLand, CannotRun, LedgerFault, Superseded
+from turnkeeper.core.errors import CannotLand, CannotRun, Superseded
 from turnkeeper.core.execution import Failure, UsageReading
 from turnkeeper.core.goal_state import GoalState
-from turnkeeper.core.models import Goal, Snapshot, Turn, Window
+from turnkeeper.core.models import Goal, Snapshot, Turn
 from turnkeeper.core.payloads import TurnRef
 from turnkeeper.core.result import TurnResult, Usage
 from turnkeeper.core.screening import ScreenedSnapshot
-from turnkeeper.core.text import one_line
 from turnkeeper.ledger.workers import served_roles
 from turnkeeper.runner.output import Log
 from turnkeeper.runner.programs import missing_program
@@ -39,8 +35,6 @@ from turnkeeper.views.envelope import Decision
 from turnkeeper.workspace.folder import Interrupted
 from turnkeeper.workspace.remote import RemoteFailed
 from turnkeeper.workspace.workspace import Workspace
-
-_STORE_AGAIN_SECONDS = 2
 
 
 async def execute(context: ActivityContext, ref: TurnRef) -> Turn:
@@ -112,7 +106,7 @@ async def _launch(context: ActivityContext, ref: TurnRef, space: Workspace, earl
             shell = space.shell
             shell = replace(shell, env=shell.env | {"PATH": f"{programs}:{shell.env.get('PATH', os.defpath)}"})
             launch = Launch(agent, goal, decision, shell, space.root, folder, result, log, session)
-            meter = _Meter(context, ref, turn.launches, launch)
+            meter = Meter(context, ref, turn.launches, launch)
             async with watching(space, meter.must_end):
                 report = await launch.run()
     if launch.abandoned:
@@ -120,21 +114,6 @@ async def _launch(context: ActivityContext, ref: TurnRef, space: Workspace, earl
     if isinstance(report, Failure) and report.kind == "interrupted":
         report = Failure("interrupted", meter.interruption or report.reason)
     return await _finish(context, ref, space, turn, agent.label, report, meter.reading())
-
-
-async def _persist[T](context: ActivityContext, ref: TurnRef, attempt: Callable[[], Awaitable[T]]) -> T:
-    """Repeat an attempt to store the agent's work until it succeeds.
-
-    The step must not end meanwhile, because only this host has the work. Each fault still fails Temporal's attempt.
-    """
-    while True:
-        try:
-            return await attempt()
-        except (LedgerFault, RemoteFailed) as fault:
-            with suppress(LedgerFault):
-                await context.ledger.change(ref.goal_id, settlement.record_delay, ref, str(fault))
-            fail_attempt(fault)
-            await asyncio.sleep(_STORE_AGAIN_SECONDS)
 
 
 async def _snapshot(
@@ -153,8 +132,8 @@ async def _snapshot(
         return None
 
     try:
-        taken = await _persist(context, ref, partial(snapshot_workspace, context, space, turn, result))
-        if taken.snapshot and (reason := await _persist(context, ref, partial(keep, taken.snapshot))):
+        taken = await persist(context, ref, partial(snapshot_workspace, context, space, turn, result))
+        if taken.snapshot and (reason := await persist(context, ref, partial(keep, taken.snapshot))):
             return Failure("interrupted", reason), ScreenedSnapshot()
         return report, taken
     except CannotLand as error:
@@ -176,35 +155,4 @@ async def _finish(
         turn = turn.model_copy(update={"model": used.model})
     report, taken = await _snapshot(context, ref, space, turn, report)
     facts = turn.launches, agent, report, used, taken.snapshot, taken.screening
-    return await _persist(
-        context, ref, lambda: context.ledger.change(ref.goal_id, execution.finish_launch, ref, *facts)
-    )
-
-
-class _Meter:
-    """Copies a running agent's usage to the ledger, so that a crash loses little and Limits hold meanwhile."""
-
-    def __init__(self, context: ActivityContext, ref: TurnRef, number: int, launch: Launch) -> None:
-        self._ledger, self._ref, self._number, self._launch = context.ledger, ref, number, launch
-        self._usage, self._session, self._at = Usage(), launch.session, time.monotonic()
-        self._windows: list[Window] = []
-        self.interruption: str | None = None
-
-    def reading(self) -> UsageReading:
-        launch, elapsed = self._launch, timedelta(seconds=time.monotonic() - self._at)
-        windows = (launch.agent.kind, launch.windows) if launch.windows != self._windows else None
-        used, model = launch.usage - self._usage, launch.model and one_line(launch.model, 100)
-        return UsageReading(used, elapsed, launch.session, windows, list(launch.denials), model)
-
-    async def must_end(self) -> bool:
-        ledger, ref, launch = self._ledger, self._ref, self._launch
-        launch.refresh()
-        usage, session, windows, reading = launch.usage, launch.session, launch.windows, self.reading()
-        has_news = (usage, session, windows) != (self._usage, self._session, self._windows)
-        if has_news or reading.time >= execution.METER_INTERVAL:
-            await ledger.change(ref.goal_id, execution.meter, ref, reading)
-            self._windows = windows
-            self._usage, self._session, self._at = usage, session, self._at + reading.time.total_seconds()
-        reason = await ledger.read(ref.goal_id, execution.why_agent_must_end, ref, self._number, self.reading())
-        self.interruption = self.interruption or reason
-        return reason is not None
+    return await persist(context, ref, lambda: context.ledger.change(ref.goal_id, execution.finish_launch, ref, *facts))

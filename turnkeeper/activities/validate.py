@@ -1,9 +1,10 @@
-"""`validate`: let the owner's checks judge the snapshot."""
+"""`validate`: let the judges rule on the snapshot, cheapest first: the owner's checks, and then the reviewer."""
 
 from turnkeeper.activities.checkout_changes import noticing_writes
 from turnkeeper.activities.context import ActivityContext
 from turnkeeper.activities.judging import judge
-from turnkeeper.core import settlement
+from turnkeeper.activities.review import review_work
+from turnkeeper.core import review, settlement
 from turnkeeper.core.goal_state import GoalState, turn_of
 from turnkeeper.core.models import CheckRun, Goal, Turn
 from turnkeeper.core.payloads import TurnRef
@@ -28,4 +29,13 @@ async def validate(context: ActivityContext, ref: TurnRef) -> Turn:
             )
     if runs is None:
         return turn
+
+    def is_review_due(state: GoalState) -> bool:
+        turn = turn_of(state, ref)
+        is_due = settlement.is_due(state, turn, "validate") and review.is_due(state, turn)
+        return is_due and settlement.has_passed_commands(state, turn, runs)
+
+    if await context.ledger.read(ref.goal_id, is_review_due):
+        async with context.workspace(goal, turn) as space, noticing_writes(context, ref, goal):
+            await review_work(context, ref, space)
     return await context.ledger.change(ref.goal_id, settlement.validate, ref, runs)

@@ -159,4 +159,4 @@ async def _rebase(
     if failed := settlement.failure_among(runs or [], has_commit=snapshot is not None):
         await abandon(f"with both together the check {failed.verdict}", failed.output)
         return None
-    return None if runs is None else (landing, Findings.of(runs))
+    return None if runs is None else (landing, Findings.of(runs, turn.dispute))

@@ -11,12 +11,13 @@ from importlib import import_module
 from pathlib import Path
 from typing import Literal
 
-from turnkeeper.agents import ADAPTERS
+from turnkeeper.agents import ADAPTERS, stream
 from turnkeeper.agents.confinement import Confinement, confine, in_our_sandbox
 from turnkeeper.core import subscription
 from turnkeeper.core.agent_choice import AgentChoice
 from turnkeeper.core.errors import CannotRun, MalformedResult
 from turnkeeper.core.execution import MAX_DENIALS, Failure
+from turnkeeper.core.findings import ReviewResult
 from turnkeeper.core.models import AgentSession, Denial, Goal, Window
 from turnkeeper.core.result import MAX_RESULT_BYTES, TurnResult, Usage, parse_result
 from turnkeeper.core.text import one_line, printable, tail
@@ -37,14 +38,14 @@ def result_path(folder: Path, launch: int) -> Path:
     return folder / f"result-{launch}.json"
 
 
-def read_result(path: Path) -> TurnResult | Failure | None:
+def read_result(path: Path, form: type[TurnResult] = TurnResult) -> TurnResult | Failure | None:
     """Read a result file. Return None if it is missing or empty, and a `Failure` if it is malformed."""
     if not path.is_file() or not path.stat().st_size:
         return None
     with path.open("rb") as file:
         raw = file.read(MAX_RESULT_BYTES + 1)
     try:
-        return parse_result(raw)
+        return parse_result(raw, form)
     except MalformedResult as error:
         usage = None
         with suppress(ValueError, KeyError, TypeError, RecursionError):
@@ -83,6 +84,8 @@ class Launch:
     refresh: Callable[[], None] = lambda: None
     # The agent could not be ended, so its workspace must not be used again.
     abandoned: bool = False
+    # The kind of result that it is asked for.
+    form: type[TurnResult] = TurnResult
 
     def __post_init__(self) -> None:
         self._earlier = self.session.total if self.session else Usage()
@@ -238,6 +241,18 @@ class Launch:
                 with found[0].open(encoding="utf-8-sig", errors="replace") as rules:
                     text += f"## The repository's {found[0].name}\n\n{rules.read(_MAX_INSTRUCTION_CHARACTERS)}\n\n"
         return text
+
+    @property
+    def is_review(self) -> bool:
+        return self.form is ReviewResult
+
+    def result_schema(self) -> dict[str, object]:
+        """Return the JSON Schema of the result that it is asked for."""
+        return stream.review_schema() if self.is_review else stream.result_schema(self.decision.todo is None)
+
+    def read_result(self) -> TurnResult | Failure | None:
+        """Read what is in the result file so far."""
+        return read_result(self.result_path, self.form)
 
     def default_claim(self) -> TurnResult:
         """Return the result that is assumed when an agent finishes well without giving one."""

@@ -31,7 +31,7 @@ async def run(launch: Launch) -> TurnResult | Failure:
         return launch.failure(call.ending)
     try:
         value = launch.default_claim() if call.value is None else call.value
-        result = parse(TurnResult, value, "The result is malformed", MalformedResult)
+        result = parse(launch.form, value, "The result is malformed", MalformedResult)
     except MalformedResult as error:
         return Failure("failed", str(error))
     launch.keep(result.model_dump_json())

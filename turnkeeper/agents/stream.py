@@ -42,15 +42,27 @@ def events[E: BaseModel](model: type[E], handle: Callable[[E], None], log: Sink 
     return lines(read, log)
 
 
+def _record(**properties: object) -> dict[str, object]:
+    """Return the JSON Schema of an object, in strict form: every property is required, and no others are allowed."""
+    return {"type": "object", "properties": properties, "required": [*properties], "additionalProperties": False}
+
+
+def review_schema() -> dict[str, object]:
+    """Return the JSON Schema of a reviewer's result."""
+    finding = _record(
+        path={"type": "string"},
+        line={"type": ["integer", "null"]},
+        severity={"type": "string", "enum": ["error", "note"]},
+        text={"type": "string"},
+    )
+    return _record(findings={"type": "array", "items": finding})
+
+
 def result_schema(is_replan: bool) -> dict[str, object]:
-    """Return the JSON Schema of a result, in strict form: every property is required, and no others are allowed."""
-
-    def record(**properties: object) -> dict[str, object]:
-        return {"type": "object", "properties": properties, "required": [*properties], "additionalProperties": False}
-
+    """Return the JSON Schema of a Turn's result."""
     text, maybe_text = {"type": "string"}, {"type": ["string", "null"]}
-    todo = record(title=text, detail=text, priority={"type": ["integer", "null"]})
-    return record(
+    todo = _record(title=text, detail=text, priority={"type": ["integer", "null"]})
+    return _record(
         outcome={"type": "string", "enum": REPLAN_CLAIMS if is_replan else WORK_CLAIMS},
         summary=text,
         commit_message=maybe_text,

@@ -9,6 +9,7 @@ from turnkeeper.core import events as ev
 from turnkeeper.core.decision import how_to_answer
 from turnkeeper.core.errors import LedgerFault
 from turnkeeper.core.text import one_line
+from turnkeeper.views.amounts import plural
 
 
 async def _line(goal: GoalHandle, event: ev.Event) -> str | None:
@@ -22,6 +23,12 @@ async def _line(goal: GoalHandle, event: ev.Event) -> str | None:
             return "launches its agent again, after an interruption"
         case ev.ResultStored(result=result):
             return f"claims {result.outcome}" + (f": {result.summary}" if result.summary else "")
+        case ev.ReviewLaunched():
+            return f"is being reviewed by {event.agent}"
+        case ev.ReviewFailed():
+            return f"got no verdict from its reviewer: {event.reason}"
+        case ev.ReviewStored(review=review):
+            return f"was reviewed: {plural(len(review.errors), 'error')}, {plural(len(review.notes), 'note')}"
         case ev.Validated(passed=True, checked_by=[_, *_]):
             return "passed its checks"
         case ev.WrittenBack(commit=commit):
@@ -37,7 +44,8 @@ async def _line(goal: GoalHandle, event: ev.Event) -> str | None:
         case ev.TodoAdded(todo=todo) if todo.origin is None:
             return f"Added {event.todo_id}: {event.todo.title}"
         case ev.GateOpened():
-            return f"Needs you: {event.question} {how_to_answer(goal.goal_id, event.gate_id, event.weakening)}"
+            reply = how_to_answer(goal.goal_id, event.gate_id, bool(event.weakening or event.held or event.landed))
+            return f"Needs you: {one_line(event.question, 400)} {reply}"
         case ev.BranchAdvanced():
             return f"The Goal's branch has moved up to {event.commit[:10]}."
         case ev.BaseMerged():

@@ -77,7 +77,7 @@ def view(status: Status, doing: dict[int, str], height: int) -> RenderableType:
         rows.add_row("Waiting", Text.assemble((left, "bold"), one_line(status.reason, 300)))
     for gate in status.gates[:1]:
         rows.add_row("Gate", Text(one_line(gate.question, 300), "yellow"))
-        rows.add_row("", Text(how_to_answer(status.goal_id, gate.gate_id, bool(gate.paths))))
+        rows.add_row("", Text(how_to_answer(status.goal_id, gate.gate_id, gate.asks_for_approval)))
     if status.no_worker:
         rows.add_row("Worker", Text(status.no_worker, "yellow"))
     gauges = Text()

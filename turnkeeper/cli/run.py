@@ -12,7 +12,7 @@ from turnkeeper.cli.signals import until_signalled
 from turnkeeper.cli.status import describe
 from turnkeeper.cli.todos import DryRun, show_plan
 from turnkeeper.core.errors import BadInput
-from turnkeeper.core.text import first_few
+from turnkeeper.core.text import first_few, one_line
 lazy from turnkeeper.cli.live_view import following, is_live
 lazy from turnkeeper.client.goal import GoalHandle, Preflight
 lazy from turnkeeper.client.keeper import Keeper
@@ -65,6 +65,11 @@ def _warnings(found: Preflight) -> list[str]:
     lines = []
     if found.default_setup:
         lines.append(f"Set-up, from the lock file: {found.default_setup}")
+    if found.reviewer:
+        lines.append(
+            f"Each Turn is reviewed by {one_line(found.reviewer)}, which takes one more launch. "
+            "Choose another with --reviewer NAME, or none with --no-review."
+        )
     if found.uncommitted:
         lines.append(f"The Goal will not see these uncommitted files: {_some_of(found.uncommitted)}")
     if found.ignored:

@@ -46,7 +46,8 @@ def describe(status: Status) -> str:
     if status.usage.launches:
         rows += [("Report", f"turnkeeper report {status.goal_id}"), *status.advice]
     diffs = [f"\n{gate.gate_id} asks about this:\n{gate.diff}" for gate in status.gates if gate.diff]
-    return "\n".join([*table(rows), *diffs])
+    sides = [f"\n{gate.gate_id} in full:\n{gate.question}" for gate in status.gates if "\n" in gate.question]
+    return "\n".join([*table(rows), *sides, *diffs])
 
 
 def _listing(goals: list[Status]) -> str:

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Unpack
 
 from turnkeeper.activities.goal_checks import check_baseline, needs_baseline
+from turnkeeper.agents import ADAPTERS
 from turnkeeper.client.options import TodoOptions, todo_fields
 from turnkeeper.client.plan_files import load_plan, vanished_plans
 from turnkeeper.client.session import Session, refuse_inside_turn
@@ -56,6 +57,8 @@ class Preflight:
     ignored: list[str]
     # Why commits could not be signed with nobody there, if git's settings ask for signatures.
     cannot_sign: str | None = None
+    # The agent that reviews each Turn, if one does.
+    reviewer: str | None = None
 
 
 class GoalHandle(GoalViews):
@@ -105,6 +108,7 @@ class GoalHandle(GoalViews):
             await committed_setup(goal.place, goal.head) if has_checkout and not goal.spec.setup else None,
             ignored,
             await self._why_cannot_sign(goal) if has_checkout and not goal.place.queue else None,
+            reviewer=next((agent.label for agent in goal.spec.reviewers(ADAPTERS)), None),
         )
 
     async def _why_cannot_sign(self, goal: Goal) -> str | None:

@@ -102,7 +102,8 @@ def parse_options(values: Mapping[str, object], source: str) -> Options:
     if options.agent and not parse_agent(options.agent).is_one_of(agents.ADAPTERS):
         advice = f"give {agents.choices()}, or --agent-command"
         raise BadInput(f"{source}: agent: {options.agent!r} is not an agent; {advice}")
-    for option, name in {"fallback": options.fallback, "escalate": options.escalate}.items():
+    others = {"fallback": options.fallback, "escalate": options.escalate, "reviewer": options.reviewer}
+    for option, name in others.items():
         is_model = name and not parse_agent(name).is_one_of(agents.ADAPTERS)
         if name and is_model and misspelt_kind(name, {*agents.ADAPTERS, *agents.FOOTPRINTS}):
             advice = f"give {agents.choices()}. If it is a model, write AGENT/{name}"

@@ -38,7 +38,7 @@ async def stuck_turns(session: Session, goal_id: str) -> list[StuckTurn]:
         workflow_id = turn_input_of(goal, turn).workflow_id
         workflow, link = await _find_workflow(session, workflow_id)
         _, turn = await session.context.goal_and_turn(ref_of(goal, turn))  # It may have ended meanwhile.
-        no_worker = await missing_worker(session.context, goal, stuck.roles_needed_by(turn))
+        no_worker = await missing_worker(session.context, goal, stuck.roles_needed_by(goal, turn))
         if turn.step and (trouble := stuck.diagnose(goal, turn, workflow, no_worker)):
             facts = trouble.cause, trouble.attempts, trouble.last_error, no_worker, trouble.since
             found.append(StuckTurn(goal_id, turn.effect_id, turn.step, *facts, workflow_id, link))
@@ -63,4 +63,4 @@ async def retry(session: Session, effect_id: str) -> str | None:
         raise BadInput(f"Goal {goal.goal_id} has no Turn {effect_id} that is being run. See: turnkeeper stuck")
     with _asking_temporal():
         await stuck.retry((await session.worker()).client, turn_input_of(goal, turn))
-    return await missing_worker(session.context, goal, stuck.roles_needed_by(turn))
+    return await missing_worker(session.context, goal, stuck.roles_needed_by(goal, turn))

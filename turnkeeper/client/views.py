@@ -40,7 +40,7 @@ class TurnLogs:
         return {name: found[name] for name in LOG_NAMES if name in found}
 
     def read(self, last_bytes: int = _WHOLE) -> dict[str, str]:
-        """Each log's text: `setup`, `agent` and `check`."""
+        """Each log's text: `setup`, `agent`, `check` and `review`."""
         return {name: tail.text for name, tail in self.tails(last_bytes).items()}
 
     def narrated(self, last_bytes: int = _WHOLE) -> dict[str, list[str]]:
@@ -49,7 +49,7 @@ class TurnLogs:
 
 
 def _lines(name: str, text: str) -> list[str]:
-    return list(narrate(text)) if name == "agent" else text.splitlines()
+    return list(narrate(text)) if name in ("agent", "review") else text.splitlines()
 
 
 class GoalViews:
@@ -106,6 +106,8 @@ class GoalViews:
         goal, found = await self._ledger.read(
             self.goal_id, lambda state: (state.goal, None if turn is None else timeline.turn_or_gate(state, str(turn)))
         )
+        if isinstance(found, Gate) and found.landed and not found.protected_change:
+            return await diffs.of_commit(Branch(self._session.settings, goal), found.landed.commit)
         if isinstance(found, Gate) and not (found.protected_change and found.protected_change.tracked):
             return found.protected_change.diff if found.protected_change else ""
         if not goal.branch:

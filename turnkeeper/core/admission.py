@@ -30,8 +30,8 @@ def admit(state: GoalState, ref: TurnRef, managed: bool) -> Ruling:
     """Admit the Turn if the Decision allows it. For a Turn that is already admitted, only renew its lease.
 
     A `managed` Turn's agent is launched later, by a worker. Any other Turn is done by the caller, so it counts as
-    launched now and gets a lease. If the owner has approved held work, the Turn starts with that result and launches
-    nothing.
+    launched now and gets a lease. If held work is ready to settle, the Turn starts with that result and launches no
+    author.
     """
     ruling = decide(state, ref.agent_id, ref.turn_id)
     lease = None if managed else state.now + state.goal.spec.turn_timeout
@@ -57,7 +57,7 @@ def admit(state: GoalState, ref: TurnRef, managed: bool) -> Ruling:
     )
     if approved:
         if approved.base:
-            state.record(ev.WorkspacePrepared(effect_id=effect_id, base=approved.base))
+            state.record(ev.WorkspacePrepared(effect_id=effect_id, base=approved.base, start=approved.start))
         state.record(ev.ResultStored(effect_id=effect_id, result=approved.result, draft=approved.snapshot))
     elif not managed:
         state.record(ev.AgentLaunched(effect_id=effect_id, agent=ref.agent_id, launch=1))

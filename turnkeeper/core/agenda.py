@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from itertools import count
 
 from turnkeeper.core import events as ev
-from turnkeeper.core import limits
+from turnkeeper.core import limits, review
 from turnkeeper.core.admission import admit
 from turnkeeper.core.decision import AT_REST, decide, has_checks_due
 from turnkeeper.core.goal_state import GoalState, ref_of
@@ -35,7 +35,8 @@ def roles_needed(state: GoalState) -> set[Role]:
     goal, turns = state.goal, state.unfinished()
     if goal.stop_reason:
         return set()
-    if (goal.started and decide(state).action not in AT_REST) or any(t.managed and not t.result for t in turns):
+    has_launch_due = any((turn.managed and not turn.result) or review.needs_agents_worker(goal, turn) for turn in turns)
+    if (goal.started and decide(state).action not in AT_REST) or has_launch_due:
         return {"agents", "settlement"}
     return {"settlement"} if any(turn.owes_steps for turn in turns) or next_advance(goal) else set()
 

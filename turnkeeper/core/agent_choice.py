@@ -26,6 +26,8 @@ class AgentKind:
     usual_price: str = ""
     # It reports how much of a subscription's windows is used.
     reports_windows: bool = False
+    # It can be asked for a reviewer's findings in place of a Turn's result.
+    can_review: bool = True
     # What a message calls it, if not by its name.
     title: str = ""
 
@@ -52,7 +54,7 @@ class AgentChoice:
         return self.kind in kinds and kinds[self.kind].takes_command == bool(self.command)
 
     def alternative(self, name: str | None, kinds: AgentKinds) -> AgentChoice | None:
-        """Read the value of `--fallback` or `--escalate`: another agent, or else a model for this one."""
+        """Read the value of `--fallback`, `--escalate` or `--reviewer`: another agent, or else a model for this one."""
         if name is None:
             return None
         other = parse_agent(name)

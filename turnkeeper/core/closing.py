@@ -21,6 +21,7 @@ def close(
     feedback: str = "",
     snapshot: Snapshot | None = None,
     not_before: datetime | None = None,
+    held: HeldWork | None = None,
 ) -> None:
     """End the Turn uncharged. `feedback` goes into the next prompt, and only `failed` counts against the Todo."""
     event = ev.TurnClosed(
@@ -30,6 +31,7 @@ def close(
         feedback=feedback,
         draft=snapshot,
         not_before=not_before,
+        held=held,
     )
     state.record(event)
     if turn.todo_id:

@@ -54,6 +54,8 @@ def settings_for(goal: Goal | None, from_caller: Options, from_file: Options, ki
     ]
     spec = (goal.spec if goal else GoalSpec()).updated(from_file.without(*unchanged)).updated(from_caller)
     spec = spec.model_copy(update={name: getattr(GoalSpec(), name) for name in from_caller.unset})
+    if spec.no_review is None and (goal is None or "no_review" in from_caller.unset):
+        spec.no_review = False
     if spec.final_check is None:
         raise BadInput(
             "A Goal needs a command that judges its work: give --check or --done-when, or run: turnkeeper init"
@@ -61,10 +63,21 @@ def settings_for(goal: Goal | None, from_caller: Options, from_file: Options, ki
     for name, option in spec.declared().items():
         if option.is_glob and (goal is None or getattr(spec, name) != getattr(goal.spec, name)):
             refuse_malformed(f"--{name.replace('_', '-')}", getattr(spec, name))
+    _refuse_unfit_reviewer(spec, kinds)
     _refuse_unenforceable_limits(spec, kinds)
     if goal and spec.in_place != goal.spec.in_place:
         raise BadInput(f"Goal {goal.goal_id} cannot switch --in-place on or off. Start another with --goal ID.")
     return spec
+
+
+def _refuse_unfit_reviewer(spec: GoalSpec, kinds: AgentKinds) -> None:
+    if spec.reviewer and spec.in_place and not spec.no_review:
+        raise BadInput("--reviewer needs a diff and a copy to run things in, and a Goal with --in-place has neither.")
+    for agent in spec.reviewers(kinds) if spec.reviewer else []:
+        if not agent.is_one_of(kinds):
+            raise BadInput(f"--reviewer {spec.reviewer!r} is not an agent. Write AGENT/MODEL, or command:CMD.")
+        if not kinds[agent.kind].can_review:
+            raise BadInput(f"{kinds[agent.kind].title or agent.kind} cannot be the --reviewer.")
 
 
 def _refuse_unenforceable_limits(spec: GoalSpec, kinds: AgentKinds) -> None:

@@ -8,9 +8,9 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Literal
 
-from turnkeeper.core import limits
+from turnkeeper.core import limits, review
 from turnkeeper.core.goal_state import GoalState
-from turnkeeper.core.models import Gate, Goal, ProtectedChange, Todo, Turn
+from turnkeeper.core.models import Gate, Goal, Todo, Turn
 from turnkeeper.core.text import one_line
 
 Action = Literal["paused", "settled", "closed", "settle", "terminal_no_followup", "halted", "wait", "replan", "run"]
@@ -51,7 +51,7 @@ def decide(state: GoalState, agent_id: str | None = None, turn_id: str | None = 
         return Ruling("terminal_no_followup", f"No Todo is open, and `{goal.spec.final_check}` passed.")
     if halt := limits.why_no_more_launches(goal) or getting_nowhere(state):
         return Ruling("halted", halt)
-    if hold := limits.hold(state):
+    if hold := limits.hold(state) or review.hold(state):
         return Ruling("wait", hold.reason, retry_at=hold.until)
     if all(gate.todo_id for gate in state.open_gates()):
         if why := _why_replan_is_due(state):
@@ -168,9 +168,9 @@ def _why_replan_is_due(state: GoalState) -> str | None:
     return f"{stalled[0].todo_id} is not getting done." if stalled else None
 
 
-def how_to_answer(goal_id: str, gate_id: str, protected_change: ProtectedChange | bool | None) -> str:
+def how_to_answer(goal_id: str, gate_id: str, asks_for_approval: bool) -> str:
     """Return the sentence that tells the owner which command answers a Gate."""
-    reply = "--approve, or with TEXT to turn it down" if protected_change else "TEXT"
+    reply = "--approve, or with TEXT to turn it down" if asks_for_approval else "TEXT"
     return f"Reply with: turnkeeper answer {goal_id} {gate_id} {reply}"
 
 
@@ -182,7 +182,7 @@ def _wait_ruling(state: GoalState) -> Ruling:
     retry_at = min((time for time in times if time and time > state.now), default=None)
     if gates := blocking_gates(state) or state.open_gates():
         gate = gates[0]
-        reason = f"{one_line(gate.question, 400)} {how_to_answer(goal.goal_id, gate.gate_id, gate.protected_change)}"
+        reason = f"{one_line(gate.question, 400)} {how_to_answer(goal.goal_id, gate.gate_id, gate.asks_for_approval)}"
     elif turns := state.unfinished():
         reason = _ruling_for_phase(state, turns[0]).reason
     elif goal.is_diverted and not goal.open_todos:

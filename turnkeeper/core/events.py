@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 from typing import ClassVar, Literal
 
+from turnkeeper.core.findings import Review
 from turnkeeper.core.models import (
     AgentSession,
     Author,
@@ -367,6 +368,25 @@ class SnapshotScreened(TurnEvent):
     screening: Screening
 
 
+class ReviewLaunched(TurnEvent):
+    """A reviewer was started. `launch` counts from 1 in each Turn, and only the latest may store a verdict."""
+
+    agent: str
+    launch: int
+
+
+class ReviewFailed(TurnEvent):
+    """The reviewer ended with no verdict, or with a malformed one."""
+
+    reason: str
+
+
+class ReviewStored(TurnEvent):
+    """The reviewer's verdict on the Turn's snapshot."""
+
+    review: Review
+
+
 class CheckoutChanged(TurnEvent):
     """These files of the owner's changed while the Turn's commands ran with no sandbox."""
 
@@ -434,7 +454,7 @@ class TurnClosed(TurnEvent):
     """The Turn ended uncharged, which releases its slot of the Quota.
 
     The next Turn at the same Todo gets `feedback` in its prompt and `draft` in its workspace, and waits for
-    `not_before`.
+    `not_before`. With `held`, it launches no agent and settles that work.
     """
 
     closure: Closure
@@ -442,3 +462,4 @@ class TurnClosed(TurnEvent):
     feedback: str = ""
     draft: Snapshot | None = None
     not_before: datetime | None = None
+    held: HeldWork | None = None

@@ -108,12 +108,12 @@ def cost_of(usage: Usage, price: Price) -> Decimal:
 def account_for_crash(state: GoalState, ref: TurnRef) -> None:
     """Record the time and cost that a launch may have used between its last reading and a crash."""
     turn = turn_of(state, ref)
-    if turn.phase == "execute":
+    if turn.phase == "execute" or (turn.phase == "validate" and turn.review_launches):
         meter(state, ref, UsageReading(Usage(), min(state.now - turn.metered_at, METER_INTERVAL), turn.session))
-        _estimate_cost(state, ref)
+        estimate_cost(state, ref)
 
 
-def _estimate_cost(state: GoalState, ref: TurnRef) -> None:
+def estimate_cost(state: GoalState, ref: TurnRef) -> None:
     """Record an estimate for tokens that have no cost yet.
 
     Some agents report their cost only when they exit, so a launch that is killed would otherwise count as free. Its
@@ -195,18 +195,18 @@ def finish_launch(
     meter(state, ref, reading)
     screening.record(state, turn, found)
     if isinstance(report, Failure):
-        _estimate_cost(state, ref)
+        estimate_cost(state, ref)
     if isinstance(report, TurnResult):
         state.record(ev.ResultStored(effect_id=turn.effect_id, result=report, draft=snapshot))
     elif report.kind in ("failed", "timed_out"):
         fail(state, turn, report.reason, report.output, snapshot)
     else:
         close(state, turn, "released", report.reason, snapshot=snapshot)
-        _park_agent_or_ask_owner(state, agent, report)
+        park_agent_or_ask_owner(state, agent, report)
     return turn
 
 
-def _park_agent_or_ask_owner(state: GoalState, agent: str, failure: Failure) -> None:
+def park_agent_or_ask_owner(state: GoalState, agent: str, failure: Failure) -> None:
     """After a failure that is not the agent's fault, set that agent aside for a time or ask the owner for help."""
     overloads, usual = state.goal.overloads, state.goal.spec.chosen_agent
     if failure.kind == "usage_limit":
@@ -227,7 +227,7 @@ def give_up(state: GoalState, ref: TurnRef, launches: int, failure: Failure) -> 
     turn = turn_of(state, ref)
     if turn.phase == "execute" and turn.launches == launches:
         close(state, turn, "released", failure.reason)
-        _park_agent_or_ask_owner(state, "", failure)
+        park_agent_or_ask_owner(state, "", failure)
     return turn
 
 

@@ -113,10 +113,10 @@ def agent_for(state: GoalState, todo_id: str | None) -> AgentChoice | None:
         usual,
         usual.alternative(goal.spec.fallback, state.agent_kinds),
     ]
-    return next((agent for agent in choices if agent and _free_at(state, agent) <= state.now), None)
+    return next((agent for agent in choices if agent and free_at(state, agent) <= state.now), None)
 
 
-def _free_at(state: GoalState, agent: AgentChoice) -> datetime:
+def free_at(state: GoalState, agent: AgentChoice) -> datetime:
     """Return when the agent's provider and its subscription both allow a launch."""
     window = subscription.blocking_window(state, agent.kind)
     return max(state.goal.parked.get(agent.label, state.now), window.resets_at if window else state.now)
@@ -125,7 +125,7 @@ def _free_at(state: GoalState, agent: AgentChoice) -> datetime:
 def provider_waits(state: GoalState) -> list[datetime]:
     """Return the times until which agents wait for their providers. Some may have passed."""
     agents = state.goal.spec.all_agents(state.agent_kinds)
-    return [*state.goal.parked.values(), *(_free_at(state, agent) for agent in agents)]
+    return [*state.goal.parked.values(), *(free_at(state, agent) for agent in agents)]
 
 
 def provider_hold(state: GoalState) -> Hold | None:
@@ -134,7 +134,7 @@ def provider_hold(state: GoalState) -> Hold | None:
     if usual is None or agent_for(state, None):
         return None
     fallback = usual.alternative(goal.spec.fallback, state.agent_kinds)
-    until = min(_free_at(state, agent) for agent in (usual, fallback) if agent)
+    until = min(free_at(state, agent) for agent in (usual, fallback) if agent)
     if window := subscription.blocking_window(state, usual.kind):
         return Hold(subscription.explain(goal.spec, usual.kind, window), until)
     return Hold(f"The provider of {usual.label} is at its limit, overloaded or failing.", until)

@@ -10,6 +10,7 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
+from turnkeeper.core.findings import Review
 from turnkeeper.core.payloads import GoalRef
 from turnkeeper.core.result import TurnResult, Usage, add_costs
 from turnkeeper.core.spec import GoalSpec, NewTodo
@@ -192,6 +193,8 @@ class Objection(StoredModel):
     protected_change: ProtectedChange | None = None
     # The check that a refusal must make pass again.
     check: str | None = None
+    # The part of the question that comes from the review. A rebase does not change it.
+    dispute: str | None = None
 
 
 class UnapprovedChange(StoredModel):
@@ -215,11 +218,22 @@ class UnapprovedChange(StoredModel):
 
 
 class HeldWork(StoredModel):
-    """A result that waits for the owner's approval. Once approved, a new Turn settles it without launching an agent."""
+    """A result that waits for the owner's approval, or for a judge. A new Turn then settles it, with no author."""
 
     result: TurnResult
     base: str | None
     snapshot: Annotated[Snapshot | None, stored_as("draft")]
+    # These are as in the Turn that did the work.
+    start: str | None = None
+    screening: Screening = Field(default_factory=Screening)
+    agent: str | None = None
+    model: str | None = None
+    review: Review | None = None
+    is_review_waived: bool = False
+
+    @classmethod
+    def of(cls, turn: Turn, **changes: object) -> HeldWork:
+        return cls.model_validate({name: getattr(turn, name) for name in cls.model_fields} | changes)
 
 
 class Attempts(StoredModel):
@@ -237,7 +251,10 @@ class Attempts(StoredModel):
     # Work that did not land, from which the next Turn starts.
     snapshot: Annotated[Snapshot | None, stored_as("draft")] = None
     session: AgentSession | None = None
+    # Held work that the next Turn is to settle.
     approved: HeldWork | None = None
+    # The reviews that have rejected this Todo's work, oldest first.
+    rejections: list[Review] = Field(default_factory=list)
     # These hold for this Todo alone until its work lands. Then they pass to the Goal.
     approvals: list[Approval] = Field(default_factory=list)
 
@@ -308,6 +325,11 @@ class Gate(StoredModel):
     landed_by: str | None = None
     check: str | None = None
     answer: str | None = None
+
+    @property
+    def asks_for_approval(self) -> bool:
+        """Whether it is about work that can be approved or turned down, as opposed to a question in words."""
+        return bool(self.protected_change or self.held or self.landed)
 
 
 class Totals(StoredModel):
@@ -391,6 +413,16 @@ class Turn(StoredModel):
     # The owner's files that changed while this Turn's commands ran with no sandbox.
     changed_in_checkout: list[str] = Field(default_factory=list)
     denials: list[Denial] = Field(default_factory=list)
+    # Its review: the reviewer that was launched last, why earlier launches gave no verdict, and their part of `used`.
+    review: Review | None = None
+    reviewer: str | None = None
+    review_launches: int = 0
+    review_failures: list[str] = Field(default_factory=list)
+    review_used: Totals = Field(default_factory=Totals)
+    # The owner has overruled the reviewer.
+    is_review_waived: bool = False
+    # Once a reviewer is launched, `session` is that reviewer's, and the author's is kept here.
+    session_before_review: AgentSession | None = None
     rebasing: bool = False
     # The commit that it is about to put on the branch, and then the one that it did put there.
     landing: Snapshot | None = None
@@ -408,6 +440,21 @@ class Turn(StoredModel):
     @property
     def has_ended(self) -> bool:
         return self.phase in ("settled", "closed")
+
+    @property
+    def has_changes(self) -> bool:
+        """Whether its claim is about files that the agent changed. A tick in a plan is not such a change."""
+        return bool(self.snapshot and self.result and self.result.lands_files and not self.screening.changed_nothing)
+
+    @property
+    def dispute(self) -> str | None:
+        """The question for the owner that its review has left open."""
+        return self.objection.dispute if self.objection else None
+
+    @property
+    def authors_session(self) -> AgentSession | None:
+        """The conversation that the next Turn at this Todo resumes. It is never a reviewer's."""
+        return self.session_before_review if self.review_launches else self.session
 
     @property
     def completed(self) -> list[Step]:
@@ -591,7 +638,7 @@ class Goal(StoredModel):
     @property
     def max_launches(self) -> int:
         """The Limit on launches. The default grows with the owner's Todos, and never with an agent's."""
-        return self.spec.max_launches or max(100, 3 * self.owner_todos)
+        return self.spec.max_launches or max(100, 3 * self.owner_todos) * (2 if self.spec.is_reviewed else 1)
 
     @property
     def competes_for(self) -> str | None:

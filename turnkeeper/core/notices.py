@@ -14,8 +14,8 @@ def queue_notices(state: GoalState, recorded: list[ev.Event]) -> None:
     goal = state.goal
     if not goal.spec.notify or not recorded:
         return
-    for gate in [event for event in recorded if isinstance(event, ev.GateOpened)]:
-        text = f"{one_line(gate.question, 1000)} {how_to_answer(goal.goal_id, gate.gate_id, gate.weakening)}"
+    for gate in [state.gate(event.gate_id) for event in recorded if isinstance(event, ev.GateOpened)]:
+        text = f"{one_line(gate.question, 1000)} {how_to_answer(goal.goal_id, gate.gate_id, gate.asks_for_approval)}"
         state.record(ev.NoticeQueued(kind="gate", text=text))
     if state.unfinished() or goal.stop_reason or has_checks_due(state):
         return

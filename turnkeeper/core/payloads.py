@@ -67,6 +67,8 @@ class Admission:
     steps: list[str] = field(default_factory=list)
     # The id of the Turn's Todo or replan.
     binding: str | None = None
+    # Whether `validate` must run where a cluster's agents do, because only those workers can launch its reviewer.
+    validates_with_agents: bool = False
 
 
 @dataclass(frozen=True)

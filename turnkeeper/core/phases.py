@@ -55,6 +55,9 @@ TRANSITIONS: dict[Phase, _Row] = {
     },
     "validate": {
         **_WHILE_UNFINISHED,
+        ev.ReviewLaunched: STAY,
+        ev.ReviewFailed: STAY,
+        ev.ReviewStored: STAY,
         ev.Validated: "writeback",  # Only if it passed. See `phase_after`.
         ev.TurnClosed: "closed",
     },

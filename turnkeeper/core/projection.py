@@ -169,7 +169,8 @@ def _apply_to_todo(state: GoalState, event: ev.TodoChanged | ev.TodoClosed | ev.
             for name, value in event.todo:
                 setattr(todo, name, value)
         case ev.TodoReset():
-            todo.attempts = Attempts(feedback=todo.attempts.feedback, progress=todo.attempts.progress)
+            old = todo.attempts
+            todo.attempts = Attempts(feedback=old.feedback, progress=old.progress, rejections=old.rejections)
         case ev.TodoReopened():
             todo.status, todo.summary = "open", ""
             goal.open_todos += 1
@@ -225,6 +226,8 @@ def _apply_to_gate(state: GoalState, event: ev.GateOpened | ev.GateAnswered) -> 
             _apply_approval_or_refusal(state.goal, gate, attempts, event.approved)
         else:
             attempts.turns = attempts.failures = 0
+            if gate.held:  # The owner has settled a dispute with the reviewer.
+                attempts.approved, attempts.rejections = gate.held if event.approved else None, []
         if not event.moot:
             (state.todo(gate.todo_id) if gate.todo_id else state.goal).answered_gates.append(gate.gate_id)
     if gate.todo_id and not gate.landed:
@@ -264,7 +267,9 @@ def _add_turn(state: GoalState, event: ev.TurnAdmitted) -> None:
     )
     turn.admitted_at, attempts = state.now, attempts_of(state, turn.todo_id)
     turn.session, turn.approvals = attempts.session, attempts.approvals
-    if attempts.approved:  # This Turn launches no agent, so the notes wait for one that does.
+    if held := attempts.approved:  # This Turn launches no author, so the notes wait for one that does.
+        turn.screening, turn.agent, turn.model = held.screening, held.agent, held.model
+        turn.review, turn.is_review_waived = held.review, held.is_review_waived
         attempts.approved = None
         if turn.todo_id:
             state.put(state.todo(turn.todo_id))
@@ -299,11 +304,14 @@ def _apply_to_turn(state: GoalState, turn: Turn, event: ev.TurnEvent) -> None:
             turn.launches, turn.metered_at = event.launch, state.now
             turn.used, turn.goal_used = turn.used + Totals(launches=1), goal.used
         case ev.UsageRecorded():
-            turn.model = event.model or turn.model
             goal.usage += event.usage
             goal.agent_time += event.time
             turn.metered_at, turn.session = state.now, event.session
             turn.used, turn.goal_used = turn.used + Totals.of(0, event.usage, event.time), goal.used
+            if turn.review_launches:
+                turn.review_used += Totals.of(0, event.usage, event.time)
+            else:
+                turn.model = event.model or turn.model
             turn.uncosted_tokens = turn.uncosted_tokens + event.usage.tokens if event.usage.cost_usd is None else 0
         case ev.AccountsFound():
             goal.accounts = event.accounts
@@ -312,13 +320,20 @@ def _apply_to_turn(state: GoalState, turn: Turn, event: ev.TurnEvent) -> None:
         case ev.CommandsDenied():
             turn.denials += event.denials
         case ev.ResultStored():
-            goal.overloads = 0
+            if turn.launches:  # Held work says nothing of how a provider is doing now.
+                goal.overloads = 0
             goal.results += 1
             turn.result, turn.snapshot, turn.lease_expires_at = event.result, event.draft, None
             for text in event.result.learned:
                 lessons.learn(goal, text, "agent")
         case ev.SnapshotScreened():
             turn.screening = event.screening
+        case ev.ReviewLaunched():
+            _apply_review_launch(state, turn, event)
+        case ev.ReviewFailed():
+            turn.review_failures.append(event.reason)
+        case ev.ReviewStored():
+            turn.review, goal.overloads = event.review, 0
         case ev.CheckoutChanged():
             turn.changed_in_checkout += event.paths
         case ev.RebaseBegan():
@@ -354,6 +369,16 @@ def _apply_preparation(state: GoalState, turn: Turn, event: ev.WorkspacePrepared
         turn.approvals = [*turn.approvals, restored]
 
 
+def _apply_review_launch(state: GoalState, turn: Turn, event: ev.ReviewLaunched) -> None:
+    """Count a reviewer's launch as any other. It begins with no conversation."""
+    state.goal.launches += 1
+    turn.session_before_review, turn.session = turn.authors_session, None
+    turn.reviewer, turn.review_launches = event.agent, event.launch
+    turn.metered_at, turn.uncosted_tokens = state.now, 0
+    turn.used, turn.goal_used = turn.used + Totals(launches=1), state.goal.used
+    turn.review_used += Totals(launches=1)
+
+
 def _apply_writeback(state: GoalState, turn: Turn) -> None:
     """Start the count of failures afresh after a writeback, and count a replan."""
     goal = state.goal
@@ -366,7 +391,7 @@ def _apply_writeback(state: GoalState, turn: Turn) -> None:
         todo.attempts = Attempts(
             turns=todo.attempts.turns + 1,
             progress=turn.result.summary,
-            session=turn.session,
+            session=turn.authors_session,
         )
         state.put(todo)
         return
@@ -388,7 +413,7 @@ def _apply_closure(state: GoalState, turn: Turn, event: ev.TurnClosed) -> None:
         goal.notes = turn.notes + goal.notes
     attempts = attempts_of(state, turn.todo_id)
     attempts.feedback = event.feedback or attempts.feedback
-    attempts.session = turn.session
+    attempts.session, attempts.approved = turn.authors_session, event.held
     if turn.snapshot or turn.result:
         attempts.snapshot = turn.snapshot
     if event.not_before:
@@ -397,6 +422,7 @@ def _apply_closure(state: GoalState, turn: Turn, event: ev.TurnClosed) -> None:
     if event.closure == "failed":
         attempts.turns += 1
         attempts.failures += 1
+        attempts.rejections += [turn.review] if turn.review and turn.review.errors else []
         goal.idle_replans += turn.todo_id is None
     if turn.todo_id:
         state.put(state.todo(turn.todo_id))

@@ -2,7 +2,7 @@
 
 import json
 from decimal import Decimal
-from typing import Annotated, Literal
+from typing import Annotated, ClassVar, Literal
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
@@ -102,6 +102,8 @@ class ProposedTodo(Lenient):
 class TurnResult(Lenient):
     """What an agent reports at the end of its Turn."""
 
+    example: ClassVar[str] = '{"outcome": "done"}'
+
     outcome: Claim
     summary: Prose = ""
     todos: Annotated[list[ProposedTodo], Field(max_length=MAX_PROPOSED_TODOS)] = Field(default_factory=list)
@@ -123,8 +125,8 @@ class TurnResult(Lenient):
         return self.outcome == "done" and bool(self.summary.strip())
 
 
-def parse_result(raw: bytes | str) -> TurnResult:
-    """Parse an agent's JSON result, or refuse it with `MalformedResult`."""
+def parse_result(raw: bytes | str, form: type[TurnResult] = TurnResult) -> TurnResult:
+    """Parse an agent's JSON result, or refuse it with `MalformedResult`. A reviewer's has another `form`."""
     if len(raw) > MAX_RESULT_BYTES:
         raise MalformedResult(f"The result is larger than {MAX_RESULT_BYTES >> 20} MiB.")
     try:
@@ -132,5 +134,5 @@ def parse_result(raw: bytes | str) -> TurnResult:
     except (ValueError, RecursionError) as error:
         raise MalformedResult(f"The result is not JSON: {error}") from None
     if not isinstance(value, dict):
-        raise MalformedResult('The result must be a JSON object, such as {"outcome": "done"}.')
-    return parse(TurnResult, value, "The result is malformed", MalformedResult)
+        raise MalformedResult(f"The result must be a JSON object, such as {form.example}.")
+    return parse(form, value, "The result is malformed", MalformedResult)

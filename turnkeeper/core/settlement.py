@@ -11,7 +11,7 @@ A retry that finds a recorded landing looks for that commit on the branch before
 from dataclasses import dataclass
 
 from turnkeeper.core import events as ev
-from turnkeeper.core import frontier
+from turnkeeper.core import frontier, review
 from turnkeeper.core.closing import (
     ask_about_landed_work,
     ask_for_approval,
@@ -40,8 +40,13 @@ class Findings:
     flakes: int = 0
 
     @classmethod
-    def of(cls, runs: list[CheckRun]) -> Findings:
+    def of(cls, runs: list[CheckRun], dispute: str | None) -> Findings:
+        """Gather what the commands found, and the review's `dispute`. After a rebase, pass `Turn.dispute`."""
         objection = next((objection_to(run) for run in runs if run.may_land and not run.passed), None)
+        if dispute and objection:
+            objection.question, objection.dispute = f"{objection.question} Also: {dispute}", dispute
+        elif dispute:
+            objection = Objection(question=dispute, dispute=dispute)
         return cls([run.command for run in runs if not run.is_extra], objection, sum(run.flakes for run in runs))
 
 
@@ -116,18 +121,30 @@ def is_lost_anyway(state: GoalState, turn: Turn) -> bool:
     return bool(_why_outdated(state, turn) or _flaw_in_claim(state, turn))
 
 
+def has_passed_commands(state: GoalState, turn: Turn, runs: list[CheckRun]) -> bool:
+    """Say whether the claim is sound and no command has failed it, so that the costlier judges get their turn."""
+    assert turn.result
+    failed = failure_among(runs, has_commit=bool(turn.todo_id and turn.snapshot))
+    return not (is_lost_anyway(state, turn) or failed or turn.result.outcome in ("blocked", "wait"))
+
+
 def validate(state: GoalState, ref: TurnRef, runs: list[CheckRun]) -> Turn:
-    """Store the Receipt of `validate` from the checks' `runs`, and close the Turn unless it passed."""
+    """Store the Receipt of `validate` from the checks' `runs` and the stored review, and close a Turn that fails."""
     turn = turn_of(state, ref)
     if not is_due(state, turn, "validate"):
         return turn
     result = turn.result
     assert result
     outdated, wrong = _why_outdated(state, turn), _flaw_in_claim(state, turn)
-    failed, found = failure_among(runs, has_commit=bool(turn.todo_id and turn.snapshot)), Findings.of(runs)
-    passed = not (outdated or wrong or failed or result.outcome in ("blocked", "wait"))
+    failed = failure_among(runs, has_commit=bool(turn.todo_id and turn.snapshot))
+    passed = has_passed_commands(state, turn, runs)
+    reviewed = review.judgement(state, turn) if passed else review.Judgement()
+    found = Findings.of(runs, reviewed.dispute)
     if passed and found.checked_by != checks_for(state, turn):
         raise Superseded("The Goal's checks changed while they ran.")
+    # Only a commit can wait on the unapproved branch.
+    held_dispute = None if turn.snapshot and result.lands_files else reviewed.dispute
+    passed = passed and not (reviewed.rejection or held_dispute)
     receipt = ev.Validated(
         effect_id=turn.effect_id,
         passed=passed,
@@ -142,9 +159,14 @@ def validate(state: GoalState, ref: TurnRef, runs: list[CheckRun]) -> Turn:
         fail(state, turn, wrong, turn.screening.output)
     elif failed and failed.protected_change:
         close(state, turn, "released", f"The check {failed.verdict}.")
-        ask_for_approval(state, turn.todo_id, failed, HeldWork(result=result, base=turn.base, snapshot=turn.snapshot))
+        ask_for_approval(state, turn.todo_id, failed, HeldWork.of(turn))
     elif failed:
         fail(state, turn, f"The check {failed.verdict}.", failed.output)
+    elif reviewed.rejection:
+        fail(state, turn, reviewed.rejection, reviewed.feedback)
+    elif held_dispute:
+        close(state, turn, "released", held_dispute.partition("\n")[0])
+        open_gate(state, turn.todo_id, held_dispute, held=HeldWork.of(turn, is_review_waived=True))
     elif result.outcome == "wait":
         postpone(state, turn, result.retry_at)
     elif result.outcome == "blocked":

@@ -203,6 +203,14 @@ class GoalSpec(Model):
         bool, Option("", "Skip the repository's commit hooks.", opposite="--hooks", lifts_stall=True)
     ] = False
 
+    reviewer: Annotated[
+        Text | None, Option("NAME", "The agent or model that reviews each Turn. [default: a built-in --agent]")
+    ] = None
+    # A new Goal stores False. So None marks a Goal from before there were reviews, which gets none unless it asks.
+    no_review: Annotated[bool | None, Option("", "Have no Turn reviewed.", opposite="--review", lifts_stall=True)] = (
+        None
+    )
+
     # Where commands run.
     allow_write: Annotated[list[Text], Option("PATH", "Let commands write here too. Repeatable.", lifts_stall=True)] = (
         _empty_list()
@@ -235,7 +243,9 @@ class GoalSpec(Model):
     notify: Annotated[Text | None, Option("CMD|URL", "Told of a Gate, a halt and the end.", is_secret=True)] = None
 
     # The Limits.
-    max_launches: Annotated[_PositiveCount | None, Option("N", "[default: 100, or 3 for each of your Todos]")] = None
+    max_launches: Annotated[
+        _PositiveCount | None, Option("N", "[default: 100, or 3 for each of your Todos; twice that with review]")
+    ] = None
     max_tokens: Annotated[_PositiveCount | None, Option("N", "Tokens, over all launches.")] = None
     max_cost: Annotated[_PositiveMoney | None, Option("USD", "Cost, over all launches.")] = None
     max_time: Annotated[Duration, Option("TIME", "Agent time, over all launches.")] = _default("12h")
@@ -274,14 +284,35 @@ class GoalSpec(Model):
         return replace(agent, model=agent.model or self.model, arguments=tuple(self.agent_arg))
 
     def all_agents(self, kinds: AgentKinds) -> list[AgentChoice]:
-        """Return the usual agent, the fallback and the one to escalate to, as far as the Goal has them."""
+        """Return the usual agent, the fallback, the one to escalate to and the reviewer, if the Goal has them."""
         first = self.chosen_agent
         others = [first.alternative(name, kinds) for name in (self.fallback, self.escalate)] if first else []
-        return [agent for agent in (first, *others) if agent]
+        authors = [agent for agent in (first, *others) if agent]
+        return [*authors, *(agent for agent in self.reviewers(kinds) if agent not in authors)]
+
+    @property
+    def is_reviewed(self) -> bool:
+        """Whether Turns are reviewed. By default a built-in agent's are, unless it works in place and has no diff."""
+        if self.no_review or self.in_place:
+            return False
+        usual = self.chosen_agent
+        return bool(self.reviewer or (self.no_review is False and usual and not usual.command))
+
+    def reviewers(self, kinds: AgentKinds) -> list[AgentChoice]:
+        """Return the agents that may review, best first: the named one, or the usual one and a built-in fallback."""
+        usual = self.chosen_agent
+        if not self.is_reviewed:
+            return []
+        if self.reviewer:
+            return [(usual and usual.alternative(self.reviewer, kinds)) or parse_agent(self.reviewer)]
+        assert usual
+        return [agent for agent in (usual, usual.alternative(self.fallback, kinds)) if agent and not agent.command]
 
     def updated(self, given: GoalSpec) -> Self:
         """Return a copy in which each field that was explicitly set in `given` has that value."""
         changes = {name: getattr(given, name) for name in given.model_fields_set}
+        if given.reviewer:
+            changes.setdefault("no_review", False)
         if given.agent or given.agent_command:
             changes |= {"agent": given.agent, "agent_command": given.agent_command}
             if self.chosen_agent and given.chosen_agent and self.chosen_agent.kind != given.chosen_agent.kind:

@@ -47,8 +47,22 @@ class _Turn:
     closed: bool = False
     landing: str | None = None
     has_objection: bool = False
+    is_disputed: bool = False
+    # Whether its reviewer found an error. None if it has no verdict.
+    is_rejected: bool | None = None
+    is_review_waived: bool = False
     lands_unapproved: bool = False
     charged_at: float | None = None
+
+
+def _is_reviewed(spec: _Body) -> bool:
+    has_built_in_agent = spec.get("agent") and not re.match("[^:/]*:", spec["agent"])
+    is_on = spec.get("reviewer") or (has_built_in_agent and spec.get("no_review") is False)
+    return bool(is_on and not spec.get("no_review") and not spec["in_place"])
+
+
+def _has_error(review: _Body | None) -> bool | None:
+    return any(finding["severity"] == "error" for finding in review["findings"]) if review else None
 
 
 class _Recount:
@@ -71,6 +85,10 @@ class _Recount:
         # For each Todo that mends a refusal, its Gate; and for each such Gate, the others that were open by its end.
         self.mending: dict[str, str] = {}
         self.mended_after: dict[str, set[str]] = {}
+        self.is_reviewed = False
+        # Work that is held for a later Turn: by its Gate until that is answered, and then by its Todo.
+        self.held: dict[str, _Body] = {}
+        self.gate_todos: dict[str, str] = {}
 
     def read(self, seq: int, at: float, kind: str, body: _Body) -> Iterator[str]:
         if seq != self.seq + 1:
@@ -78,7 +96,7 @@ class _Recount:
         self.seq = seq
         if kind in ("GoalCreated", "GoalConfigured"):
             allowed, window = body["spec"]["quota"].split("/")
-            self.allowed = int(allowed)
+            self.allowed, self.is_reviewed = int(allowed), _is_reviewed(body["spec"])
             self.window = sum(float(n) * _SECONDS[unit] for n, unit in re.findall(r"([\d.]+)(\w)", window))
         elif kind in ("GoalStopped", "GoalResumed"):
             self.stopped = kind == "GoalStopped"
@@ -86,8 +104,12 @@ class _Recount:
             yield from self._todo(kind, body["todo_id"], body)
         elif kind == "GateOpened" and body.get("landed"):
             self.unapproved.append(body["gate_id"])
+        elif kind == "GateOpened" and body.get("held"):
+            self.held[body["gate_id"]], self.gate_todos[body["gate_id"]] = body["held"], body["todo_id"]
         elif kind == "GateAnswered" and body["approved"]:
             self.approved.add(body["gate_id"])
+            if body["gate_id"] in self.held:
+                self.held[self.gate_todos[body["gate_id"]]] = self.held.pop(body["gate_id"])
         elif kind == "BranchAdvanced":
             yield from self._advance(body["before_gate"])
         elif kind == "TurnAdmitted":
@@ -142,7 +164,10 @@ class _Recount:
             "past the Quota": spent + len(self.holders) >= self.allowed,
         }
         yield from (f"{effect_id}: admitted {fault}" for fault, found in faults.items() if found)
-        self.turns[effect_id] = _Turn(binding)
+        held = self.held.pop(binding, {})
+        self.turns[effect_id] = _Turn(
+            binding, is_rejected=_has_error(held.get("review")), is_review_waived=held.get("is_review_waived", False)
+        )
         self.holders[binding] = effect_id
 
     def _turn_event(self, turn: _Turn, at: float, kind: str, body: _Body) -> Iterator[str]:
@@ -151,7 +176,7 @@ class _Recount:
             return
         if turn.closed:
             yield f"{kind} after the Turn closed"
-        held = kind in ("AgentLaunched", "Validated", "LandingRecorded", "QuotaSpent")
+        held = kind in ("AgentLaunched", "ReviewLaunched", "Validated", "LandingRecorded", "QuotaSpent")
         if self.stopped and (held or (kind == "WrittenBack" and not turn.landing)):
             yield f"{kind} while the Goal was stopped"
         if kind in _ORDER:
@@ -160,6 +185,11 @@ class _Recount:
             self.launches += 1
             if turn.steps:
                 yield "launched after its result was stored"
+        elif kind in ("ReviewLaunched", "ReviewStored"):
+            self.launches += kind == "ReviewLaunched"
+            if turn.is_rejected is not None:
+                yield "reviewed again after its verdict"
+            turn.is_rejected = _has_error(body.get("review"))
         elif kind == "LandingRecorded":
             turn.landing = body["landing"]["commit"]
             turn.has_objection, turn.lands_unapproved = bool(body.get("objection")), body.get("unapproved", False)
@@ -167,6 +197,7 @@ class _Recount:
                 yield "landing with no passed validation"
         elif kind == "TurnClosed":
             turn.closed = True
+            self.held[turn.binding] = body.get("held") or {}
             self.holders.pop(turn.binding, None)
             if "WrittenBack" in turn.steps:
                 yield "released after its writeback"
@@ -178,13 +209,17 @@ class _Recount:
         if kind == "ResultStored":
             turn.claim = body["result"]["outcome"]
         elif kind == "Validated":
-            turn.passed = body["passed"]
+            turn.passed, turn.is_disputed = body["passed"], bool((body.get("objection") or {}).get("dispute"))
+            is_excused = turn.is_disputed or turn.is_review_waived or turn.claim in ("replanned", "no_followup")
+            if turn.passed and self.is_reviewed and turn.is_rejected is not False and not is_excused:
+                yield "passed, though its reviewer " + ("rejected it" if turn.is_rejected else "gave no verdict")
         elif kind == "WrittenBack":
             if not turn.passed:
                 yield "written back with no passed validation"
             if body["commit"] not in (None, turn.landing):
                 yield "wrote back a commit that it had not recorded"
-            if body["commit"] and (turn.has_objection or self.unapproved) and not turn.lands_unapproved:
+            is_unapproved = turn.has_objection or turn.is_disputed or self.unapproved
+            if body["commit"] and is_unapproved and not turn.lands_unapproved:
                 yield "put unapproved work, or work built on it, on the Goal's branch"
             if turn.claim == "no_followup" and self.open_todos:
                 yield "covered a frontier that was not empty"

@@ -2,6 +2,7 @@
 
 from pydantic import BaseModel
 
+from turnkeeper.core.findings import Finding
 from turnkeeper.core.result import ProposedTodo
 from turnkeeper.masking import mask
 
@@ -10,12 +11,15 @@ from turnkeeper.masking import mask
 _FREE_TEXT = frozenset(
     {"output", "diff", "summary", "question", "reason", "feedback", "flaw", "commit_message", "learned"}
 )
-_FREE_TEXT_OF_A_PROPOSAL = frozenset({"title", "detail"})
+_FREE_TEXT_BY_MODEL: dict[type, frozenset[str]] = {
+    ProposedTodo: frozenset({"title", "detail"}),
+    Finding: frozenset({"path", "text"}),
+}
 
 
 def masked[M: BaseModel](model: M) -> M:
     """Return the model itself if it holds no secret, and otherwise a masked copy."""
-    free_text = _FREE_TEXT_OF_A_PROPOSAL if isinstance(model, ProposedTodo) else _FREE_TEXT
+    free_text = _FREE_TEXT_BY_MODEL.get(type(model), _FREE_TEXT)
     changes: dict[str, object] = {}
     for name, value in vars(model).items():
         new: object = value

@@ -120,6 +120,11 @@ def rules_for_work(state: GoalState, turn: Turn) -> str:
         "If the Todo needs no change, as when it only asks a question, report done with your finding in `summary`. "
         "Any other claim of done or progress fails if no file has changed.",
     ]
+    if goal.spec.is_reviewed:
+        rules.append(
+            "Once the checks pass, a reviewer who has not seen this conversation compares your work with the Todo. "
+            "It rejects unmet criteria, stubs, code that recognises the tests, weakened tests and bugs."
+        )
     if not goal.spec.no_hooks:
         rules.append("The repository's commit hooks, if it has any, must accept the commit and its message.")
     return "\n".join(f"- {rule}" for rule in rules)

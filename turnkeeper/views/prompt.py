@@ -79,7 +79,7 @@ def _work_sections(state: GoalState, turn: Turn, todo: Todo) -> dict[str, str]:
     spec, attempts = state.goal.spec, todo.attempts
     sections = {f"Your Todo ({todo.todo_id})": f"{todo.title}\n\n{todo.detail}".strip()}
     if todo.origin:
-        sections["The plan"] = _about_plan(state.goal, todo.origin)
+        sections["The plan"] = about_plan(state.goal, todo.origin)
     elif _is_whole_objective(state.goal, todo):
         sections["Splitting the work"] = briefing.SPLITTING
     sections["Progress so far"] = head(attempts.progress, 2000)
@@ -105,7 +105,7 @@ def _is_whole_objective(goal: Goal, todo: Todo) -> bool:
     return goal.todos == 1 and todo.title == goal.spec.objective and not goal.spec.no_replan
 
 
-def _about_plan(goal: Goal, origin: Origin) -> str:
+def about_plan(goal: Goal, origin: Origin) -> str:
     """Say where a Todo's plan is, where the Todo is in it, and what the plan says around it."""
     source, top = PurePath(origin.source), goal.place.checkout
     lines = []

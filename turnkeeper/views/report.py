@@ -3,6 +3,7 @@
 from collections import defaultdict
 from typing import Literal
 
+from turnkeeper.core.findings import Finding
 from turnkeeper.core.goal_state import GoalState
 from turnkeeper.core.models import Denial, Totals, Turn
 from turnkeeper.core.values import Model, Money
@@ -25,6 +26,11 @@ class Spending(Model):
     def on(cls, turns: list[Turn]) -> Spending:
         return cls(attempts=len(turns), **dict(sum((turn.used for turn in turns), Totals())))
 
+    @classmethod
+    def on_reviews(cls, turns: list[Turn]) -> Spending:
+        used = [turn.review_used for turn in turns if turn.review_launches]
+        return cls(attempts=len(used), **dict(sum(used, Totals())))
+
 
 class TodoReport(Spending):
     """What became of one Todo, and what its Turns used."""
@@ -41,6 +47,8 @@ class TodoReport(Spending):
     left_out: list[str]
     # The existing tests that its commits change or delete.
     changed_tests: list[str]
+    # What reviewers remarked on without rejecting the work.
+    notes: list[Finding]
 
 
 class Report(Model):
@@ -53,6 +61,8 @@ class Report(Model):
     unchecked: list[str]
     total: Spending
     replans: Spending
+    # The part of `total` that reviewers used. Its `attempts` is the number of Turns that launched one.
+    review: Spending
     # Turns that failed, and those that ended uncharged for another reason, such as a stop or a question.
     failed: Spending
     released: Spending
@@ -78,6 +88,7 @@ def _todo_report(todo: TodoView, turns: list[Turn]) -> TodoReport:
         reason = ending.reason if ending else next((t.result.summary for t in turns[-1:] if t.result), "")
     commits = [turn.commit for turn in turns if turn.commit]
     left_out = list(dict.fromkeys(path for turn in turns for path in turn.screening.left_out))
+    notes = {str(note): note for turn in turns if turn.review for note in turn.review.notes}
     facts = dict(Spending.on(turns))
     return TodoReport(
         todo_id=todo.todo_id,
@@ -87,6 +98,7 @@ def _todo_report(todo: TodoView, turns: list[Turn]) -> TodoReport:
         changed_nothing=todo.changed_nothing,
         reason=reason,
         left_out=left_out,
+        notes=list(notes.values()),
         changed_tests=list(
             dict.fromkeys(path for turn in turns if turn.commit for path in turn.screening.changed_tests)
         ),
@@ -108,6 +120,7 @@ def report(state: GoalState, locate: Locate) -> Report:
         unchecked=[todo.todo_id for todo in todos if todo.verdict == "unchecked"],
         total=Spending.on(turns),
         replans=Spending.on(by_todo[None]),
+        review=Spending.on_reviews(turns),
         failed=Spending.on([turn for turn in turns if turn.ending and turn.ending.closure == "failed"]),
         released=Spending.on([turn for turn in turns if turn.ending and turn.ending.closure != "failed"]),
         denials=list({denial.option: denial for turn in turns for denial in turn.denials}.values()),

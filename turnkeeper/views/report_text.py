@@ -16,11 +16,22 @@ def _spent(spent: Spending) -> str:
     return f"{plural(spent.attempts, 'Turn')}, {count(spent.tokens)} tokens, {cost}, {span(spent.agent_seconds)}"
 
 
+def _share(part: Spending, total: Spending) -> str:
+    """Give a part's share of the total, in the best measure that is known: cost, else tokens, else time."""
+    if part.cost_usd is not None and total.cost_usd:
+        return f"{part.cost_usd / total.cost_usd:.0%} of the cost"
+    if part.tokens:
+        return f"{part.tokens / total.tokens:.0%} of the tokens"
+    return f"{part.agent_seconds / (total.agent_seconds or 1):.0%} of the agent time"
+
+
 def totals(found: Report) -> list[tuple[str, str]]:
     parts = {"On other uncharged Turns": found.released, "On replans, failed or not": found.replans}
     rows = [("In all", _spent(found.total))]
     rows.append(("On failed Turns", _spent(found.failed) if found.failed.attempts else "nothing"))
     rows += [(label, _spent(spent)) for label, spent in parts.items() if spent.attempts]
+    if found.review.attempts:
+        rows.append(("On review", f"{_spent(found.review)}: {_share(found.review, found.total)}"))
     if found.flakes:
         rows.append(("Flaky checks", f"{plural(found.flakes, 'run')} failed, and then passed twice"))
     lists = {
@@ -34,7 +45,9 @@ def totals(found: Report) -> list[tuple[str, str]]:
     }
     rows += [(label, ", ".join(first_few(names, 200))) for label, names in lists.items() if names]
     denials = [f"{denial.action}. To allow it: {denial.option}" for denial in found.denials]
-    return rows + [("Denied", text) for text in first_few(denials, 10)]
+    rows += [("Denied", text) for text in first_few(denials, 10)]
+    notes = [f"{todo.todo_id}: {one_line(str(note), 600)}" for todo in found.todos for note in todo.notes]
+    return rows + [("Reviewer's note", text) for text in first_few(notes, 30)]
 
 
 def todo_cells(todo: TodoReport) -> list[str]:

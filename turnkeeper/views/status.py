@@ -87,7 +87,8 @@ class GateView(Model):
     todo_id: str | None
     question: str
     answer: str | None
-    # For a Gate that asks for approval: the protected paths, and how they changed.
+    asks_for_approval: bool
+    # If it asks about protected paths: those, and how they changed.
     paths: list[str]
     diff: str
     # The commit that it asks about, if that has landed on the unapproved branch.
@@ -98,6 +99,7 @@ class GateView(Model):
         found = gate.protected_change
         return cls(
             **dict(gate),
+            asks_for_approval=gate.asks_for_approval,
             paths=found.paths if found else [],
             diff=found.diff if found else "",
             commit=gate.landed.commit if gate.landed else None,
@@ -220,7 +222,7 @@ class Status(Model):
         if (self.action == "halted" and not self.unfinished) or (self.awaits_wake and not self.gates):
             return self.reason
         asks = [
-            f"{one_line(gate.question, 300)} {how_to_answer(self.goal_id, gate.gate_id, bool(gate.paths))}"
+            f"{one_line(gate.question, 300)} {how_to_answer(self.goal_id, gate.gate_id, gate.asks_for_approval)}"
             for gate in self.gates[:1]
         ]
         delays = [turn.delay for turn in self.unfinished if turn.delay]

@@ -1,12 +1,12 @@
 """Temporal interceptors, which run code around every activity without the activities knowing."""
 
-import os
-import signal
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 
 from temporalio import activity
 from temporalio.worker import ActivityInboundInterceptor, ExecuteActivityInput, Interceptor
+
+from turnkeeper.settings import Settings
 
 
 class ActivityInterceptor(Interceptor):
@@ -26,17 +26,13 @@ class ActivityInterceptor(Interceptor):
         return Inbound(next)
 
 
-def fault_injection(point: str) -> Interceptor:
+def fault_injection(settings: Settings) -> Interceptor:
     """Return the interceptor for `TURNKEEPER_CRASH_AT`. It sends this process a real SIGKILL before or after a step."""
-
-    def crash_at(here: str) -> None:
-        if here == point:
-            os.kill(os.getpid(), signal.SIGKILL)
 
     @contextmanager
     def around(step: str) -> Iterator[None]:
-        crash_at(f"before:{step}")
+        settings.crash_if_at(f"before:{step}")
         yield
-        crash_at(f"after:{step}")
+        settings.crash_if_at(f"after:{step}")
 
     return ActivityInterceptor(around)

@@ -20,6 +20,7 @@ from turnkeeper.core import settlement
 from turnkeeper.core.goal_state import ref_of
 from turnkeeper.core.models import Goal, Turn
 from turnkeeper.core.payloads import Role, TurnInput
+from turnkeeper.core.review import needs_agents_worker
 from turnkeeper.core.text import one_line
 from turnkeeper.ledger.workers import has_exited
 from turnkeeper.worker.liveness import missing_worker
@@ -74,8 +75,8 @@ def is_executing(workflow: WorkflowExecutionDescription) -> bool:
     return any(pending.state == _STARTED for pending in workflow.raw_description.pending_activities)
 
 
-def roles_needed_by(turn: Turn) -> set[Role]:
-    return {"settlement"} if turn.result else {"settlement", "agents"}
+def roles_needed_by(goal: Goal, turn: Turn) -> set[Role]:
+    return {"settlement"} if turn.result and not needs_agents_worker(goal, turn) else {"settlement", "agents"}
 
 
 def _delays_seen_only_in_temporal(turn: Turn) -> dict[Cause, str]:
@@ -121,7 +122,7 @@ async def report(
     context: ActivityContext, client: Client, goal: Goal, turn: Turn, workflow: WorkflowExecutionDescription
 ) -> None:
     """Make `status` and the Temporal UI's search attribute agree on whether the Turn is stuck."""
-    trouble = diagnose(goal, turn, workflow, await missing_worker(context, goal, roles_needed_by(turn)))
+    trouble = diagnose(goal, turn, workflow, await missing_worker(context, goal, roles_needed_by(goal, turn)))
     delays = _delays_seen_only_in_temporal(turn)
     delay = delays.get(trouble.cause, "") if trouble else ""
     if delay != turn.delay and (delay or turn.delay in delays.values()):

@@ -62,8 +62,9 @@ class Worker:
         self.connection, self.client = connection, connection.client
         # Duties to announce besides those for single Goals. A standing worker sets them while it can take work.
         self.standing_duties: set[Duty] = set()
-        crash_at = context.settings.crash_at
-        self._interceptors = [*interceptors, fault_injection(crash_at)] if crash_at else interceptors
+        self._interceptors = (
+            [*interceptors, fault_injection(context.settings)] if context.settings.crash_at else interceptors
+        )
         # By the name of the cluster's queue, or by the workflow id of a Goal with queues of its own.
         self._served: dict[str, _Served] = {}
         self._queue: str | None = None

@@ -51,7 +51,8 @@ class TurnWorkflow:
 
     async def _run_step(self, step: Step, admission: Admission) -> str:
         """Run one step as an activity, retrying it without end. It returns `settle` if the Turn is to go on."""
-        name, is_agent = step.__name__, step is Activities.execute
+        name = step.__name__
+        is_agent = step is Activities.execute or (step is Activities.validate and admission.validates_with_agents)
         return await workflow.execute_activity_method(
             step,
             StepInput(self._input.turn, admission.effect_id),

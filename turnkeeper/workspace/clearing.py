@@ -42,8 +42,10 @@ async def clear(settings: Settings, goal: Goal) -> list[Path]:
                 continue
             legacy_workspaces.forget_worktree(root, state)
             checks = settings.check_tree(goal, workspace_number)
-            for path in (root, checks, checks.with_suffix(".state"), state):
+            copy = settings.review_copy(goal, workspace_number)
+            for path in (root, checks, checks.with_suffix(".state"), copy, copy.with_suffix(".state"), state):
                 await asyncio.to_thread(remove, path)
-    for path in (folder / "turns", folder / "ignored", settings.left_out_folder(goal), *folder.glob("*.log")):
+    records = [folder / name for name in ("turns", "reviews", "ignored")]
+    for path in (*records, settings.left_out_folder(goal), *folder.glob("*.log")):
         await asyncio.to_thread(remove, path)
     return left

@@ -19,13 +19,11 @@ from turnkeeper.agents import stream
 from turnkeeper.agents.acp import opencode
 from turnkeeper.agents.acp.client import Client, tokens_of
 from turnkeeper.agents.acp.wire import Wire
-from turnkeeper.agents.launch import REMINDER, Launch, read_result
+from turnkeeper.agents.launch import REMINDER, Launch
 from turnkeeper.core.execution import Failure, FailureKind
 from turnkeeper.core.result import TurnResult, Usage
 
-_HOW_TO_REPORT = """\
-End your last message with one JSON object, such as
-{"outcome": "done", "summary": "...", "todos": [{"title": "..."}]}"""
+_EXAMPLE = '{"outcome": "done", "summary": "...", "todos": [{"title": "..."}]}'
 # The protocol's own error codes, and the HTTP statuses that some agents pass on in their place.
 _CLASSES: dict[int, FailureKind] = {
     -32000: "needs_owner",
@@ -58,12 +56,17 @@ class Program:
     classify: Callable[[acp.RequestError], Failure] = classify
 
 
-def result_in(answer: str) -> str | None:
-    """Return the last JSON object in a message that has the key `outcome`, or None."""
+def _how_to_report(launch: Launch) -> str:
+    example = launch.form.example if launch.is_review else _EXAMPLE
+    return f"End your last message with one JSON object, such as\n{example}"
+
+
+def result_in(answer: str, key: str = "outcome") -> str | None:
+    """Return the last JSON object in a message that has this key, or None."""
     for start in reversed([found.start() for found in re.finditer(r'\{\s*"', answer)][-500:]):
         with suppress(ValueError, RecursionError):
             value, _ = json.JSONDecoder().raw_decode(answer, start)
-            if "outcome" in value:
+            if key in value:
                 return json.dumps(value)
     return None
 
@@ -98,7 +101,7 @@ async def _converse(launch: Launch, program: Program, wire: Wire, earlier: str |
             return Failure("needs_owner", "The agent offers no choice of model, so --model cannot be used.")
         launch.model = program.model or (str(option.current_value) if option else None)
         client.prompted = True
-        prompt = launch.save_prompt(program.appendix + _HOW_TO_REPORT).read_text(encoding="utf-8")
+        prompt = launch.save_prompt(program.appendix + _how_to_report(launch)).read_text(encoding="utf-8")
         reminders, refusals, replied = [REMINDER], [_REFUSED] * _MAX_REFUSALS, Usage()
         while True:
             client.answer, client.has_refused = "", False
@@ -109,13 +112,13 @@ async def _converse(launch: Launch, program: Program, wire: Wire, earlier: str |
                 launch.count(replied)
             if reply.stop_reason != "end_turn":
                 return Failure("failed", f"The agent stopped early: {reply.stop_reason}.")
-            if result := result_in(client.answer):
+            if result := result_in(client.answer, "findings" if launch.is_review else "outcome"):
                 launch.keep(result)
                 return None
             # Agents also end their turn in mid-work, when a permission is refused or the provider's stream breaks.
             if not (follow_ups := refusals if client.has_refused else reminders):
                 return Failure("unknown", "The agent gave no result, though it was asked again.", client.answer[-2000:])
-            prompt = f"{follow_ups.pop()}\n{_HOW_TO_REPORT}"
+            prompt = f"{follow_ups.pop()}\n{_how_to_report(launch)}"
 
 
 async def talk_to(launch: Launch, program: Program) -> TurnResult | Failure:
@@ -134,7 +137,7 @@ async def talk_to(launch: Launch, program: Program) -> TurnResult | Failure:
                 )
             wire.end()
             launch.refresh()
-            return await talk or read_result(launch.result_path) or launch.failure(ending)
+            return await talk or launch.read_result() or launch.failure(ending)
         except acp.RequestError as error:
             return program.classify(error)
         except ValidationError as error:

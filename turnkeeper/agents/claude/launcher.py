@@ -12,7 +12,7 @@ from turnkeeper.agents.accounts import stored_text
 from turnkeeper.agents.claude import KEY_VARIABLES, sandbox
 from turnkeeper.agents.claude.events import Event, Message, PermissionDenial, RateLimit
 from turnkeeper.agents.claude.failures import classify
-from turnkeeper.agents.launch import Launch, read_result
+from turnkeeper.agents.launch import Launch
 from turnkeeper.agents.transcripts import Transcripts
 from turnkeeper.core.execution import Failure
 from turnkeeper.core.models import Denial
@@ -150,7 +150,7 @@ def _variables(launch: Launch) -> dict[str, str]:
 
 
 def _command(launch: Launch, session_id: str | None) -> list[str]:
-    spec, schema = launch.goal.spec, json.dumps(stream.result_schema(launch.decision.todo is None))
+    spec, schema = launch.goal.spec, json.dumps(launch.result_schema())
     argv = [launch.program(), *_OPTIONS, "--json-schema", schema]
     # With the repository's settings off, this is the way to have its CLAUDE.md read all the same.
     argv += ["--add-dir", *dict.fromkeys([str(launch.worktree), str(launch.shell.cwd)])]
@@ -180,6 +180,6 @@ async def run(launch: Launch) -> TurnResult | Failure:
         if in_own_sandbox and events.lacks_sandbox:
             launch.use_our_sandbox("its own does not start")
             return await attempt(session_id)
-        return read_result(launch.result_path) or events.failure or launch.failure(ending, "unknown")
+        return launch.read_result() or events.failure or launch.failure(ending, "unknown")
 
     return await launch.resuming(attempt)

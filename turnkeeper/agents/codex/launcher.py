@@ -13,7 +13,7 @@ from turnkeeper.agents.accounts import stored_text
 from turnkeeper.agents.codex import sandbox
 from turnkeeper.agents.codex.failures import classify
 from turnkeeper.agents.codex.sessions import Sessions, codex_home
-from turnkeeper.agents.launch import REMINDER, Launch, read_result
+from turnkeeper.agents.launch import REMINDER, Launch
 from turnkeeper.core.execution import Failure
 from turnkeeper.core.result import TurnResult, Usage
 from turnkeeper.core.values import Model
@@ -95,7 +95,7 @@ async def run(launch: Launch) -> TurnResult | Failure:
     # With no session files, subagents could not be counted, and there is no conversation to go back to.
     is_ephemeral = "--ephemeral" in agent.arguments
     settings = [*_SETTINGS, *_hide_keys(launch.shell.env), *(["agents.enabled=false"] if is_ephemeral else [])]
-    schema = launch.save("schema.json", json.dumps(stream.result_schema(launch.decision.todo is None)))
+    schema = launch.save("schema.json", json.dumps(launch.result_schema()))
     argv = [launch.program(), "exec", "--json", "--skip-git-repo-check", "--output-schema", str(schema)]
     argv += ["-C", str(launch.shell.cwd), *(word for setting in settings for word in ("-c", setting))]
     argv += [*sandbox.options(launch), *(["--model", agent.model] if agent.model else []), *agent.arguments]
@@ -112,11 +112,11 @@ async def run(launch: Launch) -> TurnResult | Failure:
                 finished=events.finished,
             )
         sessions.read_on()
-        return events.failure or read_result(launch.result_path) or launch.failure(ending, "unknown")
+        return events.failure or launch.read_result() or launch.failure(ending, "unknown")
 
     async def attempt(thread: str | None) -> TurnResult | Failure:
         report = await ask(thread, launch.save_prompt())
-        if isinstance(read_result(launch.result_path), Failure) and launch.session and not is_ephemeral:
+        if isinstance(launch.read_result(), Failure) and launch.session and not is_ephemeral:
             launch.result_path.unlink()
             return await ask(launch.session.session_id, launch.save("reminder.md", REMINDER))
         return report

@@ -8,5 +8,6 @@ ADAPTER = Adapter(
     takes_command=True,
     launcher=f"{__name__}.launcher",
     reports="nothing",
+    can_review=False,
     footprint=Footprint(state=("~/.loopx",)),
 )
