@@ -145,6 +145,7 @@ UNITS = {
         "- [ ] A\n  How.\n## Roadmap\n### Phase 1: P\nText.\n### Phase 2: Q\nText.",
         ["A"],
     ),
+    "a star after the number": ("- [ ] 1.1 A\n- [ ] 1.2* B", ["1.1 A"]),
     "a plain list of steps": ("# Page\n## Design\n- blue\n## Implementation Steps\n1. A\n2. B", ["A", "B"]),
     "criteria under a line of plain text": ("- [ ] A\n\nAcceptance criteria\n- [ ] It works", ["A"]),
     "a list with no boxes that is called a list of things to do": ("# To do\n- A\n  - how\n- B ✅\n- ~~C~~", ["A"]),
@@ -209,6 +210,23 @@ def test_a_few_steps_in_a_design_document_are_tasks_only_if_the_owner_says_so():
     with pytest.raises(BadInput, match=r"Line 4 .* add #step"):
         read(text)
     assert open_titles(read(text, reading="step")) == ["Pay", "Ship"]
+
+
+DOUBTFUL = {
+    "decisions in a design": ("# D\nA\nB\nC\n## Architecture\n### ADR-1: Why SQL?\nText.", "add #adr"),
+    "phases beside a chapter of boxes": (
+        "## Phase 1: A\nText.\n## Phase 2: B\nText.\n## Phase 3: C\nText.\n## 9. Budget\n- [ ] Agreed",
+        "#phase gives 3 Todos",
+    ),
+    "boxes that mostly cannot be read": ("☐ A\n☐ B\n- [ ] It works", "line 1: most boxes"),
+}
+
+
+@pytest.mark.parametrize("case", DOUBTFUL)
+def test_a_doubtful_reading_is_not_run(case):
+    text, message = DOUBTFUL[case]
+    with pytest.raises(BadInput, match=message):
+        read(text)
 
 
 def test_a_misspelt_reading_is_refused():

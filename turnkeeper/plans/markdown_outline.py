@@ -16,6 +16,7 @@ _MAX_INNER_FENCES = 3
 _BULLET = r"(?:[-*+•–]|\d{1,9}[.)])"  # noqa: RUF001
 _BOX = re.compile(rf"([\s>]*+)({_BULLET}\s*+)?\[(\s*+(?:[^\s\]]|[a-zA-Z]{{2,4}})?\ufe0f?\s*+)\](.*)")
 _TICKS = ("x", "X", "✓", "✔", "✅", "×", "х", "Х")  # noqa: RUF001
+_STARRED_NUMBER = re.compile(r"\s*[\d.]{1,12}\\?\*\s")
 _STRAY = re.compile(r"(?<![`\w])\[[ xX]\](?![`(\[:])|^[\s|*+-]*[☐⬜🔲]")
 _BOLD_LINE = re.compile(r"\*\*([^*]{1,200})\*\*([^*]{0,60})")
 # A numbered line in bold serves as a heading: of this level if it is a group's, and of the next if it is a task's.
@@ -32,7 +33,7 @@ class Box:
     indent: int
     quoted: bool
     mark: str
-    # Kiro marks an optional task with a star: `[ ]*`.
+    # Kiro marks an optional task with a star: `[ ]*`, or `[ ] 2.1*`.
     starred: bool
     text: str
 
@@ -52,7 +53,8 @@ def _box(line: str) -> Box | None:
         return None
     star = re.match(r"\\?\*(?=\s)", found[4])
     text = found[4][star.end() :] if star else found[4].removeprefix(":")
-    return Box(len(found[1].expandtabs(4)), ">" in found[1], mark, bool(star), text)
+    is_starred = bool(star or _STARRED_NUMBER.match(text))
+    return Box(len(found[1].expandtabs(4)), ">" in found[1], mark, is_starred, text)
 
 
 def front_matter_length(lines: list[str]) -> int:
@@ -83,6 +85,9 @@ class Outline:
             where = "a code fence" if number in self.fenced else "a comment or the front matter"
             builder.leave_out(number + 1, self.boxes.pop(number).text, f"it is in {where}")
         self._drop_indented_examples()
+        if 0 < len(self.boxes) < len(self._strays):
+            problem = "most boxes of this plan are like this one, and cannot be read. Begin each line with: - [ ]"
+            raise builder.error(self._strays[0] + 1, problem)
 
     def _classify(self, *, pair_inner_fences: bool) -> None:
         self.headings: dict[int, tuple[int, str]] = {}

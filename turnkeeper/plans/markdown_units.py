@@ -133,6 +133,8 @@ class Units:
         current = [each for each in series if not all(map(put_off_heading, each.members))]
         put_off = [each for each in series if each not in current]
         if with_boxes := [each for each in current if any(member.entries for member in each.members)]:
+            if self._reading is None and (rival := _rival_of_chapters(with_boxes, current)):
+                raise Undecided(_reading_of(rival), BOXES)
             return [*with_boxes, *put_off, *(each for each in current if _continues(each, with_boxes))]
         if not current:
             return put_off
@@ -154,11 +156,14 @@ class Units:
         return [best, *put_off, *(each for each in current if _continues(each, [best]))]
 
     def _may_only_describe(self, series: Series) -> bool:
-        """Whether steps with no boxes are a small part of a design document, as those of a user's journey are."""
-        parent = series.members[0].parent
+        """Whether a series with no boxes is a small part of a design document: its decisions, layers or journeys."""
+        parent, label = series.members[0].parent, series.label
         assert parent
-        is_minor = 2 * len(series.members) < len(parent.children) and 2 * series.line_count < self._tree.root.end
-        return series.label.word in words.STEP_WORDS and is_minor and not words.WORK.search(parent.topic)
+        if words.WORK.search(parent.topic) or 2 * series.line_count >= self._tree.root.end:
+            return False
+        if any(words.DESIGN.search(above.topic) for above in parent.lineage):
+            return True
+        return label.word in words.STEP_WORDS and 2 * len(series.members) < len(parent.children)
 
     def _do_boxes_outrank(self, series: Series, found: list[Section]) -> bool:
         """Whether the plan is the file's boxes, and not a series of headings that has none."""
@@ -326,6 +331,15 @@ def _checklist_heading(entry: Entry, within: Section | None = None) -> str | Non
     titles = [(section.heading, section.topic) for section in below]
     titles += [(entry.lead_in, words.plain(entry.lead_in))] if within else []
     return next((title for title, topic in titles if words.CHECKLIST.search(topic)), None)
+
+
+def _rival_of_chapters(with_boxes: list[Series], series: list[Series]) -> Series | None:
+    """Return phases or tasks with no boxes that say more than the boxes do, if those are only in numbered chapters."""
+    if any(each.label.kind != "number" for each in with_boxes):
+        return None
+    length = sum(each.line_count for each in with_boxes)
+    named = (each for each in series if each.label.kind in ("task", "group"))
+    return next((each for each in named if len(each.members) > 2 and each.line_count > length), None)
 
 
 def _reading_of(series: Series) -> str:

@@ -107,6 +107,8 @@ ABOUT = _pattern(
 TIER = _pattern(r"(?:(?:must|should|could) haves?|critical|high|medium|low|important)(?: priority)?(?: mvp)?")
 # Titles of sections that say in which order to do the work.
 ORDER = _pattern(r"\bd[ée]pend[ae]n|(?:execution|implementation|build) order|зависимост|相依|依[赖賴存]|의존")
+# Titles of sections that say how a thing is built, or why.
+DESIGN = _pattern(r"architect|arquitect|архитектур|架构|아키텍처|\bdecisions?\b|\bflows?\b")
 # Titles of the chapters of a design document.
 CHAPTER = _pattern(
     r"^(?:\w+ )?(?:overview|introduction|summary|background|goals?|objectives?|purpose|vision|scope|architecture|stack"
