@@ -146,6 +146,12 @@ UNITS = {
         ["A"],
     ),
     "a star after the number": ("- [ ] 1.1 A\n- [ ] 1.2* B", ["1.1 A"]),
+    "boxes beside a phase that is put off": ("## High Priority\n- [ ] A\n## Phase 2 (deferred)\nText.", ["A"]),
+    "a task that was put in later": ("## Task 7: A\nText.\n## Task 7bis: B\nText.", ["A", "B"]),
+    "parts of a design document": (
+        "## Part 1: Architecture\nText.\n## Part 2: Work\n### Phase 1: A\nText.\n### Phase 2: B\nText.",
+        ["A", "B"],
+    ),
     "a plain list of steps": ("# Page\n## Design\n- blue\n## Implementation Steps\n1. A\n2. B", ["A", "B"]),
     "criteria under a line of plain text": ("- [ ] A\n\nAcceptance criteria\n- [ ] It works", ["A"]),
     "a list with no boxes that is called a list of things to do": ("# To do\n- A\n  - how\n- B ✅\n- ~~C~~", ["A"]),

@@ -14,7 +14,7 @@ Kind = Literal["task", "group", "other", "id", "number"]
 
 _DASH = "[-–—]"  # noqa: RUF001
 _CHINESE = "[一二三四五六七八九十]{1,3}"
-_NUMBER = r"\d{1,6}(?:\.\d{1,4})*[a-zA-Z]?"
+_NUMBER = r"\d{1,6}(?:\.\d{1,4})*[a-zA-Z]{0,3}"
 _PUNCTUATION = rf"[*\]]*\s*(?:[:：.)、·|]|{_DASH}+(?!\d))"  # noqa: RUF001
 _END = rf"(?:(?P<punctuation>{_PUNCTUATION})(?!(?<=\.)\d)|[*\]]*(?=\s|$))"
 _ID = r"[A-Z][A-Z0-9]{0,11}?(?:[-_][A-Z][A-Z0-9]{0,11}?){0,3}[-_.]?"

@@ -101,6 +101,8 @@ class Units:
     def _may_be_work(self, series: Series) -> bool:
         kind, members = series.label.kind, series.members
         first = members[0]
+        if series.label.word in words.CHAPTER_WORDS and any(words.DESIGN.search(member.title) for member in members):
+            kind = "number"
         inner = [each.label.kind for member in members for each in member.walk() if each.label]
         if first.is_file_title:
             has_tasks = any(entry.label and entry.label.kind == "id" for entry in first.entries)
@@ -296,6 +298,7 @@ class Units:
         inside = {entry for section in self.sections for entry in section.entries}
         grouped = {entry for section in self.groups for entry in section.entries} - inside
         by_name = {canonical(each.label.name): each for each in (*self.groups, *self.sections) if each.label}
+        has_numbered_plan = not all(map(put_off_heading, by_name.values()))
         has_tasks = any(not criteria_heading(entry) for entry in grouped)
         rest = [entry for entry in self._tree.root.entries if entry not in inside]
         for entry in rest:
@@ -307,11 +310,11 @@ class Units:
                 self.left_out[entry] = self.left_out.get(top, "it only repeats the plan")
             elif top.has_id and top.label and top.label.kind == "id" and entry in grouped:
                 continue
-            elif top.has_id and not by_name and self._tree.detail(top):
+            elif top.has_id and not has_numbered_plan and self._tree.detail(top):
                 continue  # A criterion has no number and description of its own.
             elif heading := criteria_heading(entry):
                 self.left_out[entry] = f"it is a criterion under {heading}, and not a task"
-            elif entry in grouped or not by_name or (has_tasks and self._tree.detail(top)):
+            elif entry in grouped or not has_numbered_plan or (has_tasks and self._tree.detail(top)):
                 continue
             elif heading := _checklist_heading(entry):
                 self.left_out[entry] = f"it is under {heading}, which is no part of the numbered plan"

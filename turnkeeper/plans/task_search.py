@@ -20,6 +20,7 @@ from turnkeeper.plans.task_fields import Fields, in_words, spelling
 _KINDS = ("tasks", "stories", "features", "requirements")
 _LIST_NAME = re.compile(rf"({'|'.join(_KINDS)}|items|todos?|issues|tickets|bugs|backlog|featurelist|tasklist)$")
 _GROUP_NAME = re.compile(r"(phases|epics|milestones|sprints|stages|steps|tests|testcases|plan)$")
+_STEPS = ("subtasks", "microtasks")
 _MAX_DEPTH = 6
 
 
@@ -109,7 +110,7 @@ def _parts(fields: Fields) -> list[str]:
     """Return the keys under which a group has its tasks. A task's subtasks and steps are only its detail."""
     keys = []
     for key, value in fields.values.items():
-        if isinstance(value, list | dict) and _LIST_NAME.search(name := spelling(key)) and name != "subtasks":
+        if isinstance(value, list | dict) and _LIST_NAME.search(name := spelling(key)) and name not in _STEPS:
             inner = [Fields(each) for _, each in _members(value) if isinstance(each, dict)]
             has_state = any(each.has_state for each in inner)
             if any(each.title for each in inner) and (has_state or not (fields.flag_key or name == "requirements")):

@@ -33,6 +33,8 @@ GROUP_WORDS = _words("""
     hito semana día dia meilenstein woche semaine jalon etap faza faz aşama tahap minggu giai_đoạn 阶段 階段 周 天
     里程碑 フェーズ 단계 주차
 """)
+# The words for a group that may as well number the chapters of a document.
+CHAPTER_WORDS = _words("part section")
 
 _STATES: dict[State, frozenset[str]] = {
     "done": _words("""
