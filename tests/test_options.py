@@ -27,9 +27,9 @@ def declared(monkeypatch, tmp_path):
         received.append(given)
         raise typer.Exit
 
-    for module in ("core.spec", "client.options"):
+    for module in ("core.spec", "client.options", "cli.goal_options"):
         monkeypatch.setattr(f"turnkeeper.{module}.Options", WithRetries)
-    monkeypatch.setattr("turnkeeper.client.creation.create", create)
+    monkeypatch.setattr("turnkeeper.client.keeper.create", create)
     monkeypatch.setenv("TURNKEEPER_HOME", str(tmp_path))
     return received
 
