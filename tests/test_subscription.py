@@ -171,6 +171,12 @@ def test_cached_input_is_priced_apart(price, dollars):
     assert execution.cost_of(usage, Price.model_validate(price)) == Decimal(dollars)
 
 
+async def test_a_price_is_stored_while_a_key_is_in_the_environment(rules, monkeypatch):
+    monkeypatch.setenv("CODEX_API_KEY", "sk-made-up-0123456789")
+    await rules.configure("one", agent="codex", price="4/20")
+    assert str((await rules.ledger.goal("g")).spec.price) == "4/20"
+
+
 async def test_a_killed_launch_with_mostly_cached_tokens_is_estimated_at_their_price(rules):
     await rules.configure("one", agent="claude")
     usage = Usage(input_tokens=2_000_000, cached_input_tokens=1_980_000, output_tokens=2000)

@@ -30,7 +30,7 @@ def masked[M: BaseModel](model: M) -> M:
                 masked(item) if isinstance(item, BaseModel) else mask(item) if name in free_text else item
                 for item in value
             ]
-        elif name in free_text and value:
+        elif name in free_text and isinstance(value, str):  # A price has an `output` too.
             new = mask(value)
         if new is not value and new != value:
             changes[name] = new
