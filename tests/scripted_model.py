@@ -57,7 +57,8 @@ class OpenAI:
 
     def follow_up(self):
         """Wait for the command or the subagent that the last call has left running."""
-        output = str(self.messages[-1].get("output", ""))
+        last = next(message for message in reversed(self.messages) if message.get("role") != "developer")
+        output = str(last.get("output", ""))
         if running := re.search(r"^Process running with session ID (\d+)", output, re.MULTILINE):
             return {"tool": "write_stdin", "input": {"session_id": int(running[1])}}
         if child := re.match(r'\{"agent_id":"([\w-]+)"', output):
@@ -140,8 +141,6 @@ class Google:
             return
         if "shell" in step:
             step = {"tool": "run_shell_command", "input": {"command": step["shell"]}}
-        elif "delegate" in step:
-            step = {"tool": "invoke_agent", "input": {"agent_name": "generalist", "prompt": step["task"]}}
         call = "tool" in step and {"functionCall": {"name": step["tool"], "args": step["input"]}}
         content = {"role": "model", "parts": [call or {"text": text_of(step)}]}
         counts = {

@@ -43,7 +43,7 @@ GIT_AND_SHELL = [
     "echo more >> NOTES && git restore NOTES",
     "touch untracked && git stash -uq && git stash pop -q && git clean -fdq",
     "grep -rn hello NOTES | head -n 1 && find . -maxdepth 1 -name 'N*' | wc -l",
-    "mkdir -p build/a && cp NOTES build/a && sed -i s/hello/bye/ build/a/NOTES && rm -rf build",
+    "mkdir -p build/a && cp NOTES build/a && sed -i s/hello/bye/ build/a/NOTES && rm -r build",
     'scratch=$(mktemp) && (date; echo "$(pwd)") > "$scratch" && cat "$scratch" /etc/passwd > /dev/null',
     'test "$DJANGO_SECRET_KEY" = "for the tests"',
     "turnkeeper-check",
@@ -194,6 +194,17 @@ def test_a_host_is_denied_until_the_option_in_the_report_is_given(offline, name)
     offline.script(fetch, claim("done", summary="Fetched."))
     offline.run("--allow-host", "docs.test", "--max-launches=2")
     assert offline.files() == ["README", "page"]
+
+
+@pytest.mark.extended
+@pytest.mark.parametrize("name", ["codex"])
+def test_codex_is_told_of_the_command_that_it_always_refuses_and_the_report_shows_a_refusal(offline, name):
+    offline.create("--agent", name, "--no-replan")
+    offline.script({"shell": "rm -f README"}, {"shell": "touch done"}, claim("done"))
+    offline.run()
+    assert "`rm -f`" in offline.asked(0)
+    [denial] = offline.json("report", "g")["denials"]
+    assert "rm -f README" in denial["action"]
 
 
 @pytest.mark.extended

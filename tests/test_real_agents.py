@@ -207,12 +207,13 @@ def test_an_acp_agent_takes_a_model_and_is_refused_paths_outside_its_workspace(o
 
 
 @pytest.mark.extended
-@pytest.mark.parametrize("name", AGENTS)
+@pytest.mark.parametrize("name", ["codex", "claude", "opencode"])
 def test_every_token_is_counted_through_subagents_a_stop_and_a_resume(offline, name):
     dear = {"usage": [100_000, 60_000, 500]}
-    ending = [{"tool": "complete_task", "input": {"result": {"response": "Done."}}}] if name == "gemini" else []
+    # opencode does not pass on a subagent's requests for permission, so it must have none to make.
+    offline.env["OPENCODE_PERMISSION"] = json.dumps({"bash": "allow"})
     offline.create("--agent", AGENTS[name], "--no-replan")
-    offline.script({"delegate": [write("a") | dear, *ending]}, {"delegate": [write("b") | dear, {"hang": True}]})
+    offline.script({"delegate": [write("a") | dear]}, {"delegate": [write("b") | dear, {"hang": True}]})
     run = offline.start("run", "--goal", "g")
     until(lambda: is_hanging(offline))
     offline.cli("stop", "g")
@@ -220,7 +221,7 @@ def test_every_token_is_counted_through_subagents_a_stop_and_a_resume(offline, n
     assert offline.tokens_recorded() == offline.served()
 
     offline.cli("resume", "g")
-    offline.script({"delegate": [write("c") | dear, *ending]}, claim("done"))
+    offline.script({"delegate": [write("c") | dear]}, claim("done"))
     offline.run()
     assert "SUBTASK-0" in offline.asked(2)
     assert offline.files() == ["README", "a", "b", "c"]
@@ -238,10 +239,11 @@ def test_a_subagents_tokens_reach_the_limit_while_it_runs(offline, name):
 
 @pytest.mark.extended
 @pytest.mark.parametrize(
-    ("name", "options"), [("codex", ["--price=1.25/10"]), ("claude", []), ("claude", ["--model=haiku"])]
+    ("name", "options"),
+    [("codex", ["--price=1.25/10"]), ("gemini", ["--price=1.25/10"]), ("claude", []), ("claude", ["--model=haiku"])],
 )
 def test_a_stopped_launch_costs_what_the_same_launch_costs_when_it_finishes(offline, name, options):
-    work = [write("a") | {"usage": [100_000, 99_000, 200]}] * 20
+    work = [write(number) | {"usage": [100_000, 99_000, 200]} for number in range(20)]
     for goal in ("finished", "g"):
         offline.create("--agent", name, "--no-replan", *options, goal=goal)
     offline.script(*work, claim("done"), *work, {"hang": True})
@@ -311,10 +313,13 @@ def test_half_finished_work_of_an_acp_agent_does_not_land(offline, name):
 @pytest.mark.extended
 @pytest.mark.parametrize("name", ["gemini"])
 @pytest.mark.parametrize("agent", ["gemini", "acp:gemini --acp"])
-def test_gemini_takes_a_model(offline, name, agent):
+def test_gemini_takes_a_model_and_edits_with_its_file_tools(offline, name, agent):
     offline.create("--agent", agent, "--model", "gemini-2.5-flash", "--no-replan")
-    offline.script(write("a"), claim("done"))
+    edit = {"file_path": "README", "instruction": "Say goodbye.", "old_string": "hello", "new_string": "bye"}
+    offline.script({"tool": "write_file", "input": {"file_path": "a", "content": "x"}})
+    offline.script({"tool": "replace", "input": edit}, claim("done"))
     offline.run()
+    assert (offline.files(), offline.git("show", "turnkeeper/g:README")) == (["README", "a"], "bye")
     assert "flash" in offline.requests()[-1]["path"]
 
 

@@ -25,6 +25,8 @@ _SETTINGS = (
     # A login shell's profile can reset PATH, which would lose the virtualenv and `turnkeeper-check`.
     "allow_login_shell=false",
 )
+# No setting lifts this, short of a rule that would also take the command out of Codex's sandbox.
+_BRIEFING = "Codex refuses `rm -f` and `rm -rf`, wherever they point. Delete this folder's files with `rm` or `rm -r`."
 
 
 class _Part(Model):
@@ -115,7 +117,7 @@ async def run(launch: Launch) -> TurnResult | Failure:
         return events.failure or launch.read_result() or launch.failure(ending, "unknown")
 
     async def attempt(thread: str | None) -> TurnResult | Failure:
-        report = await ask(thread, launch.save_prompt())
+        report = await ask(thread, launch.save_prompt(_BRIEFING))
         if isinstance(launch.read_result(), Failure) and launch.session and not is_ephemeral:
             launch.result_path.unlink()
             return await ask(launch.session.session_id, launch.save("reminder.md", REMINDER))

@@ -12,12 +12,14 @@ from pydantic import AwareDatetime, JsonValue
 
 from turnkeeper.agents.launch import Launch
 from turnkeeper.agents.transcripts import Transcripts
-from turnkeeper.core.models import Window
+from turnkeeper.core.models import Denial, Window
 from turnkeeper.core.result import Usage
+from turnkeeper.core.text import one_line
 from turnkeeper.core.values import Model
 
 _WINDOW_NAMES = {300: "five-hour", 1440: "daily", 10080: "weekly"}
 _HEAD_BYTES = 1024
+_REFUSED_COMMAND = re.compile(r"exec_command failed: [^`]*Rejected[^`]*`(.*)` rejected: ", re.DOTALL)
 
 
 class _Window(Model):
@@ -98,3 +100,5 @@ class Sessions:
             launch.read_windows(payload.rate_limits.windows())
         elif isinstance(payload.output, str):
             launch.read_output(payload.output)
+            if refused := _REFUSED_COMMAND.match(payload.output):
+                launch.deny([Denial(action=one_line(f"running {refused[1]}"), option="a rule in Codex's settings")])
