@@ -7,6 +7,7 @@ from itertools import count
 
 import pytest
 from cluster import Cluster, Postgres
+from gitea_server import Gitea
 from harness import KINDS, Project
 from rules import Rules
 
@@ -40,6 +41,12 @@ def embedded(tmp_path):
 @pytest.fixture(scope="session")
 def postgres(tmp_path_factory):
     with Postgres(tmp_path_factory.mktemp("postgres")) as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def gitea(tmp_path_factory):
+    with Gitea(tmp_path_factory.mktemp("gitea")) as server:
         yield server
 
 

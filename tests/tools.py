@@ -29,7 +29,9 @@ BUBBLEWRAP, SOCAT = "bubblewrap ==0.11.1", "socat ==1.8.1.3"
 WHEELS = ("pytest", "ruff", "flit_core<4", "six")
 NPM_PACKAGES = ("prettier", "ms")
 POSTGRES = "postgresql ==18.6"
-GITEA, GITHUB_API = "gitea ==1.25.5", "@octokit/openapi@24.0.0"
+GITEA = "gitea ==1.25.5"
+GITHUB_API, GITHUB_GRAPHQL = "@octokit/openapi@24.0.0", "@octokit/graphql-schema@16.0.0"
+GRAPHQL = "graphql-core==3.3.2"
 COMPOSE, KUSTOMIZE = "docker-compose ==5.5.1", "kustomize ==5.8.1"
 LOOPX, DBOS = "loopx==2.1.1", "dbos==3.9.0"
 SOURCE_DISTRIBUTION = "toolz==1.0.0"
@@ -135,6 +137,27 @@ def packages():
     return _once("packages", fetch)
 
 
+def github_description():
+    """GitHub's own OpenAPI description of its REST API."""
+    return _npm_file(GITHUB_API, "generated/api.github.com.json")
+
+
+def github_graphql_schema():
+    return _npm_file(GITHUB_GRAPHQL, "schema.json")
+
+
+def _npm_file(package, path):
+    node = conda(NODE)
+
+    def fetch(folder):
+        _run(node / "npm", "--silent", "pack", package, "--pack-destination", folder, PATH=f"{node}:{_ENV['PATH']}")
+        [archive] = folder.glob("*.tgz")
+        _run("tar", "xf", archive, "-C", folder, f"package/{path}")
+        archive.unlink()
+
+    return _once(package, fetch) / "package" / path
+
+
 def temporal():
     """The Temporal server's program, which Turnkeeper itself fetches into the user's cache."""
     from turnkeeper.worker.binary import temporal_binary
@@ -149,6 +172,7 @@ def fetch_all():
         source_distribution,
         uv_project,
         npm_project,
+        github_description,
         partial(library, LOOPX),
         *(partial(agent, name) for name in AGENTS if name not in EXTENDED_AGENTS),
         *(partial(conda, spec) for spec in (POSTGRES, COMPOSE, KUSTOMIZE, UV)),

@@ -28,11 +28,18 @@ _COMMONPLACE = re.compile(
     r"|((test|testing|dev|development|dummy|fake|example|local|my|secret|password|token|api|key)[-_ ]?)+\d{0,4}"
 )
 _PATH = re.compile(r"(~|\.{1,2})/.*|(/[a-z0-9._-]+){2}(/[\w. -]*)*")
+# Secrets that this process has come by in another way, such as a token from `gh`.
+_remembered: set[str] = set()
+
+
+def remember(secret: str) -> None:
+    """Mask this value too, from now on."""
+    _remembered.add(secret)
 
 
 def secret_values() -> list[str]:
     """Return the values of secret-looking variables and the passwords in URLs, longest first."""
-    found: set[str] = set()
+    found = set(_remembered)
     for name, value in os.environ.items():
         if len(value) < _MIN_LENGTH:
             continue

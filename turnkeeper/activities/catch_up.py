@@ -17,14 +17,25 @@ from turnkeeper.workspace.locks import locked
 from turnkeeper.workspace.workspace import Workspace
 
 
+async def _candidates(branch: Branch, goal: Goal, *, base_only: bool) -> list[tuple[str, str | None]]:
+    """Return the branches to keep up with, each with its commit.
+
+    A Goal with a pull request merges only what its forge calls for. The owner's own copy of the base branch may have
+    commits that they have not published, and each merge would have CI and reviewers start again.
+    """
+    pull = goal.watched_pull_request
+    names = [goal.branch if goal.is_diverted and not base_only else None, None if pull else goal.followed_branch]
+    found = [(name, await branch.remote.find(name)) for name in names if name]
+    return found + [(each.branch, each.commit) for each in (pull.to_merge.values() if pull else ())]
+
+
 async def _missing(context: ActivityContext, goal: Goal, head: str | None, *, base_only: bool) -> list[Merging]:
     """Return the branches that have commits which `head` lacks. By default that is the tip of the Goal's work.
 
     While the Goal is diverted, a person's commits to its own branch must be brought in too.
     """
     branch, found = Branch(context.settings, goal), []
-    for name in filter(None, [goal.branch if goal.is_diverted and not base_only else None, goal.followed_branch]):
-        commit = await branch.remote.find(name)
+    for name, commit in await _candidates(branch, goal, base_only=base_only):
         if commit is None or commit in (goal.approved_head, goal.place.start, goal.merged_base):
             continue
         head = head or (await branch.tip()).commit

@@ -4,7 +4,7 @@ import asyncio
 import math
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import AbstractAsyncContextManager, asynccontextmanager, nullcontext, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from turnkeeper.activities.log_tails import sharing_tails
@@ -15,6 +15,7 @@ from turnkeeper.core.execution import withdrawn
 from turnkeeper.core.goal_state import GoalState, ref_of, turn_of
 from turnkeeper.core.models import Goal, Todo, Turn
 from turnkeeper.core.payloads import TurnRef
+from turnkeeper.forges.connections import Forges
 from turnkeeper.ledger.ledger import Ledger
 from turnkeeper.settings import Settings
 from turnkeeper.views.envelope import Decision, describe
@@ -35,6 +36,7 @@ class ActivityContext:
     worker_id: str | None = None
     # Whether this process only passes by, as `resume` does, and has not taken the Goal over.
     is_visitor: bool = False
+    forges: Forges = field(default_factory=Forges)
 
     async def goal_and_turn(self, ref: TurnRef) -> tuple[Goal, Turn]:
         return await self.ledger.read(ref.goal_id, lambda state: (state.goal, turn_of(state, ref)))

@@ -33,6 +33,7 @@ from turnkeeper.core.goal_state import GoalState
 from turnkeeper.core.models import Turn
 from turnkeeper.core.payloads import Admission, Agenda, Role, StepInput, Survey, TurnRef
 from turnkeeper.logs import log
+lazy from turnkeeper.activities.publish import publish
 
 
 class StepKey(NamedTuple):
@@ -54,7 +55,8 @@ class Activities:
         if role == "agents":
             return [self.execute, self.validate]
         of_turns = self.admit, self.validate, self.writeback, self.quota_spend
-        return [*of_turns, self.survey, self.final_check, self.send_notices, self.poll_waits, self.advance_branch]
+        of_jobs = self.send_notices, self.poll_waits, self.advance_branch, self.publish
+        return [*of_turns, self.survey, self.final_check, *of_jobs]
 
     @activity.defn
     async def admit(self, ref: TurnRef) -> Admission:
@@ -117,6 +119,13 @@ class Activities:
             has_moved = await self._wait_for(goal_id, partial(advance_branch, self.context, goal_id))
         if not has_moved:
             raise failures.not_yet("The Goal's branch cannot move yet. `turnkeeper status` says why.")
+
+    @activity.defn
+    async def publish(self, goal_id: str) -> None:
+        async with failures.translated(self.context, goal_id):
+            is_current = await self._wait_for(goal_id, partial(publish, self.context, goal_id))
+        if not is_current:
+            raise failures.not_yet("The pull request cannot be updated yet. `turnkeeper status` says why.")
 
     async def _run_step(
         self, step: Callable[[ActivityContext, TurnRef], Coroutine[Any, Any, Turn]], input: StepInput

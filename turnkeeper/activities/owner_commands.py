@@ -3,6 +3,7 @@
 import asyncio
 import json
 import logging
+import os
 import re
 import tempfile
 from dataclasses import replace
@@ -16,7 +17,7 @@ from turnkeeper.core.events import NoticeQueued
 from turnkeeper.core.goal_state import GoalState
 from turnkeeper.core.models import Goal, Todo
 from turnkeeper.runner import functions
-from turnkeeper.runner.environment import environment
+from turnkeeper.runner.environment import FORGE_TOKENS, environment
 from turnkeeper.runner.output import Log
 from turnkeeper.runner.processes import Shell
 from turnkeeper.workspace.locks import locked
@@ -32,6 +33,7 @@ def _shell(context: ActivityContext, goal: Goal, name: str, timeout: timedelta) 
     folder = context.settings.make_goal_folder(goal)
     cwd = folder if goal.place.queue and goal.place.remote else goal.place.folder  # Workers have no checkout.
     env = environment(context.settings, None, cwd, folder / "no-overlay")
+    env |= {name: os.environ[name] for name in FORGE_TOKENS if name in os.environ}  # They run no code of an agent's.
     return Shell(cwd, env, folder / f"{name}.running", timeout)
 
 

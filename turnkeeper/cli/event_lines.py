@@ -6,6 +6,7 @@ from contextlib import asynccontextmanager, suppress
 
 from turnkeeper.client.goal import GoalHandle
 from turnkeeper.core import events as ev
+from turnkeeper.core import forge_events as forge
 from turnkeeper.core.decision import how_to_answer
 from turnkeeper.core.errors import LedgerFault
 from turnkeeper.core.text import one_line
@@ -50,6 +51,14 @@ async def _line(goal: GoalHandle, event: ev.Event) -> str | None:
             return f"The Goal's branch has moved up to {event.commit[:10]}."
         case ev.BaseMerged():
             return f"Caught up by the merge {event.commit[:10]}, which passes the checks."
+        case forge.PullRequestOpened():
+            return f"Opened the pull request {event.url}"
+        case forge.PullRequestEnded():
+            return f"The pull request was {event.state}."
+        case forge.CiFailed(todo_id=None):
+            return "Needs you: CI fails, and has had all its repairs."
+        case forge.TroubleChanged():
+            return event.trouble.reason if event.trouble else "The forge can be used again."
         case ev.AgentParked():
             return f"{event.agent} waits for its provider until {event.until.astimezone():%Y-%m-%d %H:%M %Z}"
     return None

@@ -78,6 +78,9 @@ def view(status: Status, doing: dict[int, str], height: int) -> RenderableType:
     for gate in status.gates[:1]:
         rows.add_row("Gate", Text(one_line(gate.question, 300), "yellow"))
         rows.add_row("", Text(how_to_answer(status.goal_id, gate.gate_id, gate.asks_for_approval)))
+    if status.pull_request:
+        needs = status.pull_request.needs
+        rows.add_row("Forge", Text(one_line(needs or status.pull_request.text, 300), "yellow" if needs else ""))
     if status.no_worker:
         rows.add_row("Worker", Text(status.no_worker, "yellow"))
     gauges = Text()

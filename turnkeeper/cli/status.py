@@ -33,6 +33,7 @@ def describe(status: Status) -> str:
         *(("Gate", f"{gate.gate_id}: {one_line(gate.question, 1000)}") for gate in status.gates),
         *([("Notify", f"{status.unsent_notifications} not sent yet")] if status.unsent_notifications else []),
         ("Branch", where) if where else ("Folder", str(status.folder)),
+        *([("Pull request", status.pull_request.text)] if status.pull_request else []),
         *([("Unapproved", status.unapproved_branch)] if status.unapproved_branch else []),
         *([("Tests changed", ", ".join(status.changed_tests))] if status.changed_tests else []),
         ("Quota", f"{quota.spent} spent and {quota.reserved} reserved, of {quota.allowed} in {quota.window}"),

@@ -16,7 +16,7 @@ from turnkeeper.client.options import default_goal_id, project_folder, read_conf
 from turnkeeper.client.placement import known_place, new_place, publish_branch
 from turnkeeper.client.plan_files import load_plan, vanished_plans
 from turnkeeper.client.session import Session
-from turnkeeper.core import configuring, steering
+from turnkeeper.core import configuring, pull_requests, steering
 from turnkeeper.core.agent_choice import AgentChoice
 from turnkeeper.core.errors import BadInput, CannotRun, Conflict, UnknownGoal
 from turnkeeper.core.events import GoalCreated
@@ -31,6 +31,7 @@ from turnkeeper.runner.sandbox import require_sandbox
 from turnkeeper.workspace import git
 from turnkeeper.workspace.branch import Branch
 from turnkeeper.workspace.setup import committed_setup, may_come_with_lock_file
+lazy from turnkeeper.client.pull_request_target import target_for
 
 
 async def create(session: Session, from_caller: Options, folder: Path, *, to_run: bool) -> GoalHandle:
@@ -96,11 +97,14 @@ async def establish(
             await _refuse_missing_agent(agent, spec, place, head)
     if place.folder.is_dir():
         await _refuse_unsound_checks(spec, place, place.start if place.remote else head, to_run and not place.queue)
+    target = await target_for(session, spec, place, known, is_asked=from_caller.pr) if spec.pr else None
     await publish_branch(session, goal_id, place, known)
 
     def configure(state: GoalState) -> list[str]:
         if known and place != known.place:
             steering.move(state, place)
+        if target:
+            pull_requests.want(state, target)
         reachable_file = from_file if place.folder.is_dir() else None
         titles = from_caller.todo or from_file.todo
         return configuring.configure(state, from_caller, reachable_file, titles, import_plan)

@@ -112,4 +112,5 @@ class Session:
             if self._worker:
                 await self._worker.close(at_once=at_once)
         finally:
+            await self.context.forges.close()
             await self.ledger.close()

@@ -4,15 +4,16 @@ from dataclasses import dataclass
 from itertools import count
 
 from turnkeeper.core import events as ev
-from turnkeeper.core import limits, review
+from turnkeeper.core import limits, pull_requests, review
 from turnkeeper.core.admission import admit
 from turnkeeper.core.decision import AT_REST, decide, has_checks_due
+from turnkeeper.core.forge_events import PullRequestEvent
 from turnkeeper.core.goal_state import GoalState, ref_of
 from turnkeeper.core.models import Goal, Todo, Turn
 from turnkeeper.core.payloads import MANAGED_AGENT, Agenda, BackgroundJob, Role, TurnRef
 from turnkeeper.core.unapproved import next_advance
 
-_NEVER_NEWS = (ev.TurnEvent, ev.NoticeQueued, ev.NoticeTried, ev.RestAnnounced, ev.BaselineChecked)
+_NEVER_NEWS = (ev.TurnEvent, ev.NoticeQueued, ev.NoticeTried, ev.RestAnnounced, ev.BaselineChecked, PullRequestEvent)
 # The kinds of event that can come from outside a Goal's workflow, and change what it should do.
 NEWS: list[type[ev.Event]] = [
     ev.QuotaVoided,
@@ -38,7 +39,8 @@ def roles_needed(state: GoalState) -> set[Role]:
     has_launch_due = any((turn.managed and not turn.result) or review.needs_agents_worker(goal, turn) for turn in turns)
     if (goal.started and decide(state).action not in AT_REST) or has_launch_due:
         return {"agents", "settlement"}
-    return {"settlement"} if any(turn.owes_steps for turn in turns) or next_advance(goal) else set()
+    has_duties = next_advance(goal) or pull_requests.is_looked_after(state)
+    return {"settlement"} if any(turn.owes_steps for turn in turns) or has_duties else set()
 
 
 def polled_todos(state: GoalState) -> list[Todo]:
@@ -112,6 +114,8 @@ class Outlook:
             jobs.append(BackgroundJob(goal.goal_id, "send_notices"))
         if next_advance(goal):
             jobs.append(BackgroundJob(goal.goal_id, "advance_branch"))
+        if pull_requests.must_publish(goal):
+            jobs.append(BackgroundJob(goal.goal_id, "publish"))
         return jobs
 
     @property

@@ -11,6 +11,7 @@ from typing import Annotated, Literal
 from pydantic import Field
 
 from turnkeeper.core.findings import Review
+from turnkeeper.core.forge_models import PullRequest
 from turnkeeper.core.payloads import GoalRef
 from turnkeeper.core.result import TurnResult, Usage, add_costs
 from turnkeeper.core.spec import GoalSpec, NewTodo
@@ -581,6 +582,7 @@ class Goal(StoredModel):
     # It must catch up with its base branch before it may end; or should, before its next Turn.
     is_behind: bool = False
     was_reopened: bool = False
+    pull_request: PullRequest | None = None
 
     launches: int = 0
     results: int = 0
@@ -626,6 +628,12 @@ class Goal(StoredModel):
     def followed_branch(self) -> str | None:
         """The base branch that the Goal keeps up with."""
         return None if self.spec.no_follow else self.spec.base or self.place.base_branch
+
+    @property
+    def watched_pull_request(self) -> PullRequest | None:
+        """The Goal's pull request, for as long as Turnkeeper is to open it or look after it."""
+        pull = self.pull_request
+        return pull if pull and pull.state in ("pending", "open") and self.spec.pr and not self.cleared else None
 
     @property
     def ref(self) -> GoalRef:

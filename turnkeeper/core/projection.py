@@ -5,7 +5,7 @@ could write. A changed Turn, Todo or Gate is passed to `state.put`, or the chang
 always stored.
 """
 
-from turnkeeper.core import branch_projection, lessons
+from turnkeeper.core import branch_projection, forge_projection, lessons
 from turnkeeper.core import events as ev
 from turnkeeper.core.goal_state import GoalState, attempts_of
 from turnkeeper.core.models import (
@@ -60,6 +60,7 @@ def apply(state: GoalState, event: ev.Event) -> None:
             state.goal = Goal(**dict(event), head=event.place.start)
         case _:
             _apply_to_goal(state, event)
+    forge_projection.apply(state.goal, event)
 
 
 def _apply_to_goal(state: GoalState, event: ev.Event) -> None:

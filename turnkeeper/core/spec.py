@@ -102,6 +102,12 @@ def _checked_host(host: str) -> str:
     return host.lower()
 
 
+def _checked_forge(forge: str) -> str:
+    if not re.fullmatch(r"(github|gitea)(:https?://[\w.:\[\]-]+(/[\w./-]*)?)?", forge, re.ASCII):
+        raise ValueError("give github or gitea, perhaps with the site's address, as in gitea:https://git.example.com")
+    return forge
+
+
 def _checked_pool(pool: str) -> str:
     name, sized, quota = (part.strip() for part in pool.partition("="))
     if not re.fullmatch(r"[\w.-]{1,100}", name):
@@ -113,6 +119,7 @@ def _checked_pool(pool: str) -> str:
 
 
 _Pool = Annotated[Text, AfterValidator(_checked_pool)]
+_Forge = Annotated[Text, AfterValidator(_checked_forge)]
 _Hours = Annotated[Text, AfterValidator(checked_hours)]
 _Host = Annotated[Text, AfterValidator(_checked_host)]
 _Percentage = Annotated[float, BeforeValidator(_percentage), PlainSerializer(lambda share: f"{share:g}%")]
@@ -232,6 +239,9 @@ class GoalSpec(Model):
         None
     )
     no_follow: Annotated[bool, Option("", "Never merge the base branch in.", opposite="--follow")] = False
+    pr: Annotated[bool, Option("", "Open a pull request, and look after it.", opposite="--no-pr")] = False
+    forge: Annotated[_Forge | None, Option("KIND[:URL]", "github or gitea. [default: by the remote]")] = None
+    max_repairs: Annotated[Count, Option("N", "Repairs of a pull request's CI in a row.")] = 3
 
     # What runs, and when.
     no_replan: Annotated[bool, Option("", "Do only the given Todos.", opposite="--replan")] = False

@@ -39,3 +39,15 @@ def one_line(text: str, limit: int = 200) -> str:
 def first_few(items: list[str], limit: int) -> list[str]:
     """Return the first `limit` items, followed by "and N more" if there are others."""
     return items if len(items) <= limit else [*items[:limit], f"and {len(items) - limit:,} more"]
+
+
+def plain_markdown(text: str, limit: int) -> str:
+    """Escape text for GitHub's Markdown, so that it makes no markup or link, mentions nobody and closes no issue."""
+    escaped = re.sub(r"([\\`*_\[\]<>|~&!$#:])", r"\\\1", one_line(text, limit))
+    return re.sub(r"([@#]|\bGH-|\bwww|\\:(?=//))", "\\1\u2060", escaped, flags=re.IGNORECASE)
+
+
+def fenced(text: str, language: str = "") -> str:
+    """Put text in a Markdown code block, whose fence is longer than any that the text could close it with."""
+    fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])
+    return f"{fence}{language}\n{text.rstrip('\n')}\n{fence}"

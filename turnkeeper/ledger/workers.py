@@ -61,9 +61,19 @@ def has_exited(settings: Settings, worker_id: str) -> bool:
 
 async def served_roles(ledger: Ledger, settings: Settings, *subjects: str, besides: str | None = None) -> set[str]:
     """Return the roles that live workers have for these subjects, leaving out the worker `besides`."""
+    return {row.role for row in await _live_rows(ledger, settings, subjects) if row.worker_id != besides}
+
+
+async def first_with(ledger: Ledger, settings: Settings, duty: Duty) -> str | None:
+    """Pick one of the live workers that have this duty. Every worker picks the same, so it can do a job for all."""
+    rows = await _live_rows(ledger, settings, [duty.subject])
+    return min((str(row.worker_id) for row in rows if row.role == duty.role), default=None)
+
+
+async def _live_rows(ledger: Ledger, settings: Settings, subjects: Collection[str]) -> list[Any]:
     query = workers.select().where(workers.c.subject.in_(subjects), workers.c.seen_at > _silent_before(ledger))
     rows: list[Any] = await ledger.query(lambda connection: list(connection.execute(query)), [])
-    return {row.role for row in rows if row.worker_id != besides and not has_exited(settings, row.worker_id)}
+    return [row for row in rows if not has_exited(settings, row.worker_id)]
 
 
 def _silent_before(ledger: Ledger) -> float:

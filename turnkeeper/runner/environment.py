@@ -1,7 +1,7 @@
 """The environment of agents, checks and set-up.
 
-It is the owner's own, with two changes. Turnkeeper's credentials are removed. And search paths and the virtualenv are
-redirected from the owner's checkout to the command's tree, so that a check runs the Turn's code.
+It is the owner's own, with two changes. Turnkeeper's credentials and the forges' tokens are removed. And search paths
+and the virtualenv are redirected from the owner's checkout to the command's tree, so that a check runs the Turn's code.
 """
 
 import os
@@ -22,6 +22,8 @@ REPOSITORY_VARIABLES = frozenset(
 _SEARCH_PATHS = ("PATH", "PYTHONPATH", "NODE_PATH")
 _SITE = Path(__file__).with_name("python_site")
 _PRIVATE = ("TEMPORAL_", "TURNKEEPER_LEDGER", "TURNKEEPER_CRASH_AT", "TURNKEEPER_TASK_QUEUE")
+# With one of these, an agent or a check could push, merge, or approve its own work.
+FORGE_TOKENS = ("GH_TOKEN", "GITHUB_TOKEN", "GH_ENTERPRISE_TOKEN", "GITHUB_ENTERPRISE_TOKEN", "GITEA_TOKEN")
 _PYTHON = re.compile(r"(python|pypy)[\d.]*t?")
 # PostgreSQL's variables. They are removed only if the ledger is in PostgreSQL: otherwise they are the project's own.
 _LIBPQ = re.compile("PG[A-Z]+")
@@ -39,6 +41,7 @@ def environment(
         for name, value in os.environ.items()
         if not name.startswith(_PRIVATE)
         and name not in REPOSITORY_VARIABLES
+        and name not in FORGE_TOKENS
         and not (settings.has_postgres and _LIBPQ.fullmatch(name))
     }
     # Python takes cached bytecode for current if the size and the second match, so a check

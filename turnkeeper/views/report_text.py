@@ -1,8 +1,6 @@
 """The report in words: the rows that the terminal shows too, and the Markdown for a pull request."""
 
-import re
-
-from turnkeeper.core.text import first_few, one_line
+from turnkeeper.core.text import first_few, plain_markdown
 from turnkeeper.views.amounts import count, money, plural, span
 from turnkeeper.views.report import Report, Spending, TodoReport
 
@@ -58,27 +56,21 @@ def todo_cells(todo: TodoReport) -> list[str]:
     return [todo.todo_id, todo.verdict, str(todo.attempts), commit, *used]
 
 
-def plain(text: str, limit: int) -> str:
-    """Escape text for GitHub's Markdown, so that it makes no markup or link, mentions nobody and closes no issue."""
-    escaped = re.sub(r"([\\`*_\[\]<>|~&!$#:])", r"\\\1", one_line(text, limit))
-    return re.sub(r"([@#]|\bGH-|\bwww|\\:(?=//))", "\\1\u2060", escaped, flags=re.IGNORECASE)
-
-
 def as_markdown(found: Report) -> str:
     """Format the report for a pull request. Todos that would make it too long are only counted."""
     status, counts = found.status, found.status.todo_counts
     progress = f"{counts['done']:,} of {plural(sum(counts.values()), 'Todo')} done."
-    lines = [f"## {plain(status.objective, 300)}", "", f"{progress} {plain(status.reason, 1000)}", ""]
-    lines += [f"- **{label}:** {plain(text, 1000)}" for label, text in totals(found)]
+    lines = [f"## {plain_markdown(status.objective, 300)}", "", f"{progress} {plain_markdown(status.reason, 1000)}", ""]
+    lines += [f"- **{label}:** {plain_markdown(text, 1000)}" for label, text in totals(found)]
     lines += ["", f"| {' | '.join([*HEADINGS, 'Reason'])} |", "|---|---|--:|---|--:|--:|---|"]
     room = _MAX_MARKDOWN - sum(map(len, lines))
     for index, todo in enumerate(found.todos):
         _, *cells, cost = todo_cells(todo)
         row = [
-            f"{todo.todo_id} {plain(todo.title, 200)}",
+            f"{todo.todo_id} {plain_markdown(todo.title, 200)}",
             *cells,
-            plain(cost, 30),
-            plain(todo.reason, 2000 if todo.changed_nothing else 300),
+            plain_markdown(cost, 30),
+            plain_markdown(todo.reason, 2000 if todo.changed_nothing else 300),
         ]
         if (room := room - len(line := f"| {' | '.join(row)} |") - 1) < 0:
             lines += ["", f"And {len(found.todos) - index:,} more: `turnkeeper report {status.goal_id}`"]

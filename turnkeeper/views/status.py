@@ -17,6 +17,7 @@ from turnkeeper.core.text import one_line
 from turnkeeper.core.values import Duration, Model, Money
 from turnkeeper.views.amounts import count, money, span
 from turnkeeper.views.envelope import Locate, Settlement, describe
+from turnkeeper.views.pull_request import PullRequestView
 from turnkeeper.views.timeline import TurnRecord
 
 _MAX_WAITING_READ = 50
@@ -212,6 +213,7 @@ class Status(Model):
     merged_base: str | None
     # Every existing test that the Goal has changed or deleted, whether or not that needed approval.
     changed_tests: list[str]
+    pull_request: PullRequestView | None
 
     @computed_field  # type: ignore[prop-decorator]
     @property
@@ -226,7 +228,8 @@ class Status(Model):
             for gate in self.gates[:1]
         ]
         delays = [turn.delay for turn in self.unfinished if turn.delay]
-        return " ".join(filter(None, [*asks, *delays[:1], self.advance_delay, self.no_worker])) or None
+        for_forge = self.pull_request.needs if self.pull_request else None
+        return " ".join(filter(None, [*asks, *delays[:1], self.advance_delay, for_forge, self.no_worker])) or None
 
     @computed_field  # type: ignore[prop-decorator]
     @property
@@ -234,6 +237,8 @@ class Status(Model):
         """The Goal's condition in a word or two."""
         if self.needs:
             return "needs you"
+        if self.awaits_review:
+            return "waiting"
         if self.action in ("paused", "terminal_no_followup"):
             return "stopped" if self.action == "paused" else "ended"
         if self.unfinished or (self.started and self.action != "wait"):
@@ -241,9 +246,17 @@ class Status(Model):
         return "waiting" if self.action == "wait" else "ready"
 
     @property
+    def awaits_review(self) -> bool:
+        """Whether the work is done, and its pull request is yet to be opened, merged or closed."""
+        pull = self.pull_request
+        return self.action == "terminal_no_followup" and bool(pull and (pull.is_watched or pull.is_behind))
+
+    @property
     def headline(self) -> str:
         """The one line that matters most: what the Goal needs, or else what it is doing."""
         working = [f"Turn {turn.number} is at {turn.step}: {one_line(turn.title)}" for turn in self.unfinished[:1]]
+        if self.pull_request and self.awaits_review and not self.needs:
+            return self.pull_request.text
         if self.state == "ready" and self.is_managed:
             return f"Start it with: turnkeeper run --goal {self.goal_id}"
         return self.needs or (working[0] if working and self.action != "paused" else one_line(self.reason, 1000))
@@ -269,7 +282,9 @@ class Status(Model):
     @property
     def advice(self) -> list[tuple[str, str]]:
         """The git commands with which to review and merge what has landed, each with a label."""
-        if not (self.branch and self.start and self.head != self.start):
+        if not (self.branch and self.start and self.head != self.start) or (
+            self.pull_request and self.pull_request.url
+        ):
             return []
         fetch = f"git fetch {shlex.quote(self.remote)} {self.branch} && " if self.remote else ""
         tip = "FETCH_HEAD" if self.remote else self.branch
@@ -313,6 +328,7 @@ def status(state: GoalState, locate: Locate, todo_limit: int | None = None) -> S
         advance_delay=goal.advance_delay,
         merged_base=goal.merged_base,
         changed_tests=goal.changed_tests,
+        pull_request=PullRequestView.of(state),
         started=goal.started,
         awaits_wake=decision.action == "wait" and not decision.retry_at and _only_asleep(state),
         can_resume=bool(goal.stop_reason or getting_nowhere(state)),

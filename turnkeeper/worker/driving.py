@@ -8,6 +8,7 @@ so that it takes over if that process dies.
 """
 
 import asyncio
+from contextlib import nullcontext
 from dataclasses import replace
 
 from turnkeeper.activities.owner_commands import poll_waits, send_notices
@@ -24,13 +25,14 @@ from turnkeeper.worker.liveness import missing_worker
 from turnkeeper.worker.stuck import describe_if_running
 from turnkeeper.worker.waiting import POLL_SECONDS, Patience, despite_restarts, follow
 from turnkeeper.worker.worker import ALL_ROLES, Worker
+lazy from turnkeeper.worker.looking_after import stay_with_pull_request, watching_pull_request
 
 
 async def run_goal(worker: Worker, goal: Goal, *, wait: bool, drain: asyncio.Event) -> None:
     """Run Turns until the Goal comes to rest, or until `drain` is set and the running Turns have ended.
 
     A Goal is at rest once it has ended, halted or been stopped. Without `wait`, also return once nothing can run,
-    or a step keeps failing.
+    or a step keeps failing. With it, a Goal that has ended is looked after for as long as its pull request is open.
     """
     context, name = worker.context, goal.ref.workflow_id
     failing, resting = Patience(), Patience()
@@ -69,10 +71,14 @@ async def run_goal(worker: Worker, goal: Goal, *, wait: bool, drain: asyncio.Eve
         return True
 
     try:
-        with staying_awake():
-            await despite_restarts(worker, attempt)
-            was_serving = bool(worker.roles_for(goal)) and not goal.place.queue
-            if drain.is_set():
+        async with watching_pull_request(worker, goal) if goal.watched_pull_request else nullcontext():
+            with staying_awake():
+                await despite_restarts(worker, attempt)
+            if goal.watched_pull_request:  # A review can take days, for which the machine may sleep.
+                await stay_with_pull_request(worker, goal, wait=wait, drain=drain)
+        was_serving = bool(worker.roles_for(goal)) and not goal.place.queue
+        if drain.is_set():
+            with staying_awake():
                 await finish_running_turns(worker, goal)
     except BaseException:
         await worker.stop_serving(name, at_once=True)

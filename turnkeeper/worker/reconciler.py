@@ -4,7 +4,7 @@ The owner's commands only write to the ledger, so there is no signal for a crash
 change and does one of three things, all of which are safe to repeat:
 
 - It wakes the Goal's workflow, which then decides for itself what to do.
-- It starts a workflow that is missing: a Goal's, a Turn's, or that of a wait or a notification.
+- It starts a workflow that is missing: a Goal's, a Turn's, or that of a background job.
 - It reports a Turn that is stuck (see `stuck.py`).
 
 It terminates a workflow in one case only: when the Goal has moved to a cluster, and left the workflow behind on task
@@ -178,6 +178,8 @@ class Reconciler:
 
     async def _start_background_jobs(self, now: Outlook, checks: _Checks) -> None:
         goal = now.goal
+        # A job that has ended can be due again, for the next notification or the next change to a pull request.
+        progress = goal.notices_sent, goal.pull_request.published if goal.pull_request else 0
         for job in now.background_jobs:
-            if checks.is_due((job, None if job.todo_id else goal.notices_sent)):
+            if checks.is_due((job, None if job.todo_id else progress)):
                 await starting.start_background_job(self._client, goal.ref, job)

@@ -13,14 +13,16 @@ from turnkeeper.activities.context import ActivityContext
 from turnkeeper.core.agenda import Outlook, outlook
 from turnkeeper.core.errors import LedgerFault
 from turnkeeper.core.goal_state import GoalState
+from turnkeeper.core.models import Goal
 from turnkeeper.core.payloads import Role
-from turnkeeper.ledger.workers import ANNOUNCE_SECONDS, SILENCE_SECONDS, Duty, home_goals
+from turnkeeper.ledger.workers import ANNOUNCE_SECONDS, SILENCE_SECONDS, Duty, first_with, home_goals
 from turnkeeper.logs import log
 from turnkeeper.worker.connection import Connection, reporting_runtime
 from turnkeeper.worker.goal_watcher import NEVER, GoalWatcher
 from turnkeeper.worker.interceptors import ActivityInterceptor
 from turnkeeper.worker.local_goals import LocalGoals
 from turnkeeper.worker.monitor import Facts, Monitor
+from turnkeeper.worker.pull_request_watcher import PullRequestWatcher
 from turnkeeper.worker.server import free_port
 from turnkeeper.worker.worker import ALL_ROLES, Worker
 from turnkeeper.workspace.clearing import clear
@@ -68,7 +70,7 @@ async def serve(
 
 
 class _Service:
-    """The loops of a standing worker: one visits the Goals until the drain, and the other checks its health."""
+    """The loops of a standing worker: until the drain, two visit the Goals and the forges. One checks its health."""
 
     def __init__(
         self, worker: Worker, monitor: Monitor, queue: str | None, slots: Mapping[Role, int], is_plugin: bool
@@ -82,6 +84,7 @@ class _Service:
         if queue:
             all_slots: dict[Role, int] = {**slots, "background": _BACKGROUND_SLOTS} if self._settles else {**slots}
             worker.serve_queue(queue, all_slots, polled_elsewhere=["settlement"] if is_plugin else [])
+        self._pull_requests = PullRequestWatcher(self._context, self._is_first_for)
         worker.start_loops()
 
     async def run(self, drain: asyncio.Event) -> None:
@@ -89,7 +92,7 @@ class _Service:
 
     async def _work_then_drain(self, drain: asyncio.Event) -> None:
         worker = self._worker
-        await until_first(drain.wait(), GoalWatcher(self._context.ledger, self._visit).run())
+        await until_first(drain.wait(), GoalWatcher(self._context.ledger, self._visit).run(), self._pull_requests.run())
         self._monitor.unready, worker.standing_duties = "draining", set()
         await worker.announce()
         # Agents first, so that a lone worker can still settle what they finish.
@@ -111,9 +114,16 @@ class _Service:
         is_local = self._local and settings.can_host(goal)
         if is_local or (self._settles and self._queue and goal.place.queue == self._queue):
             self._monitor.facts[goal_id] = facts
+            self._pull_requests.update(goal)
         else:
             self._monitor.facts.pop(goal_id, None)
+            self._pull_requests.forget(goal_id)
         return await self._local.visit(now) if self._local else NEVER
+
+    async def _is_first_for(self, goal: Goal) -> bool:
+        """Whether this is the one worker, of all that could serve the Goal, that asks its forge for news."""
+        context, duty = self._context, Duty(goal.place.queue or home_goals(), "settlement")
+        return await first_with(context.ledger, context.settings, duty) in (None, context.worker_id)
 
     async def _check_health(self, drain: asyncio.Event) -> None:
         """Keep `/readyz` up to date, and offer to take work only while both servers answer."""

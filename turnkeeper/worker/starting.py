@@ -22,6 +22,7 @@ _JOB_SUMMARIES = {
     "send_notices": "Notifications",
     "verdict": "Final check",
     "advance_branch": "Approved work",
+    "publish": "Pull request",
 }
 
 

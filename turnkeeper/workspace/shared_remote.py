@@ -57,6 +57,11 @@ async def push(git: Git, url: str, *refspecs: str, expecting: tuple[str, str] | 
     await replace(git, timeout=git.timeout or TRANSFER_SECONDS)(*_PUSH, *lease, *atomic, "--", url, *refspecs)
 
 
+async def fetch_objects(git: Git, url: str, ref: str) -> None:
+    """Fetch the commits of one of the remote's refs, and change no ref here."""
+    await replace(git, timeout=TRANSFER_SECONDS)(*_FETCH, "--", url, ref)
+
+
 async def address_of(git: Git, name: str) -> str | None:
     """Return the address of a remote, given by name or by address, in a form that another machine can use."""
     url = await git.maybe("remote", "get-url", "--push", "--", name)
