@@ -33,6 +33,7 @@ from turnkeeper.core.goal_state import GoalState
 from turnkeeper.core.models import Turn
 from turnkeeper.core.payloads import Admission, Agenda, Role, StepInput, Survey, TurnRef
 from turnkeeper.logs import log
+lazy from turnkeeper.activities.fire_routine import clear_quiet_run, fire_routine
 lazy from turnkeeper.activities.publish import publish
 
 
@@ -56,7 +57,7 @@ class Activities:
             return [self.execute, self.validate]
         of_turns = self.admit, self.validate, self.writeback, self.quota_spend
         of_jobs = self.send_notices, self.poll_waits, self.advance_branch, self.publish
-        return [*of_turns, self.survey, self.final_check, *of_jobs]
+        return [*of_turns, self.survey, self.final_check, *of_jobs, self.fire_routine, self.clear_quiet_run]
 
     @activity.defn
     async def admit(self, ref: TurnRef) -> Admission:
@@ -126,6 +127,16 @@ class Activities:
             is_current = await self._wait_for(goal_id, partial(publish, self.context, goal_id))
         if not is_current:
             raise failures.not_yet("The pull request cannot be updated yet. `turnkeeper status` says why.")
+
+    @activity.defn
+    async def fire_routine(self, routine_id: str) -> None:
+        async with failures.translated(self.context, routine_id):
+            await self._wait_for(routine_id, partial(fire_routine, self.context, routine_id))
+
+    @activity.defn
+    async def clear_quiet_run(self, goal_id: str) -> None:
+        async with failures.translated(self.context, goal_id):
+            await self._wait_for(goal_id, partial(clear_quiet_run, self.context, goal_id))
 
     async def _run_step(
         self, step: Callable[[ActivityContext, TurnRef], Coroutine[Any, Any, Turn]], input: StepInput

@@ -20,6 +20,7 @@ from turnkeeper.cli import (
     planning,
     project_setup,
     report,
+    routines,
     run,
     self_driven,
     servers,
@@ -38,6 +39,7 @@ _GROUPS = {
     "goal": "Make a Goal without running it, or clear one.",
     "todo": "See and change a Goal's Todos.",
     "lesson": "See and change what a Goal's Turns have learnt.",
+    "routine": "Make a Goal at set times, or for each labelled issue.",
     "quota": "For self-driven hosts: ask, and spend.",
     "turn": "For self-driven hosts: submit.",
 }
@@ -78,6 +80,11 @@ _COMMANDS: dict[str, Callable[..., None]] = {
     "lesson add": lessons.add,
     "lesson edit": lessons.edit,
     "lesson remove": lessons.remove,
+    "routine add": routines.add,
+    "routine list": routines.list_routines,
+    "routine pause": routines.pause,
+    "routine resume": routines.resume,
+    "routine remove": routines.remove,
     "quota should-run": self_driven.should_run,
     "quota read-capture": self_driven.read_capture,
     "quota spend-slot": self_driven.spend_slot,
@@ -85,7 +92,12 @@ _COMMANDS: dict[str, Callable[..., None]] = {
     "turn submit": self_driven.submit,
 }
 # The commands that take Goal options.
-_CLASSES = {"run": CommandWithGoalOptions, "goal create": CommandWithGoalOptions, "plan": planning.PlanCommand}
+_CLASSES = {
+    "run": CommandWithGoalOptions,
+    "goal create": CommandWithGoalOptions,
+    "plan": planning.PlanCommand,
+    "routine add": routines.AddCommand,
+}
 # Help for the commands that share their function with another, and so cannot use its docstring.
 _HELP = {
     "goal create": "Create a Goal, or change its options. Nothing runs.",

@@ -43,6 +43,9 @@ turnkeeper run --plan tasks.md --agent {_AGENT} --check "pytest -q\"""",
     "todo move": "turnkeeper todo move GOAL todo-5 --before todo-2",
     "todo skip": 'turnkeeper todo skip GOAL todo-3 --reason "Not needed"',
     "todo import": "turnkeeper todo import GOAL tasks.md --dry-run",
+    "routine add": f"""\
+turnkeeper routine add deps "Update the dependencies" --every "0 3 * * 1 Europe/Berlin" --agent {_AGENT} --pr
+turnkeeper routine add issues --label turnkeeper --agent {_AGENT_WITH_COST} --max-cost 5 --cap-cost 50/7d""",
     "quota should-run": "turnkeeper quota should-run --goal-id GOAL --agent-id me --turn-instance-id t1",
     "turn submit": "turnkeeper turn submit --goal-id GOAL --agent-id me --turn-instance-id t1 --result result.json",
 }

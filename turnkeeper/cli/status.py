@@ -4,6 +4,7 @@ from contextlib import suppress
 
 from turnkeeper.cli.goal_argument import GoalId, OptionalGoal
 from turnkeeper.cli.output import Json, call, report, table
+from turnkeeper.cli.routines import listing as routine_listing
 from turnkeeper.core.errors import BadInput
 from turnkeeper.core.text import one_line
 from turnkeeper.views.amounts import money
@@ -80,6 +81,8 @@ def status(goal: OptionalGoal = None, as_json: Json = False) -> None:
             parts = [] if as_json else [describe(await (await keeper.goal_here()).status(todo_limit=_LISTED_TODOS))]
         if len(goals) > len(parts):
             parts.insert(0, _listing(goals))
+        if not as_json and (routines := await keeper.routines()):
+            parts.append(routine_listing(routines))
         report(as_json, goals, "\n\n".join(parts) or "There are no Goals yet. Try: turnkeeper demo")
 
     call(overview)

@@ -22,8 +22,8 @@ from turnkeeper.core.errors import BadInput, CannotRun, Conflict, UnknownGoal
 from turnkeeper.core.events import GoalCreated
 from turnkeeper.core.goal_state import GoalState
 from turnkeeper.core.models import Goal, Place
+from turnkeeper.core.routine_models import checked_goal_id
 from turnkeeper.core.spec import GoalSpec, Options
-from turnkeeper.core.values import checked_id
 from turnkeeper.plans.importing import take_plan
 from turnkeeper.plans.plan import Plan
 from turnkeeper.runner.programs import can_run, missing_program, program_of
@@ -70,6 +70,42 @@ async def establish(
     to_run: bool,
 ) -> GoalHandle:
     """Check a Goal's options and record them. `known` is the Goal if it exists, and `import_plan` adds its Todos."""
+    spec, place, remarks = await checked_settings(session, goal_id, known, here, from_caller, from_file, to_run=to_run)
+    target = await target_for(session, spec, place, known, is_asked=from_caller.pr) if spec.pr else None
+    await publish_branch(session, goal_id, place, known)
+
+    def configure(state: GoalState) -> list[str]:
+        if known and place != known.place:
+            steering.move(state, place)
+        if target:
+            pull_requests.want(state, target)
+        reachable_file = from_file if place.folder.is_dir() else None
+        titles = from_caller.todo or from_file.todo
+        return configuring.configure(state, from_caller, reachable_file, titles, import_plan)
+
+    file_fingerprint = configuring.fingerprint(from_file)
+    created = GoalCreated(goal_id=goal_id, nonce=secrets.token_hex(3), spec=spec, place=place, filed=file_fingerprint)
+    changes = await session.ledger.create(created, configure)
+    if not known:
+        session.settings.make_goal_folder(await session.ledger.goal(goal_id))  # See `Settings.baseline_folder`.
+    if known and place != known.place:
+        remarks.append(f"The Goal's branch now lives on {place.remote}.")
+    elif place.checkout and not place.remote and not known:
+        await Branch(session.settings, await session.ledger.goal(goal_id)).tip()
+    return GoalHandle(session, goal_id, remarks + changes, from_file)
+
+
+async def checked_settings(
+    session: Session,
+    goal_id: str,
+    known: Goal | None,
+    here: Path,
+    from_caller: Options,
+    from_file: Options,
+    *,
+    to_run: bool,
+) -> tuple[GoalSpec, Place, list[str]]:
+    """Return a Goal's settings and its place, with remarks on them, or refuse what cannot work. Nothing is written."""
     spec = configuring.settings_for(known, from_caller, from_file, agents.ADAPTERS)
     if spec.notify and not (known and known.spec.notify == spec.notify):
         apprise_target(spec.notify)
@@ -97,28 +133,7 @@ async def establish(
             await _refuse_missing_agent(agent, spec, place, head)
     if place.folder.is_dir():
         await _refuse_unsound_checks(spec, place, place.start if place.remote else head, to_run and not place.queue)
-    target = await target_for(session, spec, place, known, is_asked=from_caller.pr) if spec.pr else None
-    await publish_branch(session, goal_id, place, known)
-
-    def configure(state: GoalState) -> list[str]:
-        if known and place != known.place:
-            steering.move(state, place)
-        if target:
-            pull_requests.want(state, target)
-        reachable_file = from_file if place.folder.is_dir() else None
-        titles = from_caller.todo or from_file.todo
-        return configuring.configure(state, from_caller, reachable_file, titles, import_plan)
-
-    file_fingerprint = configuring.fingerprint(from_file)
-    created = GoalCreated(goal_id=goal_id, nonce=secrets.token_hex(3), spec=spec, place=place, filed=file_fingerprint)
-    changes = await session.ledger.create(created, configure)
-    if not known:
-        session.settings.make_goal_folder(await session.ledger.goal(goal_id))  # See `Settings.baseline_folder`.
-    if known and place != known.place:
-        remarks.append(f"The Goal's branch now lives on {place.remote}.")
-    elif place.checkout and not place.remote and not known:
-        await Branch(session.settings, await session.ledger.goal(goal_id)).tip()
-    return GoalHandle(session, goal_id, remarks + changes, from_file)
+    return spec, place, remarks
 
 
 def _subject(from_caller: Options, from_file: Options) -> str:
@@ -161,7 +176,7 @@ async def _identify(session: Session, from_caller: Options, here: Path) -> tuple
         subject = subject.removeprefix(f"{root}/")
         goal_id = from_file.goal or await _moved_goal_id(session, root, subject) or default_goal_id(root, subject)
     with suppress(UnknownGoal):
-        goal = await session.ledger.goal(checked_id("Goal", goal_id))
+        goal = await session.ledger.goal(checked_goal_id(goal_id))
         return goal_id, await session.context.follow_repository(goal, here)
     return goal_id, None
 

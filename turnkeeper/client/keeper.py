@@ -14,13 +14,14 @@ from turnkeeper.client.goal import GoalHandle
 from turnkeeper.client.session import Session, refuse_inside_turn
 from turnkeeper.core.errors import BadInput, UnknownGoal
 from turnkeeper.core.payloads import Role
+from turnkeeper.core.routine_models import checked_goal_id, is_routine_id
 from turnkeeper.core.spec import Options
 from turnkeeper.core.values import checked_id
 from turnkeeper.runner import functions
 from turnkeeper.settings import DEFAULT_QUEUE, Settings
 from turnkeeper.views.status import State, Status
 lazy from turnkeeper.activities.search_attributes import register
-lazy from turnkeeper.client import planning
+lazy from turnkeeper.client import planning, routines
 lazy from turnkeeper.client.commit_audit import audit_commits
 lazy from turnkeeper.client.config_template import Starter, write_starter
 lazy from turnkeeper.client.creation import create
@@ -29,6 +30,7 @@ lazy from turnkeeper.client.stuck_turns import retry, stuck_turns
 lazy from turnkeeper.ledger import transfer
 lazy from turnkeeper.ledger.audit import AuditReport, audit_goal
 lazy from turnkeeper.ledger.replay import Imported
+lazy from turnkeeper.views.routine import RoutineStatus
 lazy from turnkeeper.worker.address import workflow_link, workflows_page
 lazy from turnkeeper.worker.server import EmbeddedServer
 lazy from turnkeeper.worker.standing_worker import serve
@@ -83,7 +85,7 @@ class Keeper:
         return self._session.ledger.database.name
 
     def goal(self, goal_id: str) -> GoalHandle:
-        return GoalHandle(self._session, checked_id("Goal", goal_id))
+        return GoalHandle(self._session, checked_goal_id(goal_id))
 
     async def create_goal(
         self,
@@ -124,16 +126,59 @@ class Keeper:
         _register_functions(goal.goal_id, options)
         return await planning.write_plan(self._session, goal, path, watch)
 
+    async def add_routine(
+        self,
+        name: str,
+        objective: str | None = None,
+        *,
+        every: str | None = None,
+        label: str | None = None,
+        cap_launches: str | None = None,
+        cap_cost: str | None = None,
+        todos: Sequence[str] = (),
+        plan: str | Path | None = None,
+        folder: str | Path = ".",
+        **options: opts.OptionValue,
+    ) -> RoutineStatus:
+        """Add a routine, or give an existing one these options. A standing worker makes its Goals and runs them."""
+        refuse_inside_turn()
+        if any(callable(value) for value in options.values()):
+            raise BadInput("A routine outlives this program, so its agent and its checks cannot be functions.")
+        named = {"objective": objective, "todo": todos or None, "plan": plan and str(plan)}
+        own = {"every": every, "label": label, "cap_launches": cap_launches, "cap_cost": cap_cost}
+        own = {field: value for field, value in own.items() if value is not None}
+        return await routines.add(self._session, name, own, _parse_options(named | options), Path(folder))
+
+    async def routines(self) -> list[RoutineStatus]:
+        return await routines.listed(self._session)
+
+    async def pause_routine(self, name: str) -> RoutineStatus:
+        refuse_inside_turn()
+        return await routines.switch(self._session, name, "paused")
+
+    async def resume_routine(self, name: str) -> RoutineStatus:
+        refuse_inside_turn()
+        return await routines.switch(self._session, name, "active")
+
+    async def remove_routine(self, name: str) -> RoutineStatus:
+        """Remove a routine. The Goals that it has made go on."""
+        refuse_inside_turn()
+        return await routines.switch(self._session, name, "removed")
+
     async def goal_ids(self) -> list[str]:
-        return list(await self._session.ledger.positions())
+        return [goal_id for goal_id in await self._session.ledger.positions() if not is_routine_id(goal_id)]
 
     async def goal_here(self, folder: str | Path = ".") -> GoalHandle:
         """Return the Goal of the repository that a folder is in. It is refused unless there is just one."""
         return self.goal(await self._session.goal_in(Path(folder)))
 
     async def goals(self) -> list[Status]:
-        """Return the status of every Goal, without its Todos. Those that need the owner come first."""
-        found = [await self.goal(goal_id).status(todo_limit=0) for goal_id in await self.goal_ids()]
+        """Return the status of every Goal, without its Todos. Those that need the owner come first.
+
+        A routine's Goals that have been cleared, as those that found nothing to do are, are left out.
+        """
+        goals = [goal for goal in await self._session.ledger.goals() if not (goal.made_by and goal.cleared)]
+        found = [await self.goal(goal.goal_id).status(todo_limit=0) for goal in goals]
         return sorted(found, key=lambda status: get_args(State).index(status.state))
 
     def apart(self) -> AbstractAsyncContextManager[Keeper]:

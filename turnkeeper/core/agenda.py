@@ -6,14 +6,23 @@ from itertools import count
 from turnkeeper.core import events as ev
 from turnkeeper.core import limits, pull_requests, review
 from turnkeeper.core.admission import admit
-from turnkeeper.core.decision import AT_REST, decide, has_checks_due
+from turnkeeper.core.decision import AT_REST, decide, found_nothing, has_checks_due
 from turnkeeper.core.forge_events import PullRequestEvent
 from turnkeeper.core.goal_state import GoalState, ref_of
 from turnkeeper.core.models import Goal, Todo, Turn
 from turnkeeper.core.payloads import MANAGED_AGENT, Agenda, BackgroundJob, Role, TurnRef
+from turnkeeper.core.routine_events import RoutineEvent
 from turnkeeper.core.unapproved import next_advance
 
-_NEVER_NEWS = (ev.TurnEvent, ev.NoticeQueued, ev.NoticeTried, ev.RestAnnounced, ev.BaselineChecked, PullRequestEvent)
+_NEVER_NEWS = (
+    ev.TurnEvent,
+    ev.NoticeQueued,
+    ev.NoticeTried,
+    ev.RestAnnounced,
+    ev.BaselineChecked,
+    PullRequestEvent,
+    RoutineEvent,
+)
 # The kinds of event that can come from outside a Goal's workflow, and change what it should do.
 NEWS: list[type[ev.Event]] = [
     ev.QuotaVoided,
@@ -100,6 +109,7 @@ class Outlook:
     seconds_to_wait: float | None
     is_held_by_pool: bool
     polled_todos: list[str]
+    found_nothing: bool
 
     @property
     def is_idle(self) -> bool:
@@ -116,7 +126,15 @@ class Outlook:
             jobs.append(BackgroundJob(goal.goal_id, "advance_branch"))
         if pull_requests.must_publish(goal):
             jobs.append(BackgroundJob(goal.goal_id, "publish"))
+        if self.found_nothing and not goal.cleared:
+            jobs.append(BackgroundJob(goal.goal_id, "clear_quiet_run"))
         return jobs
+
+    @property
+    def needs_background_role(self) -> bool:
+        """Whether it has background jobs, or is a routine, whose Schedule may start one at any time."""
+        routine = self.goal.routine
+        return bool(self.background_jobs or (routine and routine.state == "active"))
 
     @property
     def has_delay(self) -> bool:
@@ -126,11 +144,20 @@ class Outlook:
 def outlook(state: GoalState) -> Outlook:
     """Describe how the Goal stands. Like `agenda`, call it inside `Ledger.read`."""
     goal, turns, unfinished = state.goal.model_copy(), awaiting_work(state), len(state.unfinished())
-    is_held_by_pool, polled = limits.pool_hold(state) is not None, [todo.todo_id for todo in polled_todos(state)]
+    is_held_by_pool, polled = limits.shared_hold(state) is not None, [todo.todo_id for todo in polled_todos(state)]
+    is_quiet = found_nothing(state)
     due = agenda(state, [ref_of(goal, turn) for turn in turns])
     has_work = not due.last and bool(due.start or due.judge)
     return Outlook(
-        goal, turns, unfinished, has_work, due.last, due.sleep_seconds, is_held_by_pool and not due.last, polled
+        goal,
+        turns,
+        unfinished,
+        has_work,
+        due.last,
+        due.sleep_seconds,
+        is_held_by_pool and not due.last,
+        polled,
+        is_quiet,
     )
 
 

@@ -20,6 +20,8 @@ from turnkeeper.core.patterns import refuse_malformed
 from turnkeeper.core.spec import GoalSpec, NewTodo, Options, Quota
 from turnkeeper.core.steering import add_todo, lift_stall
 
+# Adds a plan's tasks to a Goal, and returns a line for each change.
+PlanImport = Callable[[GoalState], list[str]]
 _TODO_SOURCES = ("todo", "plan")
 
 
@@ -113,12 +115,22 @@ def _describe_changes(old: GoalSpec, new: GoalSpec) -> list[str]:
     return lines
 
 
+def replace_settings(state: GoalState, spec: GoalSpec, from_file: Options | None) -> bool:
+    """Record the settings and the file that they were read with, and say whether either has changed."""
+    goal = state.goal
+    file_fingerprint = fingerprint(from_file) if from_file else goal.file_fingerprint
+    has_changed = spec.model_dump() != goal.spec.model_dump() or file_fingerprint != goal.file_fingerprint
+    if has_changed:
+        state.record(ev.GoalConfigured(spec=spec, filed=file_fingerprint))
+    return has_changed
+
+
 def configure(
     state: GoalState,
     from_caller: Options,
     from_file: Options | None,
     titles: list[str],
-    import_plan: Callable[[GoalState], list[str]] | None = None,
+    import_plan: PlanImport | None = None,
 ) -> list[str]:
     """Record the Goal's new settings and Todos, and return a line for each change. Repeating it changes nothing.
 
@@ -128,14 +140,12 @@ def configure(
     goal = state.goal
     old, spec = goal.spec, settings_for(goal, from_caller, from_file or Options(), state.agent_kinds)
     was_stalled = getting_nowhere(state)
-    file_fingerprint = fingerprint(from_file) if from_file else goal.file_fingerprint
-    if spec.model_dump() != old.model_dump() or file_fingerprint != goal.file_fingerprint:
-        state.record(ev.GoalConfigured(spec=spec, filed=file_fingerprint))
+    if replace_settings(state, spec, from_file):
         if goal.open_todos and was_stalled and _deserves_another_try(old, spec, state.agent_kinds):
             lift_stall(state)
         for todo in state.todos("stalled"):
             ask_if_stalled(state, todo.todo_id)
-    _join_pool(state, old, from_caller)
+    join_pool(state, old, from_caller)
     changes = _describe_changes(old, spec)
     is_new = goal.todos == 0
     if import_plan:
@@ -151,7 +161,7 @@ def configure(
     return changes
 
 
-def _join_pool(state: GoalState, old: GoalSpec, from_caller: Options) -> None:
+def join_pool(state: GoalState, old: GoalSpec, from_caller: Options) -> None:
     """Check that the Goal's pool exists, and set its size if `--pool` gives one.
 
     A stored size is not applied again by later calls, so that the Goals of a pool do not undo each other's changes.

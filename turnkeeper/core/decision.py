@@ -106,7 +106,8 @@ def _is_frontier_covered(state: GoalState) -> bool:
 
 
 def _agent_did_no_work(goal: Goal) -> bool:
-    return goal.agent_skips > 0 and goal.agent_dones == 0
+    """For a routine's Goal that is no reason to halt, since most of its runs may well find nothing to do."""
+    return goal.agent_skips > 0 and goal.agent_dones == 0 and not goal.made_by
 
 
 def _nothing_to_show(goal: Goal) -> str:
@@ -119,6 +120,14 @@ def is_terminal(state: GoalState) -> bool:
     """Say whether the Goal has ended well. It has not if the agent closed every Todo with no work to show."""
     goal = state.goal
     return _is_frontier_covered(state) and not (_agent_did_no_work(goal) or goal.is_diverted or goal.is_behind)
+
+
+def found_nothing(state: GoalState) -> bool:
+    """Say whether this is a routine's Goal that has ended with nothing to show. Nobody is told of such a Goal."""
+    goal = state.goal
+    has_landed = goal.agent_dones or goal.head not in (goal.place.start, goal.merged_base)
+    has_opened = goal.pull_request is not None and goal.pull_request.number is not None
+    return bool(goal.made_by) and not (has_landed or has_opened or state.unfinished()) and is_terminal(state)
 
 
 def getting_nowhere(state: GoalState) -> str | None:

@@ -9,6 +9,7 @@ from turnkeeper.core.errors import UnknownTurn
 from turnkeeper.core.events import Event
 from turnkeeper.core.models import Attempts, Gate, Goal, Todo, TodoState, Turn, WindowReading
 from turnkeeper.core.payloads import TurnInput, TurnRef
+from turnkeeper.core.routine_models import Routine
 from turnkeeper.core.spec import Quota
 
 
@@ -92,6 +93,11 @@ class GoalState(Debits, Protocol):
 
     def size_pool(self, name: str, quota: Quota) -> None:
         """Set a pool's Quota. Only the projection calls this."""
+
+    def routine(self, name: str) -> Routine | None: ...
+
+    def runs_of(self, routine: str, served_since: datetime) -> list[Goal]:
+        """Return the Goals that a routine has made and that have admitted a Turn since then, this one included."""
 
     def window_reading(self, account: str) -> WindowReading | None:
         """Return the latest reading that any Goal has taken of this account's windows."""

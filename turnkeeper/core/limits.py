@@ -1,4 +1,4 @@
-"""Whether there is room for more work: the Quota, the pool, `--hours`, the provider's own limits, and the Limits.
+"""Whether there is room for more work: the Quota, the pool, a routine's caps, `--hours`, providers, and the Limits.
 
 All but the Limits pass with time, and give a `Hold`. A Limit halts the Goal until the owner raises it.
 """
@@ -6,7 +6,7 @@ All but the Limits pass with time, and give a `Hold`. A Limit halts the Goal unt
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
-from turnkeeper.core import subscription
+from turnkeeper.core import routine_caps, subscription
 from turnkeeper.core.agent_choice import AgentChoice
 from turnkeeper.core.goal_state import Debits, GoalState, PoolState
 from turnkeeper.core.hours import next_opening
@@ -46,7 +46,18 @@ def quota_balance(state: GoalState) -> QuotaBalance:
 
 def hold(state: GoalState) -> Hold | None:
     """Return why no Turn may start just now, whatever work there is, or None."""
-    return _quota_hold(state) or pool_hold(state) or provider_hold(state) or hours_hold(state)
+    return _quota_hold(state) or shared_hold(state) or provider_hold(state) or hours_hold(state)
+
+
+def shared_hold(state: GoalState) -> Hold | None:
+    """Hold the Goal for what other Goals use too. That can end with no event in this Goal."""
+    return pool_hold(state) or _routine_hold(state)
+
+
+def _routine_hold(state: GoalState) -> Hold | None:
+    routine = state.routine(state.goal.made_by) if state.goal.made_by else None
+    reached = routine_caps.reached(state, routine) if routine else None
+    return Hold(*reached) if reached else None
 
 
 def _full_until(state: GoalState, debits: Debits, allowed: int, window: timedelta, reserved: int) -> datetime | None:

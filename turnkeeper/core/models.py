@@ -14,6 +14,7 @@ from turnkeeper.core.findings import Review
 from turnkeeper.core.forge_models import PullRequest
 from turnkeeper.core.payloads import GoalRef
 from turnkeeper.core.result import TurnResult, Usage, add_costs
+from turnkeeper.core.routine_models import Routine
 from turnkeeper.core.spec import GoalSpec, NewTodo
 from turnkeeper.core.text import head
 from turnkeeper.core.values import Money, StoredModel, stored_as
@@ -583,6 +584,9 @@ class Goal(StoredModel):
     is_behind: bool = False
     was_reopened: bool = False
     pull_request: PullRequest | None = None
+    # The name of the routine that made it. With `routine` set, it is instead a routine's template, and never runs.
+    made_by: str | None = None
+    routine: Routine | None = None
 
     launches: int = 0
     results: int = 0

@@ -4,7 +4,7 @@ Each is recorded in the same transaction as its cause, so a crash cannot lose it
 """
 
 from turnkeeper.core import events as ev
-from turnkeeper.core.decision import decide, has_checks_due, how_to_answer
+from turnkeeper.core.decision import decide, found_nothing, has_checks_due, how_to_answer
 from turnkeeper.core.goal_state import GoalState
 from turnkeeper.core.text import one_line
 
@@ -17,7 +17,7 @@ def queue_notices(state: GoalState, recorded: list[ev.Event]) -> None:
     for gate in [state.gate(event.gate_id) for event in recorded if isinstance(event, ev.GateOpened)]:
         text = f"{one_line(gate.question, 1000)} {how_to_answer(goal.goal_id, gate.gate_id, gate.asks_for_approval)}"
         state.record(ev.NoticeQueued(kind="gate", text=text))
-    if state.unfinished() or goal.stop_reason or has_checks_due(state):
+    if state.unfinished() or goal.stop_reason or has_checks_due(state) or found_nothing(state):
         return
     ruling = decide(state)
     rest = ruling.action if ruling.action in ("halted", "terminal_no_followup") else None

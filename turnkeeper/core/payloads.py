@@ -76,7 +76,9 @@ class BackgroundJob:
     """Work that belongs to no Turn. `kind` is the name of its activity; `verdict` is that of the final check."""
 
     goal_id: str
-    kind: Literal["verdict", "send_notices", "poll_waits", "advance_branch", "publish"]
+    kind: Literal[
+        "verdict", "send_notices", "poll_waits", "advance_branch", "publish", "fire_routine", "clear_quiet_run"
+    ]
     todo_id: str | None = None
 
 

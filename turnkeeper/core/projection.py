@@ -5,7 +5,7 @@ could write. A changed Turn, Todo or Gate is passed to `state.put`, or the chang
 always stored.
 """
 
-from turnkeeper.core import branch_projection, forge_projection, lessons
+from turnkeeper.core import branch_projection, forge_projection, lessons, routine_events
 from turnkeeper.core import events as ev
 from turnkeeper.core.goal_state import GoalState, attempts_of
 from turnkeeper.core.models import (
@@ -54,6 +54,10 @@ def apply(state: GoalState, event: ev.Event) -> None:
                 state.goal.parked, state.goal.woken_at = {}, state.now
         case ev.BranchEvent():
             branch_projection.apply(state.goal, event)
+        case routine_events.RoutineEvent():
+            routine_events.apply(state.goal, event, state.now)
+        case routine_events.MadeByRoutine():
+            state.goal.made_by = event.name
         case ev.RepositoryMoved():
             _follow_repository(state, event.place)
         case ev.GoalCreated():

@@ -6,7 +6,7 @@ GitHub and Gitea share much of their APIs. That part is here, with the models of
 import time
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import datetime, timedelta
 from typing import Literal
 
 from pydantic import AliasChoices, Field
@@ -17,6 +17,8 @@ from turnkeeper.forges.api import Api
 
 # How long it is remembered that someone has no write access. That someone has it is asked afresh each time.
 _STRANGER_SECONDS = 600
+# A forge stamps changes in whole seconds. Until a stamp is this old, another change could come and not move it.
+SAME_MOMENT = timedelta(seconds=2)
 
 
 class User(Lenient):
@@ -157,6 +159,7 @@ class Forge(ABC):
     def __init__(self, repository: Repository, api: Api) -> None:
         self.repository, self.api, self._path = repository, api, f"/repos/{repository.name}"
         self._strangers: dict[str, float] = {}
+        self._labellings: dict[tuple[int, str], tuple[datetime, int]] = {}
 
     async def about(self) -> About:
         return await self.api.get(About, self._path)
@@ -254,6 +257,17 @@ class Forge(ABC):
         found = [each for each in issues if label.lower() in [has.name.lower() for has in each.labels]]
         return sorted((issue for issue in found if issue.pull_request is None), key=lambda issue: issue.number)
 
+    async def new_labelling(self, issue: Issue, label: str, known: int | None) -> Labelling | None:
+        """Find out who labelled an issue, unless that is the event `known`. No edit since the issue was read is missed.
+
+        An issue keeps its label for as long as its Goal takes, so one that has not changed costs no request.
+        """
+        if known and self._labellings.get((issue.number, label)) == (issue.updated_at, known):
+            return None
+        is_stamp_final = self.api.now - issue.updated_at > SAME_MOMENT
+        if (found := await self._labelling(issue, label)) and is_stamp_final:
+            self._labellings[issue.number, label] = issue.updated_at, found.event
+        return found if found and found.event != known else None
+
     @abstractmethod
-    async def labelling(self, issue: Issue, label: str) -> Labelling | None:
-        """Find out who labelled an issue. It is asked after the issue was read, so no edit can fall between the two."""
+    async def _labelling(self, issue: Issue, label: str) -> Labelling | None: ...

@@ -154,7 +154,7 @@ class Gitea(Forge):
                     return await self.api.log(f"{self._path}/actions/jobs/{job.id}/logs")
         return ""
 
-    async def labelling(self, issue: Issue, label: str) -> Labelling | None:
+    async def _labelling(self, issue: Issue, label: str) -> Labelling | None:
         """Gitea's API does not date an edit of the text. It only says when the issue last changed in any way.
 
         So a stranger's issue must not have changed at all since it was labelled. In the issue of someone with write

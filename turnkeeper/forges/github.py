@@ -165,7 +165,7 @@ class GitHub(Forge):
     async def log_of(self, commit: str, check: Check) -> str:
         return await self.api.log(f"{self._path}/actions/jobs/{check.job}/logs") if check.job else ""
 
-    async def labelling(self, issue: Issue, label: str) -> Labelling | None:
+    async def _labelling(self, issue: Issue, label: str) -> Labelling | None:
         events = await self.api.all(_IssueEvent, f"{self._path}/issues/{issue.number}/events")
         given = [each for each in events if each.event == "labeled" and each.label.name.lower() == label.lower()]
         if not given:

@@ -14,6 +14,7 @@ from turnkeeper.core.agent_choice import AgentKinds
 from turnkeeper.core.errors import UnknownGate, UnknownTodo, UnknownTurn
 from turnkeeper.core.events import Entry, Event, StepEvent
 from turnkeeper.core.models import Gate, Goal, Todo, TodoState, Turn, WindowReading
+from turnkeeper.core.routine_models import Routine, routine_id
 from turnkeeper.core.spec import Quota
 from turnkeeper.ledger import statements as sql
 from turnkeeper.ledger.database import Transaction, refuse_newer
@@ -208,6 +209,16 @@ class SqlGoalState(_Debits):
     def size_pool(self, name: str, quota: Quota) -> None:
         self._lock_pool(name)
         self._pool_sizes[name] = quota, self.now.timestamp()
+
+    def routine(self, name: str) -> Routine | None:
+        body = self._run(sql.GOAL, id=routine_id(name)).scalar()
+        return Goal.model_validate_json(body).routine if body else None
+
+    def runs_of(self, routine: str, served_since: datetime) -> list[Goal]:
+        self._transaction.lock(f"cap {routine}")  # Otherwise two of its Goals could both take what is left.
+        bodies = self._run(sql.SERVED_SINCE, pattern=f"{routine}.%", since=served_since.timestamp()).scalars()
+        goals = [self.goal, *map(Goal.model_validate_json, bodies)]
+        return [goal for goal in goals if goal.made_by == routine and goal.served_at and goal.served_at > served_since]
 
     def window_reading(self, account: str) -> WindowReading | None:
         if account not in self._readings:

@@ -91,8 +91,9 @@ class Ledger:
         return int(seq)
 
     async def goals(self) -> list[Goal]:
+        """Return every Goal, without the templates of routines."""
         bodies = await self.query(lambda connection: list(connection.scalars(_GOALS)), list[str]())
-        return [Goal.model_validate_json(body) for body in bodies]
+        return [goal for goal in map(Goal.model_validate_json, bodies) if goal.routine is None]
 
     async def change_counter(self) -> int:
         """Return a number that changes whenever any Goal does. It is cheap enough to poll."""

@@ -64,6 +64,11 @@ SERVED_EARLIER = _count(
     goals, goals.c.competes_for == _p("pool"), goals.c.served_at < _p("than"), goals.c.goal_id != _p("goal")
 )
 
+GOAL = sa.select(goals.c.body).where(goals.c.goal_id == _p("id"))
+SERVED_SINCE = sa.select(goals.c.body).where(
+    goals.c.goal_id.like(_p("pattern")), goals.c.served_at > _p("since"), goals.c.goal_id != _p("goal")
+)
+
 _OF_ACCOUNT = window_readings.c.account == _p("account")
 LATEST_READING = sa.select(window_readings.c.body).where(_OF_ACCOUNT).order_by(window_readings.c.at.desc()).limit(1)
 DELETE_READING = window_readings.delete().where(_OF_ACCOUNT, window_readings.c.goal_id == _p("goal"))

@@ -1,6 +1,6 @@
 """The report in words: the rows that the terminal shows too, and the Markdown for a pull request."""
 
-from turnkeeper.core.text import first_few, plain_markdown
+from turnkeeper.core.text import first_few, one_line, plain_markdown
 from turnkeeper.views.amounts import count, money, plural, span
 from turnkeeper.views.report import Report, Spending, TodoReport
 

@@ -85,7 +85,7 @@ class Pages:
         return self._page(request, "error", code, message=str(error))
 
     async def _goals(self, request: Request) -> Response:
-        return self._page(request, "goals", goals=await self._keeper.goals())
+        return self._page(request, "goals", goals=await self._keeper.goals(), routines=await self._keeper.routines())
 
     async def _goal(self, request: Request) -> Response:
         goal = self._open(request)

@@ -25,3 +25,15 @@ async def missing_worker(context: ActivityContext, goal: Goal, roles: set[Role])
     if queue != DEFAULT_QUEUE or not settings.has_postgres:
         command += f" --queue {queue}"
     return f"No worker is polling {queue} for {' or '.join(missing)}. Start one with: {command}"
+
+
+async def missing_standing_worker(context: ActivityContext, template: Goal) -> str | None:
+    """Return what to tell the owner if no standing worker is there to run a routine's Goals, or else None."""
+    settings, place, roles = context.settings, template.place, set[Role](["agents", "settlement"])
+    if place.queue:
+        return await missing_worker(context, template, roles)
+    if settings.made_here(template) and not place.folder.is_dir():
+        return f"Its folder, {place.folder}, is gone. Remove the routine, and add it where that is now."
+    if settings.can_host(template) and not roles <= await served_roles(context.ledger, settings, home_goals()):
+        return "No worker is there to run this routine. Start one with: turnkeeper worker"
+    return None

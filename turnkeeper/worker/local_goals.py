@@ -67,7 +67,7 @@ class LocalGoals:
         _, last_busy = self._busy.get(name, (goal, -NEVER))
         if has_work or time.monotonic() - last_busy < _LINGER_SECONDS:
             wanted = self._roles
-        elif now.background_jobs:
+        elif now.needs_background_role:
             wanted = {"background"}
         else:
             wanted = set()

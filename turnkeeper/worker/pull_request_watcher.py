@@ -22,7 +22,7 @@ from turnkeeper.core import pull_requests
 from turnkeeper.core.errors import LedgerFault
 from turnkeeper.core.models import Goal
 from turnkeeper.forges.api import ForgeFault
-from turnkeeper.forges.forge import Forge
+from turnkeeper.forges.forge import SAME_MOMENT, Forge
 from turnkeeper.logs import log
 from turnkeeper.settings import scaled
 
@@ -31,8 +31,8 @@ POLL_SECONDS = 20
 _RUNNING_CI_SECONDS, _ENDED_CI_SECONDS = 120, 3600
 # A pull request is read this often even if the forge tells of no change.
 _REREAD_SECONDS = 6 * 3600
-# A forge stamps changes in whole seconds, and may list one a little late.
-_SAME_MOMENT, _OVERLAP = timedelta(seconds=2), timedelta(minutes=1)
+# A forge may list a change a little late.
+_OVERLAP = timedelta(minutes=1)
 _READS_AT_ONCE = 4
 
 
@@ -150,7 +150,7 @@ class PullRequestWatcher:
         if watch.version != _version(after):
             watch.base_commit = None
         # Another change in the same second would not move the stamp, so a fresh one means reading once more.
-        watch.updated_at = pull.updated_at if began - pull.updated_at > _SAME_MOMENT else None
+        watch.updated_at = pull.updated_at if began - pull.updated_at > SAME_MOMENT else None
         watch.version, watch.read_at = _version(goal), time.monotonic()
         return after
 

@@ -23,6 +23,7 @@ from turnkeeper.worker.interceptors import ActivityInterceptor
 from turnkeeper.worker.local_goals import LocalGoals
 from turnkeeper.worker.monitor import Facts, Monitor
 from turnkeeper.worker.pull_request_watcher import PullRequestWatcher
+from turnkeeper.worker.schedules import keep_schedule
 from turnkeeper.worker.server import free_port
 from turnkeeper.worker.worker import ALL_ROLES, Worker
 from turnkeeper.workspace.clearing import clear
@@ -102,7 +103,10 @@ class _Service:
         await worker.stop_serving_all(at_once=False)
 
     async def _visit(self, goal_id: str) -> float:
-        """Update one Goal's metrics, clear its folders if it was removed, and serve it if it is this machine's."""
+        """Update one Goal's metrics, clear its folders if it was removed, and serve it if it is this machine's.
+
+        For a routine's template, keep its Schedule instead.
+        """
 
         def look(state: GoalState) -> tuple[Facts, Outlook]:
             return Facts.of(state), outlook(state)
@@ -112,13 +116,17 @@ class _Service:
         if goal.cleared:
             await clear(settings, goal)
         is_local = self._local and settings.can_host(goal)
-        if is_local or (self._settles and self._queue and goal.place.queue == self._queue):
+        is_served = is_local or (self._settles and self._queue and goal.place.queue == self._queue)
+        if is_served and not goal.routine:
             self._monitor.facts[goal_id] = facts
             self._pull_requests.update(goal)
         else:
             self._monitor.facts.pop(goal_id, None)
             self._pull_requests.forget(goal_id)
-        return await self._local.visit(now) if self._local else NEVER
+        seconds = await self._local.visit(now) if self._local else NEVER
+        if is_served and goal.routine:
+            seconds = min(seconds, await keep_schedule(self._context, self._worker.client, goal))
+        return seconds
 
     async def _is_first_for(self, goal: Goal) -> bool:
         """Whether this is the one worker, of all that could serve the Goal, that asks its forge for news."""

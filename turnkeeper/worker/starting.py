@@ -23,6 +23,7 @@ _JOB_SUMMARIES = {
     "verdict": "Final check",
     "advance_branch": "Approved work",
     "publish": "Pull request",
+    "clear_quiet_run": "Clearing",
 }
 
 
