@@ -9,6 +9,7 @@ import pytest
 from cluster import Cluster, Postgres
 from gitea_server import Gitea
 from harness import KINDS, Project
+from real_agents import Offline
 from rules import Rules
 
 from turnkeeper.settings import Settings
@@ -110,6 +111,13 @@ def cluster(tmp_path, shared_server, postgres):
     """A client of a cluster that has no worker yet."""
     with Cluster(tmp_path, shared_server, postgres.database(), f"queue-{uuid.uuid4().hex[:8]}") as cluster:
         yield cluster
+
+
+@pytest.fixture
+def offline(tmp_path, name):
+    """A project with the real agent `name`, beside the scripted model."""
+    with Offline(tmp_path, name) as project:
+        yield project
 
 
 @pytest.fixture(params=["sandbox", "no-sandbox"])

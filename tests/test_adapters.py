@@ -3,6 +3,8 @@
 import re
 import subprocess
 import sys
+import threading
+from datetime import timedelta
 from pathlib import Path
 
 import pytest
@@ -17,6 +19,7 @@ from turnkeeper.client.options import parse_options
 from turnkeeper.core.agent_choice import AgentChoice
 from turnkeeper.core.errors import BadInput
 from turnkeeper.core.spec import GoalSpec
+from turnkeeper.runner.processes import Shell
 
 SOURCE = Path(turnkeeper.__file__).parent
 
@@ -77,6 +80,18 @@ def test_a_fallback_that_names_no_agent_is_a_model(fallback, label):
 async def test_a_stored_agent_that_this_version_lacks_is_left_to_the_owner():
     agent = GoalSpec(agent="newcomer").chosen_agent
     assert (await Launch(agent, *[None] * 7).run()).kind == "needs_owner"
+
+
+async def test_a_launcher_is_imported_off_the_event_loop(monkeypatch, tmp_path):
+    """The ACP SDK takes over a second to import, which on the loop would hold up the worker's heartbeats."""
+    (tmp_path / "slow_launcher.py").write_text(
+        "import threading\nimporter = threading.current_thread()\nasync def run(launch): return importer"
+    )
+    monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.setitem(agents.ADAPTERS, "slow", Adapter(name="slow", launcher="slow_launcher", in_process=True))
+    shell = Shell(tmp_path, {}, tmp_path / "running", timedelta(minutes=1))
+    importer = await Launch(AgentChoice("slow"), None, None, shell, tmp_path, tmp_path, None, None).run()
+    assert importer is not threading.current_thread()
 
 
 @pytest.mark.parametrize("option", ["fallback", "escalate"])

@@ -14,7 +14,7 @@ import pytest
 import stand_in_registry
 import tools
 from harness import WITHOUT_USER_NAMESPACES
-from real_agents import AGENTS, KEY, Offline, claim
+from real_agents import AGENTS, KEY, claim
 
 REGISTRY = "http://registry.test"
 STAND_IN = f"http://127.0.0.1:{stand_in_registry.PORT}"
@@ -134,12 +134,6 @@ def set_up_project(project, kind):
     subprocess.run([*project.prefix, *lock], cwd=project.repo, env=project.env, check=True)
     project.commit({".gitignore": ".venv/\nnode_modules/\n__pycache__/\n"})
     shutil.rmtree(project.root / "user" / (".cache" if kind == "uv" else ".npm"))
-
-
-@pytest.fixture
-def offline(tmp_path, name):
-    with Offline(tmp_path, name) as project:
-        yield project
 
 
 @pytest.mark.extended
