@@ -79,10 +79,10 @@ class Settings:
         crash_at = os.environ.get("TURNKEEPER_CRASH_AT") or None
         steps = ("execute", *SETTLEMENT)
         points = [f"{when}:{step}" for when in ("before", "after") for step in steps]
-        if crash_at and crash_at not in [*points, "after:review"]:
+        if crash_at and crash_at not in [*points, "after:score", "after:review"]:
             raise BadInput(
                 f"TURNKEEPER_CRASH_AT is {crash_at!r}; it takes before:STEP or after:STEP, "
-                f"where STEP is one of {', '.join(steps)}, or after:review."
+                f"where STEP is one of {', '.join(steps)}, or after:score or after:review."
             )
         # Both are read where they are used. A bad value is refused here, before it can fail a workflow.
         scaled(1)
@@ -156,6 +156,9 @@ class Settings:
     def review_folder(self, goal: Goal, number: int) -> Path:
         """Return the folder for a reviewer's prompt and verdict. Unlike the Turn's own, no author can write to it."""
         return self.goal_folder(goal) / "reviews" / str(number)
+
+    def score_tree(self, goal: Goal, side: int) -> Path:
+        return self.goal_folder(goal) / f"score-{side}"
 
     def ignored_folder(self, goal: Goal, todo_id: str) -> Path:
         """Return the folder for the ignored files of a Todo's latest attempt."""

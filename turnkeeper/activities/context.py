@@ -16,9 +16,11 @@ from turnkeeper.core.goal_state import GoalState, ref_of, turn_of
 from turnkeeper.core.models import Goal, Todo, Turn
 from turnkeeper.core.payloads import TurnRef
 from turnkeeper.forges.connections import Forges
+from turnkeeper.judges.quiet import unless_measuring
 from turnkeeper.ledger.ledger import Ledger
 from turnkeeper.settings import Settings
 from turnkeeper.views.envelope import Decision, describe
+from turnkeeper.workspace.folder import Folder
 from turnkeeper.workspace.locks import locked
 from turnkeeper.workspace.moving import new_place_of
 from turnkeeper.workspace.workspace import Workspace
@@ -74,7 +76,8 @@ class ActivityContext:
             space = Workspace(self.settings, goal, turn.workspace_number, logs)
             space.approvals = turn.approvals
             has_hosts_work = not turn.managed and turn.result is None
-            async with space.locked(math.inf if has_hosts_work else _PATIENCE_SECONDS, turn.base) as ours:
+            patience = math.inf if has_hosts_work else _PATIENCE_SECONDS
+            async with unless_measuring(self.settings, goal), space.locked(patience, turn.base) as ours:
                 # Had this attempt been frozen before it got here, the folder could be another Turn's by now.
                 if space.is_in_use or goal.branch:
                     if _position((await self.goal_and_turn(ref))[1]) != _position(turn):
@@ -89,7 +92,7 @@ class ActivityContext:
             turn.workspace_number = (await self.goal_and_turn(ref))[1].workspace_number
 
     @asynccontextmanager
-    async def until_stopped(self, space: Workspace, turn: Turn | None = None) -> AsyncIterator[None]:
+    async def until_stopped(self, space: Folder, turn: Turn | None = None) -> AsyncIterator[None]:
         """End the workspace's commands if the Goal is stopped, or that Turn's Todo is skipped."""
 
         def unwanted(state: GoalState) -> bool:
@@ -104,7 +107,7 @@ def _position(turn: Turn) -> object:
 
 
 @asynccontextmanager
-async def watching(space: Workspace, must_end: Callable[[], Awaitable[bool]]) -> AsyncIterator[None]:
+async def watching(space: Folder, must_end: Callable[[], Awaitable[bool]]) -> AsyncIterator[None]:
     """Interrupt what runs in the workspace as soon as the ledger calls for it."""
     over = asyncio.Event()
 

@@ -7,12 +7,14 @@ from turnkeeper.activities.advance import advance_branch
 from turnkeeper.activities.catch_up import catch_up
 from turnkeeper.activities.context import ActivityContext
 from turnkeeper.activities.judging import judge
+from turnkeeper.activities.score import score_start, score_total
 from turnkeeper.core import steering
 from turnkeeper.core.decision import awaits_catch_up, awaits_final_check
 from turnkeeper.core.errors import CannotRun
 from turnkeeper.core.models import FinalCheckResult, Goal
 from turnkeeper.core.text import one_line, tail
 from turnkeeper.judges.protected_paths import Guard
+from turnkeeper.judges.quiet import unless_measuring
 from turnkeeper.runner.programs import missing_program
 from turnkeeper.workspace.branch import Branch
 from turnkeeper.workspace.folder import Interrupted
@@ -27,7 +29,7 @@ _CANNOT_RUN = (126, 127)
 async def _idle_workspace(context: ActivityContext, goal: Goal) -> AsyncIterator[Workspace]:
     """The workspace that the next Turn will get, so that its set-up is done once. Its Goal is fresh."""
     folder = context.settings.make_goal_folder(goal)
-    async with locked(folder / "check.lock"):
+    async with locked(folder / "check.lock"), unless_measuring(context.settings, goal):
         while True:
             goal = await context.ledger.goal(goal.goal_id)
             space = Workspace(context.settings, goal, goal.next_workspace, folder)
@@ -42,8 +44,13 @@ async def _head(context: ActivityContext, goal: Goal) -> str | None:
     return (await Branch(context.settings, goal).tip()).commit if goal.branch else None
 
 
+def _needs_starting_score(goal: Goal) -> bool:
+    return goal.spec.scoring is not None and goal.search.start is None
+
+
 def needs_baseline(goal: Goal) -> bool:
-    return not goal.stop_reason and (goal.baseline is None if goal.spec.check else goal.turns == 0)
+    is_unchecked = goal.baseline is None if goal.spec.check else goal.turns == 0
+    return not goal.stop_reason and (is_unchecked or _needs_starting_score(goal))
 
 
 async def check_baseline(context: ActivityContext, goal: Goal) -> None:
@@ -74,12 +81,14 @@ async def check_baseline_in(context: ActivityContext, space: Workspace) -> None:
         raise CannotRun(f"--done-when cannot be run: there is no program {program!r}.")
     if run:
         await context.ledger.change(goal.goal_id, steering.record_baseline, run)
+    if head and _needs_starting_score(goal):
+        await score_start(context, space, head)
 
 
 async def run_final_check(context: ActivityContext, goal_id: str) -> None:
     """Do what is left once no Turn is: catch up with the base branch and, with `--no-replan`, run `--done-when`.
 
-    That check runs once for each head of the branch.
+    That check runs once for each head of the branch. A Goal with a score first has its total gain measured.
     """
 
     async def is_due(goal: Goal) -> bool:
@@ -88,6 +97,7 @@ async def run_final_check(context: ActivityContext, goal_id: str) -> None:
         verdict = goal.current_verdict
         return not (verdict and verdict.head == await _head(context, goal))
 
+    await score_total(context, goal_id)
     goal = await context.ledger.goal(goal_id)
     if not (await context.ledger.read(goal_id, awaits_catch_up) or await is_due(goal)):
         return

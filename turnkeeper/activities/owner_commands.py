@@ -16,6 +16,7 @@ from turnkeeper.core.errors import BadInput, Superseded
 from turnkeeper.core.events import NoticeQueued
 from turnkeeper.core.goal_state import GoalState
 from turnkeeper.core.models import Goal, Todo
+from turnkeeper.judges.quiet import unless_measuring
 from turnkeeper.runner import functions
 from turnkeeper.runner.environment import FORGE_TOKENS, environment
 from turnkeeper.runner.output import Log
@@ -108,7 +109,9 @@ async def poll_waits(
     async def poll(todo: Todo) -> None:
         assert todo.wait_for
         shell = _shell(context, goal, f"wait-{todo.todo_id}", _POLL_TIMEOUT if patiently else _SINGLE_POLL_TIMEOUT)
-        if await _succeeds(shell, todo.wait_for):
+        async with unless_measuring(context.settings, goal):
+            is_over = await _succeeds(shell, todo.wait_for)
+        if is_over:
             await context.ledger.change(goal_id, steering.wait_is_over, todo.todo_id, todo.wait_for)
 
     goal, todos = await context.ledger.read(goal_id, lambda state: (state.goal, waiting(state)))

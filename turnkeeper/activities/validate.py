@@ -1,10 +1,13 @@
-"""`validate`: let the judges rule on the snapshot, cheapest first: the owner's checks, and then the reviewer."""
+"""`validate`: let the judges rule on the snapshot, cheapest first: the owner's checks, the score and the reviewer."""
+
+from typing import Literal
 
 from turnkeeper.activities.checkout_changes import noticing_writes
 from turnkeeper.activities.context import ActivityContext
 from turnkeeper.activities.judging import judge
 from turnkeeper.activities.review import review_work
-from turnkeeper.core import review, settlement
+from turnkeeper.activities.score import score_work
+from turnkeeper.core import review, scoring, settlement
 from turnkeeper.core.goal_state import GoalState, turn_of
 from turnkeeper.core.models import CheckRun, Goal, Turn
 from turnkeeper.core.payloads import TurnRef
@@ -30,12 +33,19 @@ async def validate(context: ActivityContext, ref: TurnRef) -> Turn:
     if runs is None:
         return turn
 
-    def is_review_due(state: GoalState) -> bool:
+    def next_judge(state: GoalState) -> Literal["score", "review"] | None:
         turn = turn_of(state, ref)
-        is_due = settlement.is_due(state, turn, "validate") and review.is_due(state, turn)
-        return is_due and settlement.has_passed_commands(state, turn, runs)
+        if not (settlement.is_due(state, turn, "validate") and settlement.has_passed_commands(state, turn, runs)):
+            return None
+        if scoring.is_due(state, turn):
+            return "score"
+        return "review" if review.is_due(state, turn) and not scoring.shortfall(state, turn) else None
 
-    if await context.ledger.read(ref.goal_id, is_review_due):
+    if (due := await context.ledger.read(ref.goal_id, next_judge)) == "score":
+        async with noticing_writes(context, ref, goal):
+            await score_work(context, *await context.goal_and_turn(ref))
+        due = await context.ledger.read(ref.goal_id, next_judge)
+    if due == "review":
         async with context.workspace(goal, turn) as space, noticing_writes(context, ref, goal):
             await review_work(context, ref, space)
     return await context.ledger.change(ref.goal_id, settlement.validate, ref, runs)

@@ -24,6 +24,10 @@ async def _line(goal: GoalHandle, event: ev.Event) -> str | None:
             return "launches its agent again, after an interruption"
         case ev.ResultStored(result=result):
             return f"claims {result.outcome}" + (f": {result.summary}" if result.summary else "")
+        case ev.ScoreMeasured(measurement=measurement) if measurement.comparison:
+            return f"scores {measurement.comparison}, in {measurement.comparison.runs} runs"
+        case ev.TotalMeasured(measurement=measurement) if measurement.comparison:
+            return f"Measured afresh, the branch scores {measurement.comparison}."
         case ev.ReviewLaunched():
             return f"is being reviewed by {event.agent}"
         case ev.ReviewFailed():

@@ -66,7 +66,9 @@ def view(status: Status, doing: dict[int, str], height: int) -> RenderableType:
         "Goal", _across(_line(status.objective, "bold"), _line(status.state, _STYLES.get(status.state, "bold")))
     )
     rows.add_row("Todos", _progress(status))
-    shown = status.unfinished[: max(1, (height - 12 - len(status.windows)) // 2)]
+    if status.score:
+        rows.add_row("Score", _line(status.score.text))
+    shown = status.unfinished[: max(1, (height - 12 - len(status.windows) - bool(status.score)) // 2)]
     for turn in shown:
         rows.add_row(f"Turn {turn.number}", _turn(turn, now))
         rows.add_row("", _line(turn.delay, "yellow") if turn.delay else _line(doing.get(turn.number, ""), "dim"))

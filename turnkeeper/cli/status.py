@@ -37,6 +37,7 @@ def describe(status: Status) -> str:
         *([("Pull request", status.pull_request.text)] if status.pull_request else []),
         *([("Unapproved", status.unapproved_branch)] if status.unapproved_branch else []),
         *([("Tests changed", ", ".join(status.changed_tests))] if status.changed_tests else []),
+        *([("Score", status.score.text)] if status.score else []),
         ("Quota", f"{quota.spent} spent and {quota.reserved} reserved, of {quota.allowed} in {quota.window}"),
         ("Used", ", ".join(gauge.text for gauge in status.gauges)),
         *(("Window", window.text) for window in status.windows),

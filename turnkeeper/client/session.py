@@ -12,7 +12,7 @@ lazy from temporalio.client import Client
 from turnkeeper.activities.advance import advance_branch
 from turnkeeper.activities.context import ActivityContext
 from turnkeeper.activities.goal_checks import run_final_check
-from turnkeeper.core.decision import awaits_catch_up, awaits_final_check
+from turnkeeper.core.decision import awaits_final_check, has_checks_due
 from turnkeeper.core.errors import BadInput, InsideTurn, LedgerFault, WrongShell
 from turnkeeper.core.models import Goal
 from turnkeeper.ledger.ledger import Ledger
@@ -83,7 +83,7 @@ class Session:
     async def run_final_check(self, goal: Goal, *, as_visitor: bool = False) -> None:
         """Do what is due between Turns: move the branch over approved work, catch up, and run the final check."""
         await self.advance_branch(goal)
-        if not await self.ledger.read(goal.goal_id, lambda state: awaits_final_check(state) or awaits_catch_up(state)):
+        if not await self.ledger.read(goal.goal_id, lambda state: awaits_final_check(state) or has_checks_due(state)):
             return
         if goal.place.queue:
             await ask_for_final_check(await self.worker(), goal)

@@ -15,7 +15,8 @@ from turnkeeper.core.models import Gate, Goal, Lesson, Totals, Turn
 from turnkeeper.core.payloads import Role
 from turnkeeper.ledger import log_tails
 from turnkeeper.runner.output import LEFT_OUT, LOG_NAMES, Tail, log_files, read_tail
-from turnkeeper.views import timeline
+from turnkeeper.views import scores, timeline
+from turnkeeper.views.scores import TryView
 from turnkeeper.views.status import Status, TodoView, status, todo_page
 from turnkeeper.views.timeline import TurnRecord
 from turnkeeper.worker.liveness import missing_worker
@@ -40,7 +41,7 @@ class TurnLogs:
         return {name: found[name] for name in LOG_NAMES if name in found}
 
     def read(self, last_bytes: int = _WHOLE) -> dict[str, str]:
-        """Each log's text: `setup`, `agent`, `check` and `review`."""
+        """Each log's text: `setup`, `agent`, `check`, `score` and `review`."""
         return {name: tail.text for name, tail in self.tails(last_bytes).items()}
 
     def narrated(self, last_bytes: int = _WHOLE) -> dict[str, list[str]]:
@@ -97,6 +98,10 @@ class GoalViews:
     async def usage_history(self) -> dict[int, Totals]:
         """The Goal's totals after each of up to sixty of its Turns, by number."""
         return await self._ledger.read(self.goal_id, timeline.usage_history)
+
+    async def tries(self) -> list[TryView]:
+        """The Turns whose score was measured, oldest first."""
+        return await self._ledger.read(self.goal_id, scores.tries)
 
     async def diff(self, turn: str | int | None = None, *, whole: bool = False) -> str:
         """What a Turn changed, whether or not that landed. A long one is cut, unless `whole` asks for all of it.

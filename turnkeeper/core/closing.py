@@ -99,7 +99,7 @@ def ask_for_approval(state: GoalState, todo_id: str | None, run: CheckRun, held:
 def ask_if_stalled(state: GoalState, todo_id: str) -> None:
     """Open a Gate for a stalled Todo if the Goal has `--no-replan`, since no replan will deal with it."""
     todo = state.todo(todo_id)
-    if state.goal.spec.no_replan and todo.state == "stalled":
+    if state.goal.has_no_replans and todo.state == "stalled":
         last = one_line(todo.attempts.feedback or todo.attempts.progress, 400)
         question = f"{todo_id} is not done after {todo.attempts.turns} Turns. How should it go on? Last: {last}"
         open_gate(state, todo_id, question)

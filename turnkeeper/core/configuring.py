@@ -65,6 +65,10 @@ def settings_for(goal: Goal | None, from_caller: Options, from_file: Options, ki
     for name, option in spec.declared().items():
         if option.is_glob and (goal is None or getattr(spec, name) != getattr(goal.spec, name)):
             refuse_malformed(f"--{name.replace('_', '-')}", getattr(spec, name))
+    if spec.scoring and spec.in_place:
+        raise BadInput("A score compares two commits, and a Goal with --in-place has none.")
+    if spec.target is not None and not spec.scoring:
+        raise BadInput("--target is a score, so it needs --minimize CMD or --maximize CMD.")
     _refuse_unfit_reviewer(spec, kinds)
     _refuse_unenforceable_limits(spec, kinds)
     if goal and spec.in_place != goal.spec.in_place:

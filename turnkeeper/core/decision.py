@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Literal
 
-from turnkeeper.core import limits, review
+from turnkeeper.core import limits, review, scoring
 from turnkeeper.core.goal_state import GoalState
 from turnkeeper.core.models import Gate, Goal, Todo, Turn
 from turnkeeper.core.text import one_line
@@ -48,7 +48,8 @@ def decide(state: GoalState, agent_id: str | None = None, turn_id: str | None = 
         if earlier.owes_steps and agent_id in (None, earlier.agent_id):
             return _ruling_for_phase(state, earlier)
     if is_terminal(state) and not state.unfinished():
-        return Ruling("terminal_no_followup", f"No Todo is open, and `{goal.spec.final_check}` passed.")
+        reason = f"No Todo is open, and `{goal.spec.final_check}` passed. {scoring.outcome(goal)}"
+        return Ruling("terminal_no_followup", reason.strip())
     if halt := limits.why_no_more_launches(goal) or getting_nowhere(state):
         return Ruling("halted", halt)
     if hold := limits.hold(state) or review.hold(state):
@@ -100,7 +101,7 @@ def _is_frontier_covered(state: GoalState) -> bool:
     goal = state.goal
     if goal.open_todos or blocking_gates(state):
         return False
-    if goal.spec.no_replan and (verdict := goal.current_verdict):
+    if goal.has_no_replans and (verdict := goal.current_verdict):
         return verdict.run.passed
     return goal.covered_version == goal.frontier_version
 
@@ -110,6 +111,10 @@ def _agent_did_no_work(goal: Goal) -> bool:
     return goal.agent_skips > 0 and goal.agent_dones == 0 and not goal.made_by
 
 
+def _misses_target(goal: Goal) -> bool:
+    return goal.spec.target is not None and not goal.has_reached_target
+
+
 def _nothing_to_show(goal: Goal) -> str:
     if not goal.findings:
         return "The agent skipped every Todo."
@@ -117,9 +122,10 @@ def _nothing_to_show(goal: Goal) -> str:
 
 
 def is_terminal(state: GoalState) -> bool:
-    """Say whether the Goal has ended well. It has not if the agent closed every Todo with no work to show."""
+    """Say whether the Goal has ended well. It has not if the agent has no work to show, or fell short of the target."""
     goal = state.goal
-    return _is_frontier_covered(state) and not (_agent_did_no_work(goal) or goal.is_diverted or goal.is_behind)
+    is_success = not (_agent_did_no_work(goal) or _misses_target(goal))
+    return _is_frontier_covered(state) and is_success and not (goal.is_diverted or goal.is_behind)
 
 
 def found_nothing(state: GoalState) -> bool:
@@ -135,8 +141,10 @@ def getting_nowhere(state: GoalState) -> str | None:
     goal = state.goal
     advice = f"Add a Todo (turnkeeper todo add {goal.goal_id} TITLE), or: turnkeeper resume {goal.goal_id}"
     if _is_frontier_covered(state):
+        if _misses_target(goal):
+            return f"{scoring.outcome(goal)} {advice}"
         return f"{_nothing_to_show(goal)} {advice}" if _agent_did_no_work(goal) else None
-    if goal.spec.no_replan:
+    if goal.has_no_replans:
         verdict = None if blocking_gates(state) else goal.current_verdict
         return f"No Todo is open, but {verdict.run.verdict}. {advice}" if verdict else None
     if goal.idle_replans < 2:
@@ -148,28 +156,37 @@ def getting_nowhere(state: GoalState) -> str | None:
 
 
 def awaits_final_check(state: GoalState) -> bool:
-    """Say whether the Goal has `--no-replan` and no work left, so that `--done-when` alone decides if it has ended."""
+    """Say whether the Goal has no replans and no work left, so that `--done-when` alone decides if it has ended."""
     goal = state.goal
-    return goal.spec.no_replan and not (goal.stop_reason or goal.open_todos or state.unfinished())
+    return goal.has_no_replans and not (goal.stop_reason or goal.open_todos or state.unfinished())
 
 
 def awaits_catch_up(state: GoalState) -> bool:
     """Say whether the Goal must merge another branch, and has no Turn to come that would do so first."""
     goal = state.goal
-    has_no_turn_to_come = goal.spec.no_replan or goal.covered_version == goal.frontier_version
+    has_no_turn_to_come = goal.has_no_replans or goal.covered_version == goal.frontier_version
     return goal.is_behind and has_no_turn_to_come and not (goal.stop_reason or goal.open_todos or state.unfinished())
 
 
+def awaits_total(state: GoalState) -> bool:
+    """Say whether the Goal is coming to rest with gains that have not been measured together."""
+    goal = state.goal
+    if not goal.search.gains or goal.search.total or goal.stop_reason or state.unfinished():
+        return False
+    return bool(awaits_final_check(state) or limits.why_no_more_launches(goal) or getting_nowhere(state))
+
+
 def has_checks_due(state: GoalState) -> bool:
-    """Say whether a check that belongs to no Turn is due: the final check, or that of a merge."""
-    return awaits_catch_up(state) or (awaits_final_check(state) and state.goal.current_verdict is None)
+    """Say whether a check that belongs to no Turn is due: the final check, that of a merge, or the total gain."""
+    is_unjudged = awaits_final_check(state) and state.goal.current_verdict is None
+    return is_unjudged or awaits_catch_up(state) or awaits_total(state)
 
 
 def _why_replan_is_due(state: GoalState) -> str | None:
     """Return why a replan should run now, or None."""
     goal = state.goal
     held = any(turn.obligation_id for turn in state.unfinished())
-    if goal.spec.no_replan or held or (goal.replan.not_before or state.now) > state.now:
+    if goal.has_no_replans or held or (goal.replan.not_before or state.now) > state.now:
         return None
     if not goal.open_todos:
         return None if _is_frontier_covered(state) else "No Todo is open."

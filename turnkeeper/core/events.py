@@ -28,6 +28,7 @@ from turnkeeper.core.models import (
     Window,
 )
 from turnkeeper.core.result import TurnResult, Usage
+from turnkeeper.core.scores import Measurement
 from turnkeeper.core.spec import GoalSpec, NewTodo, Quota
 from turnkeeper.core.values import Model
 
@@ -209,6 +210,22 @@ class CaughtUp(BranchEvent):
     """The Goal has merged all that it had to, or has a Todo for doing so."""
 
 
+class ScoreEvent(Event):
+    """The base of the measurements of a Goal's score that belong to no Turn."""
+
+
+class StartingScoreMeasured(ScoreEvent):
+    """The score was taken before any work."""
+
+    score: float
+
+
+class TotalMeasured(ScoreEvent):
+    """The Goal's branch was measured afresh against the commit that it builds on."""
+
+    measurement: Measurement
+
+
 class TodoAdded(Event):
     """A Todo was added, by the owner or by an agent."""
 
@@ -366,6 +383,16 @@ class SnapshotScreened(TurnEvent):
     """Files were left out of the Turn's snapshot, or the snapshot cannot land."""
 
     screening: Screening
+
+
+class ScoreMeasured(TurnEvent):
+    """The Turn's snapshot was measured against its base."""
+
+    measurement: Measurement
+
+
+class NothingGained(TurnEvent):
+    """The Turn counts as a try with no gain: its idea was no better, or it was a replan that had none."""
 
 
 class ReviewLaunched(TurnEvent):

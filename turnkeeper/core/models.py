@@ -15,6 +15,7 @@ from turnkeeper.core.forge_models import PullRequest
 from turnkeeper.core.payloads import GoalRef
 from turnkeeper.core.result import TurnResult, Usage, add_costs
 from turnkeeper.core.routine_models import Routine
+from turnkeeper.core.scores import Measurement, Search
 from turnkeeper.core.spec import GoalSpec, NewTodo
 from turnkeeper.core.text import head
 from turnkeeper.core.values import Money, StoredModel, stored_as
@@ -415,6 +416,7 @@ class Turn(StoredModel):
     # The owner's files that changed while this Turn's commands ran with no sandbox.
     changed_in_checkout: list[str] = Field(default_factory=list)
     denials: list[Denial] = Field(default_factory=list)
+    measurement: Measurement | None = None
     # Its review: the reviewer that was launched last, why earlier launches gave no verdict, and their part of `used`.
     review: Review | None = None
     reviewer: str | None = None
@@ -447,6 +449,11 @@ class Turn(StoredModel):
     def has_changes(self) -> bool:
         """Whether its claim is about files that the agent changed. A tick in a plan is not such a change."""
         return bool(self.snapshot and self.result and self.result.lands_files and not self.screening.changed_nothing)
+
+    @property
+    def has_gain(self) -> bool:
+        """Whether it was measured, and beat its base by more than the noise."""
+        return bool(self.measurement and self.measurement.comparison and self.measurement.comparison.is_gain)
 
     @property
     def dispute(self) -> str | None:
@@ -570,6 +577,8 @@ class Goal(StoredModel):
     changed_tests: list[str] = Field(default_factory=list)
     flakes: int = 0
 
+    search: Search = Field(default_factory=Search)
+
     # How many commits it has landed, on either branch.
     landings: int = 0
     # While work waits for approval (see `unapproved`): that work, where the Goal's own branch is, and why that cannot
@@ -638,6 +647,21 @@ class Goal(StoredModel):
         """The Goal's pull request, for as long as Turnkeeper is to open it or look after it."""
         pull = self.pull_request
         return pull if pull and pull.state in ("pending", "open") and self.spec.pr and not self.cleared else None
+
+    @property
+    def has_reached_target(self) -> bool:
+        scoring, best, target = self.spec.scoring, self.search.best, self.spec.target
+        return bool(scoring and best is not None and target is not None and scoring.gain(best, target) >= 0)
+
+    @property
+    def is_search_over(self) -> bool:
+        """Whether it has a score, and is to ask for no more ideas."""
+        return bool(self.spec.scoring) and (self.has_reached_target or self.search.misses >= self.spec.max_misses)
+
+    @property
+    def has_no_replans(self) -> bool:
+        """Whether it does only the Todos that it has, after which the final check alone decides if it has ended."""
+        return self.spec.no_replan or self.is_search_over
 
     @property
     def ref(self) -> GoalRef:

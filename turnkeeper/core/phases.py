@@ -55,6 +55,8 @@ TRANSITIONS: dict[Phase, _Row] = {
     },
     "validate": {
         **_WHILE_UNFINISHED,
+        ev.ScoreMeasured: STAY,
+        ev.NothingGained: STAY,
         ev.ReviewLaunched: STAY,
         ev.ReviewFailed: STAY,
         ev.ReviewStored: STAY,

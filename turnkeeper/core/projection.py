@@ -5,7 +5,7 @@ could write. A changed Turn, Todo or Gate is passed to `state.put`, or the chang
 always stored.
 """
 
-from turnkeeper.core import branch_projection, forge_projection, lessons, routine_events
+from turnkeeper.core import branch_projection, forge_projection, lessons, routine_events, score_projection
 from turnkeeper.core import events as ev
 from turnkeeper.core.goal_state import GoalState, attempts_of
 from turnkeeper.core.models import (
@@ -23,9 +23,12 @@ from turnkeeper.core.models import (
     WindowReading,
 )
 from turnkeeper.core.phases import phase_after
+from turnkeeper.core.scores import Search
 
 # How many finished Todos, and how many findings, the Goal lists for its prompts.
 _REMEMBERED = 8
+# The settings that decide whether a Goal has ended.
+_DEFINITION_OF_DONE = ("objective", "final_check", "scoring", "target", "max_misses")
 
 
 def apply(state: GoalState, event: ev.Event) -> None:
@@ -58,6 +61,8 @@ def apply(state: GoalState, event: ev.Event) -> None:
             routine_events.apply(state.goal, event, state.now)
         case routine_events.MadeByRoutine():
             state.goal.made_by = event.name
+        case ev.ScoreEvent():
+            score_projection.apply(state.goal, event)
         case ev.RepositoryMoved():
             _follow_repository(state, event.place)
         case ev.GoalCreated():
@@ -71,9 +76,11 @@ def _apply_to_goal(state: GoalState, event: ev.Event) -> None:
     goal = state.goal
     match event:
         case ev.GoalConfigured(spec=spec):
-            if (spec.objective, spec.final_check) != (goal.spec.objective, goal.spec.final_check):
+            if any(getattr(spec, name) != getattr(goal.spec, name) for name in _DEFINITION_OF_DONE):
                 _widen_frontier(goal)  # An earlier `no_followup` was about another objective or check.
                 goal.idle_replans = 0
+            if spec.scoring != goal.spec.scoring:
+                goal.search = Search()
             if (spec.check, spec.setup) != (goal.spec.check, goal.spec.setup):
                 goal.baseline = None
             if goal.spec.notify and not spec.notify:  # Drop what is queued. It would be stale by the next `--notify`.
@@ -90,7 +97,9 @@ def _apply_to_goal(state: GoalState, event: ev.Event) -> None:
         case ev.GoalResumed():
             goal.stop_reason, goal.cleared = None, False
         case ev.StallLifted():
-            goal.idle_replans = goal.agent_skips = 0
+            if goal.is_search_over:
+                _widen_frontier(goal)
+            goal.idle_replans = goal.agent_skips = goal.search.misses = 0
             if goal.verdict and not goal.verdict.run.passed:
                 goal.verdict = None
         case ev.NoteLeft():
@@ -333,6 +342,10 @@ def _apply_to_turn(state: GoalState, turn: Turn, event: ev.TurnEvent) -> None:
                 lessons.learn(goal, text, "agent")
         case ev.SnapshotScreened():
             turn.screening = event.screening
+        case ev.ScoreMeasured():
+            turn.measurement = event.measurement
+        case ev.NothingGained():
+            score_projection.count_miss(state, turn)
         case ev.ReviewLaunched():
             _apply_review_launch(state, turn, event)
         case ev.ReviewFailed():
@@ -355,6 +368,7 @@ def _apply_to_turn(state: GoalState, turn: Turn, event: ev.TurnEvent) -> None:
             turn.receipts.append(Receipt(step=event.step, at=state.now))
             turn.commit = event.commit
             branch_projection.apply_landing(state, turn)
+            score_projection.count_gain(state, turn)
             goal.left_out = turn.screening.left_out
             _apply_writeback(state, turn)
         case ev.QuotaSpent():

@@ -11,7 +11,7 @@ A retry that finds a recorded landing looks for that commit on the branch before
 from dataclasses import dataclass
 
 from turnkeeper.core import events as ev
-from turnkeeper.core import frontier, review
+from turnkeeper.core import frontier, review, scoring
 from turnkeeper.core.closing import (
     ask_about_landed_work,
     ask_for_approval,
@@ -118,7 +118,7 @@ def _why_outdated(state: GoalState, turn: Turn) -> str | None:
 
 def is_lost_anyway(state: GoalState, turn: Turn) -> bool:
     """Say whether the Turn will close whatever its checks say, so that running them would be a waste."""
-    return bool(_why_outdated(state, turn) or _flaw_in_claim(state, turn))
+    return bool(_why_outdated(state, turn) or _flaw_in_claim(state, turn) or scoring.gives_up_early(state, turn))
 
 
 def has_passed_commands(state: GoalState, turn: Turn, runs: list[CheckRun]) -> bool:
@@ -129,7 +129,7 @@ def has_passed_commands(state: GoalState, turn: Turn, runs: list[CheckRun]) -> b
 
 
 def validate(state: GoalState, ref: TurnRef, runs: list[CheckRun]) -> Turn:
-    """Store the Receipt of `validate` from the checks' `runs` and the stored review, and close a Turn that fails."""
+    """Store the Receipt of `validate` from the checks' `runs` and the stored score and review, or close the Turn."""
     turn = turn_of(state, ref)
     if not is_due(state, turn, "validate"):
         return turn
@@ -138,13 +138,14 @@ def validate(state: GoalState, ref: TurnRef, runs: list[CheckRun]) -> Turn:
     outdated, wrong = _why_outdated(state, turn), _flaw_in_claim(state, turn)
     failed = failure_among(runs, has_commit=bool(turn.todo_id and turn.snapshot))
     passed = has_passed_commands(state, turn, runs)
-    reviewed = review.judgement(state, turn) if passed else review.Judgement()
+    shortfall = scoring.shortfall(state, turn) if passed else None
+    reviewed = review.judgement(state, turn) if passed and not shortfall else review.Judgement()
     found = Findings.of(runs, reviewed.dispute)
     if passed and found.checked_by != checks_for(state, turn):
         raise Superseded("The Goal's checks changed while they ran.")
     # Only a commit can wait on the unapproved branch.
     held_dispute = None if turn.snapshot and result.lands_files else reviewed.dispute
-    passed = passed and not (reviewed.rejection or held_dispute)
+    passed = passed and not (shortfall or reviewed.rejection or held_dispute)
     receipt = ev.Validated(
         effect_id=turn.effect_id,
         passed=passed,
@@ -157,11 +158,17 @@ def validate(state: GoalState, ref: TurnRef, runs: list[CheckRun]) -> Turn:
         close(state, turn, "released", outdated)
     elif wrong:
         fail(state, turn, wrong, turn.screening.output)
+    elif scoring.gives_up_early(state, turn):
+        scoring.ask_again(state, turn)
     elif failed and failed.protected_change:
         close(state, turn, "released", f"The check {failed.verdict}.")
         ask_for_approval(state, turn.todo_id, failed, HeldWork.of(turn))
     elif failed:
         fail(state, turn, f"The check {failed.verdict}.", failed.output)
+    elif shortfall and shortfall.comparison:
+        scoring.close_idea(state, turn)
+    elif shortfall:
+        fail(state, turn, shortfall.reason, shortfall.output)
     elif reviewed.rejection:
         fail(state, turn, reviewed.rejection, reviewed.feedback)
     elif held_dispute:
@@ -216,6 +223,8 @@ def record_landing(state: GoalState, ref: TurnRef, seen: Snapshot | None, landin
     if reason := withdrawn(state, turn):
         close(state, turn, "released", reason)
         return False
+    if scoring.hold_if_base_moved(state, turn, landing):
+        return False
     recorded = ev.LandingRecorded(
         effect_id=turn.effect_id,
         landing=landing,
@@ -256,6 +265,7 @@ def write_back(state: GoalState, ref: TurnRef, landed: Snapshot | None) -> Turn:
     if turn.objection:
         ask_about_landed_work(state, turn)
     frontier.apply_claim(state, turn, result)
+    scoring.wind_up(state)
     if turn.todo_id:
         ask_if_stalled(state, turn.todo_id)
     return turn

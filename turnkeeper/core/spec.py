@@ -20,6 +20,7 @@ from pydantic import (
 
 from turnkeeper.core.agent_choice import AgentChoice, AgentKinds, parse_agent
 from turnkeeper.core.hours import checked_hours
+from turnkeeper.core.scores import Scoring
 from turnkeeper.core.text import head
 from turnkeeper.core.values import (
     MAX_TEXT,
@@ -218,6 +219,14 @@ class GoalSpec(Model):
         None
     )
 
+    # The score.
+    minimize: Annotated[
+        Text | None, Option("CMD", "Land only what lowers the last number that this prints.", lifts_stall=True)
+    ] = None
+    maximize: Annotated[Text | None, Option("CMD", "Land only what raises it.", lifts_stall=True)] = None
+    target: Annotated[float | None, Option("N", "End once the score is this good.")] = None
+    max_misses: Annotated[_PositiveCount, Option("N", "End after this many tries in a row with no gain.")] = 10
+
     # Where commands run.
     allow_write: Annotated[list[Text], Option("PATH", "Let commands write here too. Repeatable.", lifts_stall=True)] = (
         _empty_list()
@@ -273,6 +282,18 @@ class GoalSpec(Model):
             raise ValueError("give --agent or --agent-command, not both")
         return self
 
+    @model_validator(mode="after")
+    def _one_score(self) -> Self:
+        if self.minimize and self.maximize:
+            raise ValueError("give --minimize or --maximize, not both")
+        return self
+
+    @property
+    def scoring(self) -> Scoring | None:
+        """How work is scored, if it is."""
+        command = self.minimize or self.maximize
+        return Scoring(command=command, is_maximized=bool(self.maximize)) if command else None
+
     @property
     def final_check(self) -> str | None:
         """The command that must pass for the Goal to end."""
@@ -321,6 +342,8 @@ class GoalSpec(Model):
     def updated(self, given: GoalSpec) -> Self:
         """Return a copy in which each field that was explicitly set in `given` has that value."""
         changes = {name: getattr(given, name) for name in given.model_fields_set}
+        if given.scoring:
+            changes |= {"minimize": given.minimize, "maximize": given.maximize}
         if given.reviewer:
             changes.setdefault("no_review", False)
         if given.agent or given.agent_command:

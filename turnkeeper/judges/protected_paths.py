@@ -51,7 +51,9 @@ class Guard:
     def __init__(self, space: Folder, commands: list[str]) -> None:
         self._space, self._untracked, spec = space, UntrackedBaseline(space), space.goal.spec
         self._rules = Protection(frozenset(), tuple(spec.protect), tuple(spec.unprotect), space.subfolder)
-        self._commands = [command for command in (spec.check, spec.done_when, *commands) if command]
+        self._commands = [
+            command for command in (spec.check, spec.done_when, spec.minimize, spec.maximize, *commands) if command
+        ]
         self._setup_scripts = set[str]()
         self._walk: BaselineWalk | None = None
 

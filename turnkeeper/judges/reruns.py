@@ -22,7 +22,8 @@ _PORT_IN_USE = re.compile("address already in use|EADDRINUSE", re.IGNORECASE)
 
 
 @asynccontextmanager
-async def _locked(tree: Folder, name: str, *, shared: bool) -> AsyncIterator[None]:
+async def holding(tree: Folder, name: str, *, shared: bool) -> AsyncIterator[None]:
+    """Hold one of the Goal's locks. Raise `Interrupted` if the tree's work is ended while it waits."""
     while (lock := try_lock(tree.state.parent / name, shared=shared)) is None:
         if tree.interrupt.is_set():
             raise Interrupted
@@ -36,7 +37,7 @@ async def _locked(tree: Folder, name: str, *, shared: bool) -> AsyncIterator[Non
 @asynccontextmanager
 async def alone(tree: Folder) -> AsyncIterator[None]:
     """Wait until no other check of the Goal runs on this machine, and keep new ones from starting."""
-    async with _locked(tree, "checks-queue.lock", shared=False), _locked(tree, "checks.lock", shared=False):
+    async with holding(tree, "checks-queue.lock", shared=False), holding(tree, "checks.lock", shared=False):
         yield
 
 
@@ -47,9 +48,9 @@ async def beside_others(tree: Folder) -> AsyncIterator[None]:
         async with alone(tree):
             yield
         return
-    async with _locked(tree, "checks-queue.lock", shared=True):
+    async with holding(tree, "checks-queue.lock", shared=True):
         pass  # Whoever waits to run alone goes first.
-    async with _locked(tree, "checks.lock", shared=True):
+    async with holding(tree, "checks.lock", shared=True):
         yield
 
 

@@ -51,6 +51,11 @@ class _Turn:
     # Whether its reviewer found an error. None if it has no verdict.
     is_rejected: bool | None = None
     is_review_waived: bool = False
+    # Whether it changed files, and the commit that it was shown to beat.
+    has_changes: bool = False
+    changed_nothing: bool = False
+    gained_over: str | None = None
+    needs_gain: bool = False
     lands_unapproved: bool = False
     charged_at: float | None = None
 
@@ -85,7 +90,9 @@ class _Recount:
         # For each Todo that mends a refusal, its Gate; and for each such Gate, the others that were open by its end.
         self.mending: dict[str, str] = {}
         self.mended_after: dict[str, set[str]] = {}
-        self.is_reviewed = False
+        self.is_reviewed = self.is_scored = False
+        # The Todos that finish a merge or mend a refusal, and so need no gain.
+        self.unscored: set[str] = set()
         # Work that is held for a later Turn: by its Gate until that is answered, and then by its Todo.
         self.held: dict[str, _Body] = {}
         self.gate_todos: dict[str, str] = {}
@@ -97,6 +104,7 @@ class _Recount:
         if kind in ("GoalCreated", "GoalConfigured"):
             allowed, window = body["spec"]["quota"].split("/")
             self.allowed, self.is_reviewed = int(allowed), _is_reviewed(body["spec"])
+            self.is_scored = bool(body["spec"].get("minimize") or body["spec"].get("maximize"))
             self.window = sum(float(n) * _SECONDS[unit] for n, unit in re.findall(r"([\d.]+)(\w)", window))
         elif kind in ("GoalStopped", "GoalResumed"):
             self.stopped = kind == "GoalStopped"
@@ -122,6 +130,8 @@ class _Recount:
     def _todo(self, kind: str, todo_id: str, body: _Body) -> Iterator[str]:
         if "todo" in body:
             self.needs[todo_id] = body["todo"]["after"]
+            if body["todo"].get("restores") or body["todo"].get("merges"):
+                self.unscored.add(todo_id)
             if restores := body["todo"].get("restores"):
                 self.mending[todo_id] = restores["gate_id"]
         if kind == "TodoClosed" and body["status"] == "done" and todo_id in self.mending:
@@ -168,6 +178,7 @@ class _Recount:
         self.turns[effect_id] = _Turn(
             binding, is_rejected=_has_error(held.get("review")), is_review_waived=held.get("is_review_waived", False)
         )
+        self.turns[effect_id].changed_nothing = held.get("screening", {}).get("changed_nothing", False)
         self.holders[binding] = effect_id
 
     def _turn_event(self, turn: _Turn, at: float, kind: str, body: _Body) -> Iterator[str]:
@@ -190,7 +201,14 @@ class _Recount:
             if turn.is_rejected is not None:
                 yield "reviewed again after its verdict"
             turn.is_rejected = _has_error(body.get("review"))
+        elif kind == "SnapshotScreened":
+            turn.changed_nothing = body["screening"].get("changed_nothing", False)
+        elif kind == "ScoreMeasured":
+            found = body["measurement"]
+            turn.gained_over = found["base"] if found["comparison"] and found["comparison"]["is_gain"] else None
         elif kind == "LandingRecorded":
+            if turn.needs_gain and self.is_scored and turn.gained_over != body["landing"]["base"]:
+                yield "landing with no gain over the commit before it"
             turn.landing = body["landing"]["commit"]
             turn.has_objection, turn.lands_unapproved = bool(body.get("objection")), body.get("unapproved", False)
             if not turn.passed:
@@ -208,8 +226,10 @@ class _Recount:
         turn.steps.append(kind)
         if kind == "ResultStored":
             turn.claim = body["result"]["outcome"]
+            turn.has_changes = bool(body["draft"]) and turn.claim in ("done", "progress") and not turn.changed_nothing
         elif kind == "Validated":
             turn.passed, turn.is_disputed = body["passed"], bool((body.get("objection") or {}).get("dispute"))
+            turn.needs_gain = self.is_scored and turn.has_changes and turn.binding not in self.unscored
             is_excused = turn.is_disputed or turn.is_review_waived or turn.claim in ("replanned", "no_followup")
             if turn.passed and self.is_reviewed and turn.is_rejected is not False and not is_excused:
                 yield "passed, though its reviewer " + ("rejected it" if turn.is_rejected else "gave no verdict")

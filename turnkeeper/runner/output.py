@@ -9,7 +9,7 @@ from typing import Self
 from turnkeeper.core.text import printable, tail
 from turnkeeper.masking import MASK, spellings
 
-LOG_NAMES = ("setup", "agent", "check", "review")
+LOG_NAMES = ("setup", "agent", "check", "score", "review")
 LEFT_OUT = "[output left out]\n"
 MAX_LOG_BYTES = 8 << 20
 _KEPT_HEAD = 1 << 20

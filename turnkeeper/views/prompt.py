@@ -7,7 +7,7 @@ from turnkeeper.core.goal_state import GoalState, attempts_of
 from turnkeeper.core.models import Goal, Todo, Turn
 from turnkeeper.core.spec import Origin
 from turnkeeper.core.text import head
-from turnkeeper.views import briefing, todo_lists
+from turnkeeper.views import briefing, scores, todo_lists
 
 CHECK_COMMAND = "turnkeeper-check"
 # The most answers, and characters of them, that a prompt has about the whole Goal, and again about its own Todo.
@@ -65,6 +65,7 @@ def prompt_for(state: GoalState, turn: Turn, notes: list[str]) -> str:
     sections = {
         "Objective": goal.spec.objective,
         **task,
+        **scores.prompt_sections(goal, scores.FOR_WORK if turn.todo_id else scores.FOR_REPLAN),
         "What earlier Turns have learnt": "\n".join(f"- {lesson.text}" for lesson in goal.lessons),
         "What went wrong last": feedback_for(state, turn),
         "Left out of the previous Turn's commit": ", ".join(goal.left_out),
@@ -80,7 +81,7 @@ def _work_sections(state: GoalState, turn: Turn, todo: Todo) -> dict[str, str]:
     sections = {f"Your Todo ({todo.todo_id})": f"{todo.title}\n\n{todo.detail}".strip()}
     if todo.origin:
         sections["The plan"] = about_plan(state.goal, todo.origin)
-    elif _is_whole_objective(state.goal, todo):
+    elif _is_whole_objective(state.goal, todo) and not spec.scoring:
         sections["Splitting the work"] = briefing.SPLITTING
     sections["Progress so far"] = head(attempts.progress, 2000)
     if attempts.snapshot:

@@ -28,6 +28,8 @@ def totals(found: Report) -> list[tuple[str, str]]:
     rows = [("In all", _spent(found.total))]
     rows.append(("On failed Turns", _spent(found.failed) if found.failed.attempts else "nothing"))
     rows += [(label, _spent(spent)) for label, spent in parts.items() if spent.attempts]
+    if score := found.status.score:
+        rows += [("Score", score.text), ("Total gain", one_line(score.total_text, 600))]
     if found.review.attempts:
         rows.append(("On review", f"{_spent(found.review)}: {_share(found.review, found.total)}"))
     if found.flakes:

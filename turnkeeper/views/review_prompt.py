@@ -80,6 +80,15 @@ def _change(evidence: Evidence) -> str:
     return "\n\n".join(parts)
 
 
+def _score(turn: Turn) -> str:
+    if not (turn.measurement and turn.has_gain):
+        return ""
+    return (
+        f"By `{turn.measurement.scoring.command}`, it scores {turn.measurement.comparison}. A gain that comes from "
+        "recognising that command's inputs, or from leaving out work that users need, is an error."
+    )
+
+
 def review_prompt(state: GoalState, turn: Turn, evidence: Evidence) -> str:
     """Write the reviewer's prompt, in Markdown. Sections with nothing to say are left out."""
     assert turn.todo_id
@@ -94,6 +103,7 @@ def review_prompt(state: GoalState, turn: Turn, evidence: Evidence) -> str:
         "The claim": _claim(turn),
         "The change": _change(evidence) if turn.has_changes else "",
         "Checks that it has passed": "\n".join(checks_for(state, turn)),
+        "The score": _score(turn),
         "What to look for": _WHAT_TO_LOOK_FOR,
         "How to report": _HOW_TO_REPORT,
     }

@@ -18,6 +18,7 @@ from turnkeeper.core.values import Duration, Model, Money
 from turnkeeper.views.amounts import count, money, span
 from turnkeeper.views.envelope import Locate, Settlement, describe
 from turnkeeper.views.pull_request import PullRequestView
+from turnkeeper.views.scores import ScoreView
 from turnkeeper.views.timeline import TurnRecord
 
 _MAX_WAITING_READ = 50
@@ -214,6 +215,7 @@ class Status(Model):
     # Every existing test that the Goal has changed or deleted, whether or not that needed approval.
     changed_tests: list[str]
     pull_request: PullRequestView | None
+    score: ScoreView | None
 
     @computed_field  # type: ignore[prop-decorator]
     @property
@@ -329,6 +331,7 @@ def status(state: GoalState, locate: Locate, todo_limit: int | None = None) -> S
         merged_base=goal.merged_base,
         changed_tests=goal.changed_tests,
         pull_request=PullRequestView.of(state),
+        score=ScoreView.of(goal),
         started=goal.started,
         awaits_wake=decision.action == "wait" and not decision.retry_at and _only_asleep(state),
         can_resume=bool(goal.stop_reason or getting_nowhere(state)),

@@ -16,7 +16,7 @@ from turnkeeper.client.keeper import Keeper
 from turnkeeper.core.errors import BadInput, Delay, Refusal, UnknownGoal, UnknownTurn
 from turnkeeper.core.text import head, printable
 from turnkeeper.views import amounts
-from turnkeeper.web.plot import HEIGHT, WIDTH, plot
+from turnkeeper.web.plot import HEIGHT, WIDTH, plot, score_plot
 
 _TODOS_SHOWN, _TURNS_SHOWN, _PAGE = 8, 12, 100
 _LOG_BYTES = 64 << 10
@@ -97,6 +97,7 @@ class Pages:
             doing={turn.number: await goal.activity(turn.number) for turn in status.unfinished[:_TURNS_SHOWN]},
             turns=await goal.turns(limit=_TURNS_SHOWN),
             plots=[plot(gauge, history) for gauge in status.gauges],
+            scores=score_plot(status.score, await goal.tries()) if status.score else None,
         )
 
     async def _todos(self, request: Request) -> Response:

@@ -46,6 +46,6 @@ async def clear(settings: Settings, goal: Goal) -> list[Path]:
             for path in (root, checks, checks.with_suffix(".state"), copy, copy.with_suffix(".state"), state):
                 await asyncio.to_thread(remove, path)
     records = [folder / name for name in ("turns", "reviews", "ignored")]
-    for path in (*records, settings.left_out_folder(goal), *folder.glob("*.log")):
+    for path in (*records, settings.left_out_folder(goal), *folder.glob("score-*"), *folder.glob("*.log")):
         await asyncio.to_thread(remove, path)
     return left

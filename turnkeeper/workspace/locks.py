@@ -51,9 +51,9 @@ async def lock(path: Path, *, shared: bool = False, patience: float = math.inf) 
 
 
 @asynccontextmanager
-async def locked(path: Path, patience: float = math.inf) -> AsyncIterator[int | None]:
-    """Hold the lock exclusively and yield its descriptor, or None if it is still taken after `patience` seconds."""
-    descriptor = await lock(path, patience=patience)
+async def locked(path: Path, patience: float = math.inf, *, shared: bool = False) -> AsyncIterator[int | None]:
+    """Hold the lock and yield its descriptor, or None if it is still taken after `patience` seconds."""
+    descriptor = await lock(path, shared=shared, patience=patience)
     try:
         yield descriptor
     finally:
