@@ -14,6 +14,7 @@ from pathlib import Path
 ROOT = Path(__file__).parent.parent
 MODEL = "test_model.py -k sqlite"
 UNAPPROVED = "test_unapproved_model.py -k exactly_as_far"
+JUDGES = "test_judges_model.py -k reviewed_gains"
 
 
 def contract(name):
@@ -55,7 +56,7 @@ GUARDS = {
     "7 Goals of a pool take turns": (
         "ledger/goal_state.py", 'self._transaction.lock(f"pool {name}")', "pass", "test_ledgers.py -k pool_waits"),
     "8 a Todo has one holder": ("ledger/goal_state.py", "if todo.todo_id not in held)", "if True)", MODEL),
-    "8 an obligation has one holder": ("core/decision.py", "no_replan or held or", "no_replan or", contract("test_8_an_obligation")),
+    "8 an obligation has one holder": ("core/decision.py", "no_replans or held or", "no_replans or", contract("test_8_an_obligation")),
     "8 a lease expires": ("core/admission.py", "turn.lease_expires_at <= state.now", "False", MODEL),
     "8 asking renews a lease": ("core/admission.py", "if lease and ruling.turn and", "if False and", "test_decision.py -k sqlite"),
     "8 a late result is refused": ("core/execution.py", "    if turn.ending:\n        raise", "    if False:\n        raise", MODEL),
@@ -84,7 +85,28 @@ GUARDS = {
         "core/settlement.py", "state.goal.is_diverted or found.objection", "found.objection", UNAPPROVED),
     "11 the branch stops at an open question": ("core/unapproved.py", "if not change.is_resolved:", "if False:", UNAPPROVED),
     "11 it passes a refusal only with its mend": ("core/unapproved.py", " and change.number > mended_by", "", UNAPPROVED),
-    "11 the Goal does not end meanwhile": ("core/decision.py", " or goal.is_diverted or", " or", "test_unapproved_model.py -k neither_ends"),
+    "11 the Goal does not end meanwhile": ("core/decision.py", "(goal.is_diverted or goal.is_behind)", "goal.is_behind", "test_unapproved_model.py -k neither_ends"),
+    "12 nothing passes before its review": (
+        "core/review.py", "    if is_due(state, turn):\n        raise", "    if False:\n        raise", JUDGES),
+    "12 an error fails the Turn": ("core/review.py", "if errors := turn.review.errors:", "if errors := []:", JUDGES),
+    "12 a verdict is paid for once": ("core/review.py", " and turn.review is None and ", " and ", JUDGES),
+    "12 a dispute does not loop": ("core/review.py", "if len(rejections) >= MAX_REJECTIONS:", "if False:", JUDGES),
+    "12 a dispute is the owner's to settle": ("core/settlement.py", "        elif dispute:\n", "        elif False:\n", JUDGES),
+    "12 held work keeps its verdict": ("core/projection.py", "= held.review, held.is_review_waived", "= None, held.is_review_waived", JUDGES),
+    "12 a usage limit parks the review": ("core/decision.py", " or review.hold(state)", "", JUDGES),
+    "12 a review counts against the Limits": (
+        "core/review.py", "limits.why_no_more_launches(state.goal) or ", "", "test_review_rules.py -k a_limit_halts"),
+    "12 an answer with no findings is no verdict": (
+        "core/findings.py", "AfterValidator(_errors_first)]", "AfterValidator(_errors_first)] = []", "test_review_rules.py -k malformed"),
+    "13 nothing passes before it is measured": (
+        "core/scoring.py", "    if is_due(state, turn):\n        raise", "    if False:\n        raise", JUDGES),
+    "13 no gain does not land": ("core/scoring.py", "and not turn.has_gain else None", "and False else None", JUDGES),
+    "13 an idea is measured once": ("core/scoring.py", '"validate" and is_due(state, turn) and', '"validate" and', JUDGES),
+    "13 a gain holds only on its own base": ("core/scoring.py", "turn.measurement.base == landing.base", "True", JUDGES),
+    "13 a gain is confirmed on fresh runs": ("judges/gains.py", "    pairs.start_afresh()\n", "", "test_gains.py -k luck"),
+    "13 a gain must beat the noise": ("judges/gains.py", "pairs.t > _critical_t(look.pairs, look.level)", "pairs.t > 0", "test_gains.py -k normal"),
+    "13 the scoring script is protected": ("judges/score.py", "        if edited:\n", "        if False:\n", "test_score.py -k protected"),
+    "13 nothing else runs meanwhile": ("judges/quiet.py", "_LOCK, shared=False", "_LOCK, shared=True", "test_score.py -k no_lane"),
 }  # fmt: skip
 
 

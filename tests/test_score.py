@@ -3,7 +3,11 @@
 import shlex
 
 import pytest
-from harness import until
+from browser import browser_page
+from harness import HOSTILE, until
+from playwright.sync_api import expect
+from terminal import Terminal
+from test_web import open_ui
 
 # Each Todo's title is the shell command that does it.
 AGENT = "if todo: sh(todo)"
@@ -127,6 +131,33 @@ def test_stop_ends_a_measurement(project):
     project.signal("release")
     project.cli("resume", "g")
     assert (cost_on_branch(project), len(project.launches())) == ("80", 1)
+
+
+@pytest.mark.extended
+def test_the_live_view_shows_the_best_score(project):
+    scored(project, *costs(80, 60), script="launch == 1 or wait_for('go'); sh(todo)")
+    with Terminal(project, "run", columns=80) as terminal:
+        terminal.shows("best 80, from 100 · 1 gain in 1 try")
+        project.signal("go")
+        terminal.shows("[exit 0]")
+
+
+@pytest.mark.extended
+def test_the_page_plots_every_try_with_its_interval(project):
+    runs = shlex.quote(str(project.scratch / "runs"))
+    noisy = f"echo >> {runs}; echo $(( $(cat cost) + $(wc -l < {runs}) * 7 % 5 ))\n"
+    todos = [*costs(120, 80), f"echo 95 > cost # {HOSTILE}", *costs(60)]
+    scored(project, *todos, options=["--no-replan", "--target=70"], bench=noisy)
+    project.run()
+    with browser_page() as page:
+        page.goto(open_ui(project))
+        page.get_by_role("link", name="The objective").click()
+        expect(page.locator("#scores")).to_contain_text("2 gains in 4 tries")
+        heights = page.locator("#scores circle").evaluate_all("dots => dots.map(dot => dot.cy.baseVal.value)")
+        lengths = page.locator("#scores .interval").evaluate_all("lines => lines.map(line => line.getBBox().height)")
+        assert sorted(range(4), key=heights.__getitem__) == [0, 2, 1, 3]
+        assert (len(lengths), all(lengths), page.locator("#scores .landed").count()) == (4, True, 2)
+        assert page.evaluate("window.pwned") is None
 
 
 @pytest.mark.extended
