@@ -9,6 +9,7 @@ from rules import Rules
 from turnkeeper.agents import ADAPTERS
 from turnkeeper.core import configuring, execution, review, settlement, steering
 from turnkeeper.core.errors import BadInput, MalformedResult, Superseded
+from turnkeeper.core.events import Validated
 from turnkeeper.core.execution import Failure, UsageReading
 from turnkeeper.core.findings import MAX_FINDINGS, ReviewResult
 from turnkeeper.core.goal_state import turn_of
@@ -270,8 +271,6 @@ async def test_audit_finds_work_that_passed_without_its_reviewers_leave(tmp_path
     await rules.configure_in_git("one", agent="claude")
     ref = await author(rules)
     turn = await (ask_reviewer(rules, ref, answer) if answer else rules.do(turn_of, ref))
-    await rules.do(
-        lambda state: state.record(review.ev.Validated(effect_id=turn.effect_id, passed=True, checked_by=[]))
-    )
+    await rules.do(lambda state: state.record(Validated(effect_id=turn.effect_id, passed=True, checked_by=[])))
     assert problem in (await rules.audit()).problems[0]
     await rules.ledger.close()

@@ -4,14 +4,14 @@ import pytest
 from rules import Rules
 
 from turnkeeper.core import events as ev
-from turnkeeper.core import execution, scoring, settlement, steering
+from turnkeeper.core import execution, frontier, scoring, settlement, steering
 from turnkeeper.core.decision import awaits_total
 from turnkeeper.core.errors import BadInput, Superseded
 from turnkeeper.core.goal_state import turn_of
 from turnkeeper.core.models import CheckRun, FinalCheckResult, Snapshot
 from turnkeeper.core.result import TurnResult
 from turnkeeper.core.scores import Comparison, Measurement, Scoring
-from turnkeeper.core.spec import Options
+from turnkeeper.core.spec import NewTodo, Options
 from turnkeeper.core.values import parse
 
 HOW = Scoring(command="bench", is_maximized=False)
@@ -84,6 +84,12 @@ async def test_an_idea_with_no_gain_is_not_reviewed(rules):
     assert (await try_idea(rules, 100)).ending.reason.startswith("No gain")
 
 
+async def test_a_repair_that_turnkeeper_asks_for_needs_no_gain(rules):
+    await rules.configure_in_git(minimize="bench")
+    await rules.do(frontier.add_todo, NewTodo(title="Make CI pass", priority=0), "turnkeeper")
+    assert (await rules.land("repair")).commit == "repair"
+
+
 async def test_a_missing_score_fails_the_turn_and_leaves_the_idea_open(rules):
     await rules.configure_in_git(minimize="bench")
     ref, snapshot = await submit(rules)
@@ -122,7 +128,7 @@ async def test_a_replan_with_no_idea_counts_as_a_try_and_cannot_end_the_search(r
 
 async def test_when_the_tries_are_used_up_the_agents_ideas_are_dropped_and_the_owners_are_not(rules):
     await rules.configure_in_git("one", "two", minimize="bench", max_misses=1)
-    await rules.do(scoring.frontier.propose, TurnResult(outcome="replanned", todos=["three"]))
+    await rules.do(frontier.propose, TurnResult(outcome="replanned", todos=["three"]))
     await try_idea(rules, 100)
     assert await statuses(rules) == ["skipped", "open", "skipped"]
 

@@ -30,11 +30,10 @@ _ASK_AGAIN = (
 
 
 def is_wanted(state: GoalState, turn: Turn) -> bool:
-    """Say whether the Turn must show a gain. One that finishes a merge, or mends what was refused, need not."""
+    """Say whether the Turn must show a gain. Turnkeeper's own Todos, such as a merge or a repair, need not."""
     if not (state.goal.spec.scoring and turn.todo_id and turn.has_changes):
         return False
-    todo = state.todo(turn.todo_id)
-    return not (todo.merges or todo.restores)
+    return state.todo(turn.todo_id).author != "turnkeeper"
 
 
 def is_due(state: GoalState, turn: Turn) -> bool:

@@ -91,7 +91,7 @@ class _Recount:
         self.mending: dict[str, str] = {}
         self.mended_after: dict[str, set[str]] = {}
         self.is_reviewed = self.is_scored = False
-        # The Todos that finish a merge or mend a refusal, and so need no gain.
+        # The Todos that Turnkeeper itself has added, which need no gain.
         self.unscored: set[str] = set()
         # Work that is held for a later Turn: by its Gate until that is answered, and then by its Todo.
         self.held: dict[str, _Body] = {}
@@ -130,7 +130,7 @@ class _Recount:
     def _todo(self, kind: str, todo_id: str, body: _Body) -> Iterator[str]:
         if "todo" in body:
             self.needs[todo_id] = body["todo"]["after"]
-            if body["todo"].get("restores") or body["todo"].get("merges"):
+            if body.get("author") == "turnkeeper":
                 self.unscored.add(todo_id)
             if restores := body["todo"].get("restores"):
                 self.mending[todo_id] = restores["gate_id"]
