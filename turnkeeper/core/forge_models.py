@@ -12,6 +12,8 @@ from turnkeeper.core.values import StoredModel
 ForgeKind = Literal["github", "gitea"]
 # Reading a pull request and writing to it can fail apart, as when the token may only read.
 Direction = Literal["read", "write"]
+# A check is `void` if it has ended and says nothing of the commit, as when it was cancelled.
+CheckState = Literal["pending", "passed", "failed", "void"]
 PullRequestState = Literal["pending", "open", "merged", "closed"]
 
 
@@ -119,7 +121,7 @@ class Check:
     """One check of a commit in the forge's CI."""
 
     name: str
-    state: Literal["pending", "passed", "failed"]
+    state: CheckState
     at: datetime | None = None
     summary: str = ""
     url: str = ""

@@ -180,6 +180,7 @@ class Api:
         """Make one call. `path` is under the API's address, unless it is a whole address on the same forge."""
         if self._paused_until and self.now < self._paused_until:
             raise self._rate_limit()
+        self._paused_until = None
         login = {"Authorization": f"{'Bearer' if self.kind == 'github' else 'token'} {await self.token()}"}
         url = self.url + path if path.startswith("/") else path
         try:

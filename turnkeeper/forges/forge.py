@@ -11,7 +11,7 @@ from typing import Literal
 
 from pydantic import AliasChoices, Field
 
-from turnkeeper.core.forge_models import Account, Check, Comment, Repository
+from turnkeeper.core.forge_models import Account, Check, CheckState, Comment, Repository
 from turnkeeper.core.result import Lenient
 from turnkeeper.forges.api import Api
 
@@ -237,7 +237,7 @@ class Forge(ABC):
 
     async def checks(self, commit: str) -> list[Check]:
         """Return the latest result of each of a commit's checks."""
-        states: dict[str, Literal["pending", "failed"]] = {"pending": "pending", "failure": "failed", "error": "failed"}
+        states: dict[str, CheckState] = {"pending": "pending", "failure": "failed", "error": "failed"}
         statuses = await self.api.all(_Status, f"{self._path}/commits/{commit}/status", inside="statuses")
         return [
             Check(each.context, states.get(each.state, "passed"), each.updated_at, each.description, each.target_url)

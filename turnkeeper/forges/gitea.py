@@ -138,6 +138,11 @@ class Gitea(Forge):
                 found.append(comment)
         return found
 
+    async def checks(self, commit: str) -> list[Check]:
+        """Gitea reports a job that was cancelled as a failure."""
+        found = await super().checks(commit)
+        return [replace(each, state="void") if each.summary == "Has been cancelled" else each for each in found]
+
     async def log_of(self, commit: str, check: Check) -> str:
         """Gitea lists runs only for a repository's owner. A public job's page gives its log to anyone."""
         if not (page := _JOB_PAGE.search(check.url)):

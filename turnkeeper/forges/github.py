@@ -1,12 +1,12 @@
 """GitHub, and GitHub Enterprise Server. Its REST API cannot mark a draft ready or date an edit, so GraphQL does."""
 
 from datetime import datetime
-from typing import Any, Literal
+from typing import Any
 from urllib.parse import quote
 
 from pydantic import Field
 
-from turnkeeper.core.forge_models import Check, Comment
+from turnkeeper.core.forge_models import Check, CheckState, Comment
 from turnkeeper.core.result import Lenient
 from turnkeeper.core.text import one_line
 from turnkeeper.forges.api import ForgeFault
@@ -58,11 +58,12 @@ class _CheckRun(Lenient):
     app: _App = Field(default_factory=_App)
 
     @property
-    def state(self) -> Literal["pending", "passed", "failed"]:
-        """A run that was cancelled, or that waits for someone's approval, says nothing of the commit."""
+    def state(self) -> CheckState:
+        if self.status != "completed":
+            return "pending"
         if self.conclusion in ("failure", "timed_out"):
             return "failed"
-        return "passed" if self.conclusion in ("success", "neutral", "skipped") else "pending"
+        return "passed" if self.conclusion in ("success", "neutral", "skipped") else "void"
 
 
 class _IssueEvent(Lenient):

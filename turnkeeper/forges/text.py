@@ -2,7 +2,9 @@
 
 import re
 import unicodedata
+from collections.abc import Iterator
 from html.parser import HTMLParser
+from itertools import count
 
 from markdown_it import MarkdownIt
 
@@ -10,12 +12,14 @@ from turnkeeper.core.text import fenced, head, tail
 from turnkeeper.masking import mask
 
 _MAX_SOURCE = 70_000
-_MAX_LINK = 300
+_MAX_LINK, _MAX_DEPTH = 300, 50
 # Besides control and format characters, these show as nothing: variation selectors, and blank "letters".
 _BLANK = re.compile("[\u034f\u115f\u1160\u17b4\u17b5\u180b-\u180f\u2800\u3164\ufe00-\ufe0f\uffa0\U000e0000-\U000e0fff]")
 _UNSEEN_TAGS = {"script", "style", "template", "noscript", "iframe", "object", "svg", "math", "video", "audio", "rp"}
 _BLOCKS = {"p", "div", "blockquote", "ul", "ol", "table", "details", "summary", *(f"h{n}" for n in range(1, 7))}
 _VOID_TAGS = {"img", "br", "hr", "input", "source", "wbr", "meta", "link", "col", "area"}
+_STAND_INS = {"img": "[image]", "td": "| ", "th": "| "}
+_ITEM_MARK = re.compile(r"(^|\n)(-|\d+\.) \Z")
 # A footnote that nothing refers to is not shown.
 _FOOTNOTE = re.compile(r"^ {0,3}\[\^([^\]\n]+)\]:.*(?:\n(?!\s*$|\[\^).*|\n\s*\n {4}.*)*", re.MULTILINE)
 # Stars and underscores stay as they are typed, since they are as often part of a name.
@@ -61,6 +65,8 @@ class _PageText(HTMLParser):
         self._open: list[tuple[str, str, int]] = []
         # The tag of an element that is not shown, once for each level of it that is open.
         self._unseen: list[str] = []
+        # For each list that is open, the numbers of its items if it has any.
+        self._lists: list[Iterator[int] | None] = []
 
     def _is_in(self, tag: str) -> bool:
         return any(each == tag for each, _, _ in self._open)
@@ -68,7 +74,7 @@ class _PageText(HTMLParser):
     def _break(self, lines: int) -> None:
         """End the text so far with this many line breaks, unless it is only the mark of a list's item."""
         written = "".join(self.parts[-3:])
-        if not written.endswith("- "):
+        if not _ITEM_MARK.search(written):
             self.parts.append("\n" * max(0, lines - (len(written) - len(written.rstrip("\n")))))
 
     def handle_starttag(self, tag: str, attrs: list[tuple[str, str | None]]) -> None:
@@ -80,7 +86,15 @@ class _PageText(HTMLParser):
             return
         if tag in _BLOCKS or tag in ("pre", "li", "tr", "br"):
             self._break(1 if tag in ("li", "tr", "br") else 2)
-        self.parts.append({"li": "- ", "img": "[image]", "td": "| ", "th": "| "}.get(tag, ""))
+        if tag in ("ul", "ol"):
+            start = values.get("start") or "1"
+            self._lists.append(count(int(start[:9]) if start.isdecimal() else 1) if tag == "ol" else None)
+        elif tag == "li":
+            self.parts.append(f"{next(numbers)}. " if self._lists and (numbers := self._lists[-1]) else "- ")
+        elif tag in _STAND_INS:
+            self.parts.append(_STAND_INS[tag])
+        if len(self._open) >= _MAX_DEPTH:
+            return
         if tag in ("a", "code", "blockquote"):
             is_suggestion = values.get("class") == "language-suggestion"
             self._open.append((tag, "suggestion" if is_suggestion else values.get("href") or "", len(self.parts)))
@@ -94,6 +108,8 @@ class _PageText(HTMLParser):
         if self._open and self._open[-1][0] == tag:
             _, detail, start = self._open.pop()
             self.parts[start:] = [self._marked_up(tag, detail, "".join(self.parts[start:]))]
+        if tag in ("ul", "ol") and self._lists:
+            self._lists.pop()
         if tag in ("td", "th"):
             self.parts.append(" ")
         elif tag in _BLOCKS or tag == "pre":
@@ -104,7 +120,7 @@ class _PageText(HTMLParser):
             return fenced(text, detail) if self._is_in("pre") else f"`{text}`"
         if tag == "blockquote":
             return "\n".join(f"> {line}" for line in text.strip().split("\n"))
-        is_shown = text.strip() and text != detail and len(detail) <= _MAX_LINK
+        is_shown = without_invisible(text).strip() and text != detail and len(detail) <= _MAX_LINK
         return f"{text} ({detail})" if is_shown and re.fullmatch(r"https?://\S+", detail) else text
 
     def handle_data(self, data: str) -> None:

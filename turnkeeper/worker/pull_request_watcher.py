@@ -29,6 +29,8 @@ from turnkeeper.settings import scaled
 POLL_SECONDS = 20
 # The longest gaps between two questions about CI: while a check is running, and otherwise.
 _RUNNING_CI_SECONDS, _ENDED_CI_SECONDS = 120, 3600
+# The gap is also at most this much for each other pull request, so that a few are all asked about often.
+_CI_SECONDS_FOR_EACH = 25
 # A pull request is read this often even if the forge tells of no change.
 _REREAD_SECONDS = 6 * 3600
 # A forge may list a change a little late.
@@ -162,4 +164,4 @@ class PullRequestWatcher:
             gap = min(age / 10, _RUNNING_CI_SECONDS)
         else:
             gap = min(age, _ENDED_CI_SECONDS)
-        watch.ci_due = time.monotonic() + gap
+        watch.ci_due = time.monotonic() + min(gap, (len(self._watches) - 1) * _CI_SECONDS_FOR_EACH)
