@@ -6,6 +6,7 @@ Their pull requests are minutes old, which is the dearest case: CI is asked abou
 
 import asyncio
 import os
+import shutil
 import subprocess
 import time
 from pathlib import Path
@@ -30,7 +31,7 @@ async def until(condition) -> None:
 
 async def finished_goal(keeper, repo: Path, goal_id: str) -> None:
     context, agent = keeper._session.context, f"date +%s.%N >> {repo.parent}/launches; date > repair"
-    options = {"check": "true", "agent_command": agent, "pr": True, "allow_write": [str(repo.parent)]}
+    options = {"check": "judge", "agent_command": agent, "pr": True, "allow_write": [str(repo.parent)]}
     await keeper.create_goal(goal_id, goal_id=goal_id, folder=repo, **options)
     work = f"git switch -q turnkeeper/{goal_id} && touch {goal_id} && git add . && git commit -qm work"
     commit = sh(f"{work} && git rev-parse HEAD && git switch -q main", repo).strip()
@@ -68,7 +69,8 @@ async def watch(keeper, github: GitHub, worker: psutil.Process, launches: Path) 
     print(f"In {seconds:.0f} s: {len(calls)} requests, of which {counted(calls)} counted. At its start: {at_start}.")
     for number in range(1, COMMENTS + 1):
         # Just after a poll is the worst moment for a comment.
-        await until(lambda before=polls(): polls() > before)
+        before = polls()
+        await until(lambda before=before: polls() > before)
         await asyncio.sleep(1)
         launches.unlink(missing_ok=True)
         said = time.time()
@@ -85,6 +87,9 @@ async def run(keeper, root: Path) -> None:
     with GitHub(root / "forge") as github:
         os.environ.pop("GH_TOKEN", None)  # Your own token stays out of it.
         os.environ.update(github.env)
+        (root / "bin").mkdir()
+        (root / "bin/judge").symlink_to(shutil.which("true"))  # The name that `Rules` gives its check.
+        os.environ["PATH"] += f"{os.pathsep}{root / 'bin'}"
         repo = repository(root)
         sh(f"git branch -m main && git push -q {github.git_dir} main && git remote add origin {github.git_url}", repo)
         for number in range(1, PULL_REQUESTS + 1):

@@ -102,13 +102,13 @@ class Gitea:
 
 
 class Repository:
-    """A new private repository, and what the team does in it."""
+    """A new repository, and what the team does in it."""
 
-    def __init__(self, gitea, organisation=None):
+    def __init__(self, gitea, organisation=None, *, private=True):
         self.gitea, name = gitea, f"project-{uuid.uuid4().hex[:8]}"
         self.name = f"{organisation or 'owner'}/{name}"
         place = f"/orgs/{organisation}/repos" if organisation else "/user/repos"
-        gitea.call("owner", "POST", place, name=name, default_branch="main", private=True)
+        gitea.call("owner", "POST", place, name=name, default_branch="main", private=private)
         for person, permission in {"keeper": "write", "reviewer": "write", "stranger": "read"}.items():
             self.call("owner", "PUT", f"/collaborators/{person}", permission=permission)
         self.url = f"{gitea.url}/{self.name}.git"

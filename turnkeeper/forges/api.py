@@ -121,8 +121,8 @@ class Api:
         found: M = self._parsed(await self._request(method, path, json=body), model, None)
         return found
 
-    async def log(self, path: str) -> str:
-        """Return the last megabytes of a log, or "" if it has expired or the token may not read it."""
+    async def text(self, path: str) -> str:
+        """Return the last megabytes of a text, such as a log, or "" if it is gone or the token may not read it."""
         kept = bytearray()
         try:
             reply = await self._request("GET", path, stream=True)
@@ -189,6 +189,8 @@ class Api:
             reply = await self._http.send(request, stream=stream, follow_redirects=method == "GET")
             if not reply.is_success:
                 await reply.aread()
+        except httpx2.InvalidURL:
+            raise ForgeFault("refused", f"{self.url} is not a valid address.") from None
         except httpx2.HTTPError:
             raise self._outage() from None
         with suppress(KeyError, ValueError, TypeError):

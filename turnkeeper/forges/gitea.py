@@ -2,22 +2,22 @@
 
 import re
 from dataclasses import replace
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, datetime
 from urllib.parse import quote, urljoin
 
 from pydantic import Field
 
 from turnkeeper.core.forge_models import Check, Comment
 from turnkeeper.core.result import Lenient
+from turnkeeper.core.values import Model
 from turnkeeper.forges.api import ForgeFault
 from turnkeeper.forges.forge import Forge, Issue, Labelling, Named, Note, Permission, Pull, Review, User
 
 # A pull request is a draft for as long as its title begins so.
-_DRAFT = re.compile(r"(WIP:|\[WIP\])\s*", re.IGNORECASE)
+_DRAFT = re.compile(r"((WIP:|\[WIP\])\s*)+", re.IGNORECASE)
 # The page of a job of Gitea's Actions: the run's number in its repository, and the job's place in the run.
 _JOB_PAGE = re.compile(r"/actions/runs/(\d+)/jobs/(\d+)$")
-# An event and the change that it makes to its issue are stamped apart, in whole seconds.
-_STAMP_SLACK = timedelta(seconds=1)
+_TIME = re.compile(r'datetime="([^"]+)"')
 
 
 class _Commit(Lenient):
@@ -55,6 +55,12 @@ class _Job(Lenient):
 class _Event(Note):
     type: str
     label: Named = Field(default_factory=Named)
+
+
+class _History(Model):
+    """The menu of an issue's versions. Each name is HTML, which ends with the version's time."""
+
+    results: list[Named] | None
 
 
 class Gitea(Forge):
@@ -152,26 +158,44 @@ class Gitea(Forge):
         except ForgeFault as fault:
             if fault.status not in (403, 404):
                 raise
-            return await self.api.log(urljoin(self.api.url, f"../{self.repository.name}{page[0]}/logs"))
+            return await self.api.text(self._page(f"{page[0]}/logs"))
         for run in (run for run in runs if run.run_number == int(page[1])):
             for job in await self.api.all(_Job, f"{self._path}/actions/runs/{run.id}/jobs", inside="jobs"):
                 if job.html_url.endswith(page[0]):
-                    return await self.api.log(f"{self._path}/actions/jobs/{job.id}/logs")
+                    return await self.api.text(f"{self._path}/actions/jobs/{job.id}/logs")
         return ""
 
     async def _labelling(self, issue: Issue, label: str) -> Labelling | None:
-        """Gitea's API does not date an edit of the text. It only says when the issue last changed in any way.
-
-        So a stranger's issue must not have changed at all since it was labelled. In the issue of someone with write
-        access, which no stranger can edit, the last change may also be a later event, such as a comment.
-        """
         events = await self.api.unpaged(_Event, f"{self._path}/issues/{issue.number}/timeline")
         given = [each for each in events if each.type == "label" and each.label.name.lower() == label.lower()]
         if not given or (last := given[-1]).body != "1" or not last.created_at:  # Without "1", it was taken off.
             return None
         later = [each for each in events if each.id > last.id]
-        explained = [last.created_at]
+        is_renamed = any(each.type == "change_title" for each in later)
+        return Labelling(last.id, last.user.account, is_renamed or await self._is_edited(issue, last.created_at, later))
+
+    async def _is_edited(self, issue: Issue, labelled_at: datetime, later: list[_Event]) -> bool:
+        """Say whether an issue's text has, or may have, changed since it was labelled. Gitea's API does not tell.
+
+        The page of a public issue lists its edits. Of a private one, only the time of its last change is known. That
+        must be the labelling or, if no stranger can edit the issue, a later event such as a comment.
+        """
+        if (edits := await self._edits_of(issue)) is not None:
+            return any(edit >= labelled_at for edit in edits)
+        explained = [labelled_at]
         if later and await self.can_write(issue.user.account):
             explained += [each.created_at for each in later if each.created_at]
-        is_renamed = any(each.type == "change_title" for each in later)
-        return Labelling(last.id, last.user.account, is_renamed or issue.updated_at > max(explained) + _STAMP_SLACK)
+        return issue.updated_at > max(explained)
+
+    async def _edits_of(self, issue: Issue) -> list[datetime] | None:
+        """Return the times of the edits that the issue's page lists, or None if that list cannot be had or read."""
+        text = await self.api.text(self._page(f"/issues/{issue.number}/content-history/list"))
+        try:
+            versions = _History.model_validate_json(text).results or []
+            times = [datetime.fromisoformat(_TIME.findall(version.name)[-1]) for version in versions]
+        except ValueError, IndexError:
+            return None
+        return sorted(times)[1:]  # The first is the issue as it was made.
+
+    def _page(self, path: str) -> str:
+        return urljoin(self.api.url, f"../{self.repository.name}{path}")

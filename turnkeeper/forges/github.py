@@ -164,7 +164,7 @@ class GitHub(Forge):
         ]
 
     async def log_of(self, commit: str, check: Check) -> str:
-        return await self.api.log(f"{self._path}/actions/jobs/{check.job}/logs") if check.job else ""
+        return await self.api.text(f"{self._path}/actions/jobs/{check.job}/logs") if check.job else ""
 
     async def _labelling(self, issue: Issue, label: str) -> Labelling | None:
         events = await self.api.all(_IssueEvent, f"{self._path}/issues/{issue.number}/events")

@@ -70,6 +70,14 @@ async def first_with(ledger: Ledger, settings: Settings, duty: Duty) -> str | No
     return min((str(row.worker_id) for row in rows if row.role == duty.role), default=None)
 
 
+async def locked_by_others(
+    ledger: Ledger, settings: Settings, subjects: Collection[str], besides: str | None
+) -> set[str]:
+    """Return those of the subjects whose run lock another live worker has."""
+    rows = await _live_rows(ledger, settings, subjects)
+    return {row.subject for row in rows if row.role == "goal" and row.worker_id != besides}
+
+
 async def _live_rows(ledger: Ledger, settings: Settings, subjects: Collection[str]) -> list[Any]:
     query = workers.select().where(workers.c.subject.in_(subjects), workers.c.seen_at > _silent_before(ledger))
     rows: list[Any] = await ledger.query(lambda connection: list(connection.execute(query)), [])

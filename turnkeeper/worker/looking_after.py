@@ -5,6 +5,7 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 
 from turnkeeper.core import pull_requests
+from turnkeeper.core.decision import is_at_rest
 from turnkeeper.core.errors import LedgerFault
 from turnkeeper.core.goal_state import GoalState
 from turnkeeper.core.models import Goal
@@ -29,6 +30,8 @@ async def watching_pull_request(worker: Worker, goal: Goal) -> AsyncIterator[Non
             with suppress(LedgerFault):
                 watcher.update(await ledger.goal(goal.goal_id))
 
+    # This process may have a better token than the last, so it must try before it gives up.
+    await ledger.change(goal.goal_id, pull_requests.record_trouble, "write", None)
     watcher.update(await ledger.goal(goal.goal_id))
     await watcher.poll()
     tasks = [asyncio.create_task(follow_ledger()), asyncio.create_task(watcher.run())]
@@ -48,10 +51,10 @@ async def stay_with_pull_request(worker: Worker, goal: Goal, *, wait: bool, drai
     """
 
     def must_stay(state: GoalState) -> bool:
-        is_publishing = pull_requests.must_publish(state.goal) and "write" not in pull_requests.of(state.goal).troubles
-        if not wait:
-            return is_publishing and not goal.place.queue
-        return (is_publishing and not goal.place.queue) or pull_requests.is_looked_after(state)
+        can_write = not goal.place.queue and "write" not in pull_requests.of(state.goal).troubles
+        if can_write and pull_requests.must_publish(state.goal):
+            return True
+        return wait and (pull_requests.is_looked_after(state) or not is_at_rest(state))
 
     async def attempt() -> bool:
         await worker.check()

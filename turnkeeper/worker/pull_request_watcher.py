@@ -58,14 +58,18 @@ def _version(goal: Goal) -> object:
 
 
 class PullRequestWatcher:
-    """Watches the Goals that it is told of. `is_mine` says whether that is this process's job just now."""
+    """Watches the Goals that it is told of. `choose` picks those that are this process's job just now."""
 
-    def __init__(self, context: ActivityContext, is_mine: Callable[[Goal], Awaitable[bool]] | None = None) -> None:
-        self._context, self._is_mine = context, is_mine
+    def __init__(
+        self, context: ActivityContext, choose: Callable[[list[Goal]], Awaitable[list[Goal]]] | None = None
+    ) -> None:
+        self._context, self._choose = context, choose
         self._watches: dict[str, _Watch] = {}
         # For each repository, the time from which to ask for changes.
         self._since: dict[Forge, datetime] = {}
-        self._reading = asyncio.Semaphore(_READS_AT_ONCE)
+        self._busy: set[Forge] = set()
+        # By the address of a forge's API.
+        self._slots: dict[str, asyncio.Semaphore] = defaultdict(lambda: asyncio.Semaphore(_READS_AT_ONCE))
 
     def update(self, goal: Goal) -> None:
         """Watch the Goal as it now is, or stop if it has no open pull request. Call it whenever the Goal changes."""
@@ -78,26 +82,33 @@ class PullRequestWatcher:
         self._watches.pop(goal_id, None)
 
     async def run(self) -> None:
-        while True:
-            with suppress(LedgerFault):
-                await self.poll()
-            await asyncio.sleep(scaled(POLL_SECONDS).total_seconds())
+        """Poll until cancelled. Polls overlap, so that a repository which is slow to answer holds up no other."""
+        async with asyncio.TaskGroup() as polls:
+            while True:
+                polls.create_task(self.poll())
+                await asyncio.sleep(scaled(POLL_SECONDS).total_seconds())
 
     async def poll(self) -> None:
-        """Ask each repository what has changed, and read that."""
-        groups: dict[tuple[Forge, str | None], list[_Watch]] = defaultdict(list)
-        for watch in self._watches.values():
-            forge = self._context.forges.of(pull_requests.of(watch.goal).repository)
-            groups[forge, watch.goal.place.queue].append(watch)
-        by_forge: dict[Forge, list[_Watch]] = defaultdict(list)
-        for (forge, _), watches in groups.items():
-            if self._is_mine is None or await self._is_mine(watches[0].goal):
-                by_forge[forge] += watches
+        """Ask each repository what has changed, and read that. One that is still being read is left alone."""
+        goals, by_forge = [watch.goal for watch in self._watches.values()], defaultdict(list)
+        with suppress(LedgerFault):
+            for goal in await self._choose(goals) if goals and self._choose else goals:
+                forge = self._context.forges.of(pull_requests.of(goal).repository)
+                if forge not in self._busy and (watch := self._watches.get(goal.goal_id)):
+                    by_forge[forge].append(watch)
+        self._busy.update(by_forge)
         await asyncio.gather(*(self._poll_repository(forge, watches) for forge, watches in by_forge.items()))
 
     async def _poll_repository(self, forge: Forge, watches: list[_Watch]) -> None:
         try:
-            async with self._reading:
+            with suppress(LedgerFault):
+                await self._read_changes(forge, watches)
+        finally:
+            self._busy.remove(forge)
+
+    async def _read_changes(self, forge: Forge, watches: list[_Watch]) -> None:
+        try:
+            async with self._slots[forge.api.url]:
                 bases = {pull_requests.of(watch.goal).base for watch in watches}
                 tips = {base: await forge.branch_tip(base) for base in bases}
                 asked_at = forge.api.now
@@ -126,7 +137,7 @@ class PullRequestWatcher:
         if not (must_read or watch.ci_due <= now or watch.base_commit != base_commit):
             return
         try:
-            async with self._reading, noting_trouble(self._context, goal.goal_id, "read"):
+            async with self._slots[forge.api.url], noting_trouble(self._context, goal.goal_id, "read"):
                 if must_read:
                     goal = await self._read(forge, watch)
                 if goal.watched_pull_request and goal.watched_pull_request.pushed:

@@ -15,7 +15,7 @@ from turnkeeper.core.errors import LedgerFault
 from turnkeeper.core.goal_state import GoalState
 from turnkeeper.core.models import Goal
 from turnkeeper.core.payloads import Role
-from turnkeeper.ledger.workers import ANNOUNCE_SECONDS, SILENCE_SECONDS, Duty, first_with, home_goals
+from turnkeeper.ledger.workers import ANNOUNCE_SECONDS, SILENCE_SECONDS, Duty, first_with, home_goals, locked_by_others
 from turnkeeper.logs import log
 from turnkeeper.worker.connection import Connection, reporting_runtime
 from turnkeeper.worker.goal_watcher import NEVER, GoalWatcher
@@ -85,7 +85,7 @@ class _Service:
         if queue:
             all_slots: dict[Role, int] = {**slots, "background": _BACKGROUND_SLOTS} if self._settles else {**slots}
             worker.serve_queue(queue, all_slots, polled_elsewhere=["settlement"] if is_plugin else [])
-        self._pull_requests = PullRequestWatcher(self._context, self._is_first_for)
+        self._pull_requests = PullRequestWatcher(self._context, self._to_watch)
         worker.start_loops()
 
     async def run(self, drain: asyncio.Event) -> None:
@@ -128,10 +128,13 @@ class _Service:
             seconds = min(seconds, await keep_schedule(self._context, self._worker.client, goal))
         return seconds
 
-    async def _is_first_for(self, goal: Goal) -> bool:
-        """Whether this is the one worker, of all that could serve the Goal, that asks its forge for news."""
-        context, duty = self._context, Duty(goal.place.queue or home_goals(), "settlement")
-        return await first_with(context.ledger, context.settings, duty) in (None, context.worker_id)
+    async def _to_watch(self, goals: list[Goal]) -> list[Goal]:
+        """Return the Goals whose forges this worker is to ask. One worker asks for all, and a `run` for its own."""
+        ledger, settings, me = self._context.ledger, self._context.settings, self._context.worker_id
+        duties = {goal.place.queue: Duty(goal.place.queue or home_goals(), "settlement") for goal in goals}
+        mine = [queue for queue, duty in duties.items() if await first_with(ledger, settings, duty) in (None, me)]
+        driven = await locked_by_others(ledger, settings, [goal.ref.workflow_id for goal in goals], me)
+        return [goal for goal in goals if goal.place.queue in mine and goal.ref.workflow_id not in driven]
 
     async def _check_health(self, drain: asyncio.Event) -> None:
         """Keep `/readyz` up to date, and offer to take work only while both servers answer."""
