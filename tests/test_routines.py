@@ -110,9 +110,9 @@ async def test_a_pause_is_not_made_up_for(bench):
 
 async def test_a_crash_between_the_record_and_the_goal_loses_no_run(bench, monkeypatch):
     await bench.add()
-    with monkeypatch.context() as patch, pytest.raises(TypeError):
+    with monkeypatch.context() as patch:
         patch.setattr(firing, "_make_goal", None)
-        await bench.ask(days=1)
+        assert await bench.ask(days=1) == []
     assert [await bench.ask(days=1), await bench.ask(seconds=1)] == [["r.1"], ["r.1"]]
 
 

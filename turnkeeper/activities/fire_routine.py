@@ -15,11 +15,12 @@ from turnkeeper.activities.context import ActivityContext
 from turnkeeper.core import routine_caps, routines, steering
 from turnkeeper.core.configuring import PlanImport
 from turnkeeper.core.decision import found_nothing
-from turnkeeper.core.errors import BadInput, Delay, LedgerFault, UnknownGoal
+from turnkeeper.core.errors import BadInput, Delay, LedgerFault, Refusal, UnknownGoal
 from turnkeeper.core.events import GoalCreated
 from turnkeeper.core.goal_state import GoalState
 from turnkeeper.core.models import Goal
 from turnkeeper.core.routine_models import Routine, Run
+from turnkeeper.logs import log
 from turnkeeper.workspace.branch import Branch
 from turnkeeper.workspace.git import Git, GitFailed
 from turnkeeper.workspace.owners_repository import find_branch
@@ -38,8 +39,11 @@ async def fire_routine(context: ActivityContext, routine_id: str) -> None:
         await _fire(context, template)
     except LedgerFault:
         raise
-    except (Delay, BadInput, OSError) as failure:
+    except (Delay, Refusal, OSError) as failure:
         trouble = str(failure)
+    except Exception as bug:  # For a Goal that means a stop, which a routine's template would not show.
+        log.exception("cannot fire this routine", routine=routine_id)
+        trouble = f"Turnkeeper met a fault of its own: {bug!r}."
     if trouble or routines.of(template).trouble:
         await context.ledger.change(routine_id, routines.record_trouble, trouble)
 

@@ -20,7 +20,7 @@ class CapUse:
     option: str
     used: Decimal
     allowed: Decimal
-    window: str
+    window: timedelta
     frees_at: datetime
 
     @property
@@ -31,7 +31,8 @@ class CapUse:
     def text(self) -> str:
         is_cost = self.option == "--cap-cost"
         amounts = f"${self.used:.2f} of ${self.allowed:.2f}" if is_cost else f"{self.used} of {self.allowed} launches"
-        return f"{amounts} in {self.window}"
+        is_whole_days = not self.window % timedelta(days=1)
+        return f"{amounts} in {f'{self.window.days}d' if is_whole_days else format_duration(self.window)}"
 
 
 def uses(state: GoalState, routine: Routine) -> list[CapUse]:
@@ -44,7 +45,7 @@ def uses(state: GoalState, routine: Routine) -> list[CapUse]:
             (goal.usage.cost_usd or 0) if option == "--cap-cost" else max(goal.launches, goal.turns) for goal in goals
         ]
         oldest = min((goal.served_at for goal in goals if goal.served_at), default=state.now)
-        return CapUse(option, Decimal(sum(amounts)), allowed, format_duration(window), oldest + window)
+        return CapUse(option, Decimal(sum(amounts)), allowed, window, oldest + window)
 
     launches, cost = routine.spec.cap_launches, routine.spec.cap_cost
     found = [use("--cap-launches", Decimal(launches.allowed), launches.window)]
