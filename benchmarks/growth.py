@@ -4,7 +4,7 @@ import json
 import statistics
 import time
 
-from measuring import command, folder, median, name, new_goal, repository, samples, sh, target, timing, turn_times
+from measuring import folder, median, name, new_goal, repository, samples, sh, target, timing, turn_times
 from surfaces import fill
 
 BLOCK = 50
@@ -72,14 +72,7 @@ async def large_plan(keeper, root):
     target("Import time for each Todo, 10,000 against 2,500", growth, "times", at_most=1.3)
 
 
-def lanes():
-    options = [*(f"--todo={n}" for n in range(16)), '--agent-command=sleep 2; touch "$(date +%N)"', "--check=true"]
-    with timing("16 agents of 2 s, `--parallel 8`"):
-        command("run", name(), *options, "--no-replan", "--parallel=8")
-
-
 async def run(keeper, root):
     await long_goal(keeper, root)
     await large_repository(keeper, root)
     await large_plan(keeper, root)
-    lanes()

@@ -71,8 +71,8 @@ GUARDS = {
         "judges/commands.py", "CheckRun | None:\n        if failure := await Setup().judge(candidate):", "CheckRun | None:\n        if self.command == self.all_commands[0] and (failure := await Setup().judge(candidate)):", contract("test_9_each_check")),
     "9 a check must pass without changes to protected paths": (
         "judges/commands.py", "if not strict.passed:", "if False:", "test_cluster.py -k second_home"),
-    "9 a moved branch means a rebase": ("activities/writeback.py", "if landing.base != tip.commit:", "if False:", contract("test_9_a_moved")),
-    "9 a rebase is checked again": ("activities/writeback.py", "if failed := settlement.failure_among(runs or [], has_commit=snapshot is not None):", "if False:", contract("test_9_a_moved")),
+    "9 a moved branch means a rebase": ("activities/writeback.py", "if landing.base != tip.commit or not place.is_first:", "if False:", contract("test_9_a_moved")),
+    "9 a rebase is checked again": ("activities/writeback.py", "if candidate.problem:", "if False:", contract("test_9_a_moved")),
     "10 a retry looks for its commit": (
         "activities/writeback.py", "if seen and await _has_landed(context, goal, turn, tip):", "if False:", contract("test_10_a_crash")),
     "10 the branch moves by compare-and-swap": (

@@ -2,64 +2,69 @@
 
 Git and the ledger share no transaction. So the landing is recorded first, the branch moves by
 compare-and-swap, and every attempt begins by looking for a recorded landing on the branch.
+
+If other work has landed first, or is about to, the Turn joins the line in `core/merge_queue.py`.
 """
 
 import asyncio
 import time
 
 from turnkeeper.activities.advance import advance_branch
+from turnkeeper.activities.candidates import build_and_check
 from turnkeeper.activities.catch_up import is_behind
 from turnkeeper.activities.context import ActivityContext
-from turnkeeper.activities.judging import judge
-from turnkeeper.activities.snapshots import commit_details
-from turnkeeper.core import catching_up, settlement
-from turnkeeper.core.errors import CannotLand, Delay, Superseded
+from turnkeeper.core import catching_up, merge_queue, settlement
+from turnkeeper.core.errors import Delay, Superseded
 from turnkeeper.core.goal_state import GoalState, turn_of
-from turnkeeper.core.models import Goal, Snapshot, Turn, unapproved_branch_name
+from turnkeeper.core.merge_queue import PlaceInLine
+from turnkeeper.core.models import Candidate, Goal, Snapshot, Turn, unapproved_branch_name
 from turnkeeper.core.payloads import TurnRef
 from turnkeeper.core.settlement import Findings
 from turnkeeper.views.commit_message import with_trailers
 from turnkeeper.workspace.branch import Branch
 from turnkeeper.workspace.files import remove
 from turnkeeper.workspace.remote import Tip
-from turnkeeper.workspace.snapshot import rebase
-from turnkeeper.workspace.tree import MergeConflict
 
 _QUEUE_SECONDS = 0.02
 _SHARED_QUEUE_SECONDS = 10
 
 
 async def writeback(context: ActivityContext, ref: TurnRef) -> Turn:
-    def look(state: GoalState) -> tuple[Goal, Turn, bool]:
+    def look(state: GoalState) -> tuple[Goal, Turn, PlaceInLine | None]:
         turn = turn_of(state, ref)
         due = settlement.is_due(state, turn, "writeback")
         if due and not state.goal.branch:
-            return state.goal, settlement.write_back(state, ref, None), False
-        return state.goal, turn, due
+            return state.goal, settlement.write_back(state, ref, None), None
+        return state.goal, turn, merge_queue.place_of(state, turn) if due else None
 
     while True:
-        goal, turn, due = await context.ledger.change(ref.goal_id, look)
-        if not due:
+        goal, turn, place = await context.ledger.change(ref.goal_id, look)
+        if not place:
             return turn
-        if outcome := await _try_to_land(context, ref, await context.follow_repository(goal), turn):
+        if outcome := await _try_to_land(context, ref, await context.follow_repository(goal), turn, place):
             if outcome.todo_id and "writeback" in outcome.completed:  # No retry will need its ignored files.
                 remove(context.settings.ignored_folder(goal, outcome.todo_id))
             if goal.is_diverted:  # This Turn may have mended the last thing that held the Goal's branch back.
                 await advance_branch(context, ref.goal_id)
             return outcome
-        deadline = time.monotonic() + _SHARED_QUEUE_SECONDS
-        while await context.ledger.read(ref.goal_id, _must_queue, ref):
-            if goal.place.queue and time.monotonic() > deadline:  # That Turn may need this one's slot on the worker.
-                raise Superseded("Another Turn is landing on the branch, and this one is in line.")
-            await asyncio.sleep(_QUEUE_SECONDS)
+        await _wait_in_line(context, ref, goal)
 
 
-def _must_queue(state: GoalState, ref: TurnRef) -> bool:
-    return settlement.branch_is_busy(state, ref) and not state.goal.stop_reason
+async def _wait_in_line(context: ActivityContext, ref: TurnRef, goal: Goal) -> None:
+    ledger, deadline, seen = context.ledger, time.monotonic() + _SHARED_QUEUE_SECONDS, None
+    while (position := await ledger.position(ref.goal_id)) == seen or await ledger.read(
+        ref.goal_id, merge_queue.must_wait, ref
+    ):
+        if goal.place.queue and time.monotonic() > deadline:  # A Turn ahead may need this one's slot on the worker.
+            raise Superseded("Another Turn is landing on the branch, and this one is in line.")
+        seen = position
+        await asyncio.sleep(_QUEUE_SECONDS)
 
 
-async def _try_to_land(context: ActivityContext, ref: TurnRef, goal: Goal, turn: Turn) -> Turn | None:
-    """None means look again: another Turn has the branch, or the ledger has changed."""
+async def _try_to_land(
+    context: ActivityContext, ref: TurnRef, goal: Goal, turn: Turn, place: PlaceInLine
+) -> Turn | None:
+    """Take the Turn one step toward the branch. Return it once it has landed or closed, and None to look again."""
     ledger, branch, seen = context.ledger, Branch(context.settings, goal), turn.landing
     tip = await branch.tip()
     assert turn.result and turn.base
@@ -78,17 +83,16 @@ async def _try_to_land(context: ActivityContext, ref: TurnRef, goal: Goal, turn:
         raise Delay(f"Writeback waits, because {branch.name} {tip.in_use}")
     landing = seen or turn.snapshot or Snapshot(commit=turn.base, base=turn.base)
     found = Findings(turn.checked_by, turn.objection)
-    if landing.base != tip.commit:
-        if not turn.rebasing:
-            await ledger.change(ref.goal_id, settlement.begin_rebase, ref, seen)
+    if landing.base != tip.commit or not place.is_first:
+        if not (candidate := await _candidate_at_front(context, ref, goal, turn, place, tip)):
             return None
-        rebased = await _rebase(context, ref, goal, turn, tip)
-        if rebased is None:
-            return None
-        landing, found = rebased
-    elif landing is turn.snapshot and not turn.launches:  # It is approved work, whose commit names an earlier Turn.
-        landing = await branch.reword(landing, with_trailers(await branch.message_of(landing.commit), turn))
-    if landing != seen:
+        if candidate.problem:
+            reason = f"Other work landed on {branch.name} first, and {candidate.problem}."
+            return await ledger.change(ref.goal_id, settlement.abandon_landing, ref, seen, reason, candidate.output)
+        landing, found = candidate.snapshot, Findings.of(candidate.runs, turn.dispute)
+    elif landing is turn.snapshot:
+        if not turn.launches:  # It is approved work, whose commit names an earlier Turn.
+            landing = await branch.reword(landing, with_trailers(await branch.message_of(landing.commit), turn))
         landing = await branch.signed_if_wanted(landing)
 
     def record(state: GoalState) -> bool:
@@ -97,13 +101,25 @@ async def _try_to_land(context: ActivityContext, ref: TurnRef, goal: Goal, turn:
 
     if not await ledger.change(ref.goal_id, record):
         return None
-    if landing.base != turn.base and await branch.tip() != tip:
-        return None  # The checks took a while, and the owner has used the branch meanwhile.
     if found.objection and not goal.is_diverted:
         await _start_unapproved_branch(context, goal, landing, turn.snapshot)
     else:
         await branch.advance(landing, turn.snapshot)
     return await ledger.change(ref.goal_id, settlement.write_back, ref, landing)
+
+
+async def _candidate_at_front(
+    context: ActivityContext, ref: TurnRef, goal: Goal, turn: Turn, place: PlaceInLine, tip: Tip
+) -> Candidate | None:
+    """Return the Turn's judged candidate if it is first in line and stands on the tip. Otherwise work toward that."""
+    parent = tip.commit if place.is_first else place.parent
+    if not turn.rebasing:
+        await context.ledger.change(ref.goal_id, merge_queue.join, ref)
+    elif parent and not merge_queue.is_judged(goal, turn.candidate, parent):
+        await build_and_check(context, ref, parent, tip.commit)
+    elif place.is_first:
+        return turn.candidate
+    return None
 
 
 async def _has_landed(context: ActivityContext, goal: Goal, turn: Turn, tip: Tip) -> bool:
@@ -126,37 +142,3 @@ async def _start_unapproved_branch(
     if old and not await branch.store.is_ancestor(old.commit, landing.base):
         raise Delay(f"Writeback waits, because {branch.name} has commits that {goal.branch} lacks. Rename that branch.")
     await branch.advance(landing, snapshot, old.commit if old else "")
-
-
-async def _rebase(
-    context: ActivityContext, ref: TurnRef, goal: Goal, turn: Turn, tip: Tip
-) -> tuple[Snapshot, Findings] | None:
-    """Put the Turn's work on top of the tip, and check it there. Return None if it cannot land, or not yet."""
-
-    async def abandon(what: str, output: str = "") -> None:
-        reason = f"Other work landed on {goal.work_branch} first, and {what}."
-        await context.ledger.change(ref.goal_id, settlement.abandon_landing, ref, turn.landing, reason, output)
-
-    assert turn.result
-    commands = await context.ledger.read(ref.goal_id, settlement.checks_for, turn)
-    goal, _, todo = await context.assignment(ref)
-    async with context.workspace(goal, turn) as space:
-        tree, snapshot = await space.check_tree.check_out(tip.commit), turn.snapshot
-        try:
-            if snapshot and todo:
-                details = commit_details(goal, todo, turn, turn.result, await space.branch.message_of(snapshot.commit))
-                snapshot = await rebase(tree, snapshot, tip.commit, details)
-            if snapshot:
-                await space.branch.remote.share(snapshot.commit, snapshot.base)
-        except MergeConflict as conflict:
-            await abandon(f"this Turn's changes conflict with it in {conflict}")
-            return None
-        except CannotLand as error:
-            await abandon("the two together cannot be kept", str(error))
-            return None
-        landing = snapshot or Snapshot(commit=tip.commit, base=tip.commit)
-        runs = await judge(context, space, landing.commit, tip.commit, commands)
-    if failed := settlement.failure_among(runs or [], has_commit=snapshot is not None):
-        await abandon(f"with both together the check {failed.verdict}", failed.output)
-        return None
-    return None if runs is None else (landing, Findings.of(runs, turn.dispute))

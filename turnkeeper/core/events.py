@@ -13,6 +13,7 @@ from turnkeeper.core.findings import Review
 from turnkeeper.core.models import (
     AgentSession,
     Author,
+    Candidate,
     CheckRun,
     Closure,
     Denial,
@@ -427,7 +428,13 @@ class TurnDelayed(TurnEvent):
 
 
 class RebaseBegan(TurnEvent):
-    """The Turn took the branch, so that no other Turn moves it while this one is rebased and checked again."""
+    """The Turn joined the line of those that must be rebased and checked again before they land."""
+
+
+class CandidateRecorded(TurnEvent):
+    """The Turn's work was put on top of the Turns ahead of it in that line, or was checked there."""
+
+    candidate: Candidate
 
 
 class LandingRecorded(TurnEvent):

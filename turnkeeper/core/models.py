@@ -108,6 +108,9 @@ class CheckRun(StoredModel):
         change = self.protected_change
         return self.passed or bool(change and change.commit and not change.untracked)
 
+    def without_output(self) -> CheckRun:
+        return self.model_copy(update={"output": ""})
+
     @property
     def verdict(self) -> str:
         """How the run ended, as a clause for a message."""
@@ -124,6 +127,18 @@ class Snapshot(StoredModel):
 
     commit: str
     base: str
+
+
+class Candidate(StoredModel):
+    """A Turn's work on top of the Turns that are ahead of it in the line to land. See `merge_queue`."""
+
+    snapshot: Snapshot
+    runs: list[CheckRun] = Field(default_factory=list)
+    # Why it cannot land there, as a clause, with the output that shows it.
+    problem: str | None = None
+    output: str = ""
+    # How many approvals the Goal had when it was judged, since each moves the baseline. None until it is judged.
+    approvals: int | None = None
 
 
 class Screening(StoredModel):
@@ -427,7 +442,10 @@ class Turn(StoredModel):
     is_review_waived: bool = False
     # Once a reviewer is launched, `session` is that reviewer's, and the author's is kept here.
     session_before_review: AgentSession | None = None
+    # Whether it is in the line to land, the number of the event before it joined, and what it offers to land.
     rebasing: bool = False
+    queued_at: int = 0
+    candidate: Candidate | None = None
     # The commit that it is about to put on the branch, and then the one that it did put there.
     landing: Snapshot | None = None
     commit: str | None = None
@@ -500,7 +518,7 @@ class Turn(StoredModel):
 
     @property
     def holds_branch(self) -> bool:
-        """Whether this Turn is landing its work, so that no other Turn may move the branch."""
+        """Whether this Turn is landing its work, or is in the line to, so that later Turns must wait for it."""
         return (self.rebasing or self.landing is not None) and self.phase == "writeback"
 
     @property

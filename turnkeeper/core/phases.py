@@ -66,6 +66,7 @@ TRANSITIONS: dict[Phase, _Row] = {
     "writeback": {
         **_WHILE_UNFINISHED,
         ev.RebaseBegan: STAY,
+        ev.CandidateRecorded: STAY,
         ev.LandingRecorded: STAY,
         ev.WrittenBack: "quota_spend",
         ev.TurnClosed: "closed",

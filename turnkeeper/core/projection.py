@@ -355,7 +355,9 @@ def _apply_to_turn(state: GoalState, turn: Turn, event: ev.TurnEvent) -> None:
         case ev.CheckoutChanged():
             turn.changed_in_checkout += event.paths
         case ev.RebaseBegan():
-            turn.rebasing = True
+            turn.rebasing, turn.queued_at = True, state.last_seq
+        case ev.CandidateRecorded():
+            turn.candidate = event.candidate
         case ev.LandingRecorded():
             turn.landing, turn.checked_by = event.landing, event.checked_by
             turn.lands_unapproved, turn.objection = event.unapproved, event.objection
@@ -366,7 +368,7 @@ def _apply_to_turn(state: GoalState, turn: Turn, event: ev.TurnEvent) -> None:
             goal.flakes += event.flakes
         case ev.WrittenBack():
             turn.receipts.append(Receipt(step=event.step, at=state.now))
-            turn.commit = event.commit
+            turn.commit, turn.candidate = event.commit, None
             branch_projection.apply_landing(state, turn)
             score_projection.count_gain(state, turn)
             goal.left_out = turn.screening.left_out

@@ -25,6 +25,7 @@ from turnkeeper.core.closing import (
 from turnkeeper.core.errors import Inconsistent, OutOfOrder, Paused, Superseded, WrongBinding
 from turnkeeper.core.execution import withdrawn
 from turnkeeper.core.goal_state import GoalState, turn_of
+from turnkeeper.core.merge_queue import place_of
 from turnkeeper.core.models import CheckRun, HeldWork, Objection, Snapshot, Step, Turn
 from turnkeeper.core.payloads import TurnRef
 from turnkeeper.core.result import REPLAN_CLAIMS, WORK_CLAIMS
@@ -196,27 +197,13 @@ def _may_land(state: GoalState, turn: Turn, seen: Snapshot | None) -> bool:
     return True
 
 
-def branch_is_busy(state: GoalState, ref: TurnRef) -> bool:
-    """Say whether another Turn is landing its work."""
-    effect_id = turn_of(state, ref).effect_id
-    return any(other.holds_branch and other.effect_id != effect_id for other in state.unfinished())
-
-
-def begin_rebase(state: GoalState, ref: TurnRef, seen: Snapshot | None) -> Turn:
-    """Take the branch, unless another Turn has it, so that it stays still while this Turn is checked again."""
-    turn = turn_of(state, ref)
-    if _may_land(state, turn, seen) and not turn.rebasing and not branch_is_busy(state, ref):
-        state.record(ev.RebaseBegan(effect_id=turn.effect_id))
-    return turn
-
-
 def record_landing(state: GoalState, ref: TurnRef, seen: Snapshot | None, landing: Snapshot, found: Findings) -> bool:
     """Record the commit that is about to land, and say whether the caller may now move the branch.
 
     That is the unapproved branch if this Turn has met an objection, or an earlier Turn's still stands.
     """
     turn = turn_of(state, ref)
-    if not _may_land(state, turn, seen) or branch_is_busy(state, ref):
+    if not _may_land(state, turn, seen) or not place_of(state, turn).is_first:
         return False
     if landing == seen:
         return True
