@@ -40,6 +40,7 @@ def test_it_says_which_sandbox_an_agent_gets_and_calls_no_model(tmp_path, name):
     with Offline(tmp_path, name) as project:
         project.install_bubblewrap()
         assert findings(project, "agents")[-1] == ("ok", f"{name} runs in its own sandbox.")
+        project.cli("down")
         project.prefix += WITHOUT_USER_NAMESPACES
         assert "runs in Turnkeeper's sandbox" in findings(project, "agents")[-1][1]
         assert project.requests() == []

@@ -44,7 +44,7 @@ async def probe(program: str, arguments: Sequence[str], shell: Shell, boundary: 
 def settings(boundary: Boundary | None) -> dict[str, object]:
     """Return the value of `--settings`. With no boundary, all is allowed, and any limits are Turnkeeper's."""
     if boundary is None:
-        return {"sandbox": {"enabled": False}, "permissions": {"allow": ["Bash", "Read", "Edit"]}}
+        return {"sandbox": {"enabled": False}, "permissions": {"allow": ["Bash", "Read", "Edit", "Write"]}}
     return {
         "sandbox": {
             "enabled": True,
