@@ -8,13 +8,14 @@ import pytest
 import tools
 from real_agents import Offline, claim
 
+TOOLZ = "toolz==1.2.0"
 # For each module: a line as it should be, and as this test breaks it.
 FAULTS = {
     "itertoolz": ("        d[item] += 1", "        d[item] = 1"),
     "dicttoolz": ("zip(d.keys(), map(func, d.values()))", "zip(d.keys(), map(str, d.values()))"),
     "functoolz": ("        data = func(data)", "        func(data)"),
 }
-SUITE = "python -m pytest -q -p no:cacheprovider"
+SUITE = "python -m pytest -q -p no:cacheprovider -p no:asyncio"
 
 
 def replace(module, old, new):
@@ -27,7 +28,7 @@ def replace(module, old, new):
 @pytest.mark.extended
 def test_codex_repairs_three_faults_through_a_wrong_fix_and_a_sigkill(tmp_path):
     with Offline(tmp_path, "codex") as project:
-        with tarfile.open(tools.source_distribution()) as archive:
+        with tarfile.open(tools.source_distribution(TOOLZ)) as archive:
             archive.extractall(tmp_path, filter="data")
         for entry in next(tmp_path.glob("toolz-*")).iterdir():
             entry.rename(project.repo / entry.name)
