@@ -13,6 +13,7 @@ from turnkeeper.activities.context import ActivityContext, watching
 from turnkeeper.activities.goal_checks import check_baseline_in
 from turnkeeper.activities.metering import Meter, persist
 from turnkeeper.activities.preparing import holds_work_of, prepare
+from turnkeeper.activities.reverting import store_revert
 from turnkeeper.activities.shells import adopt_shell
 from turnkeeper.activities.snapshots import snapshot_workspace
 from turnkeeper.agents import ADAPTERS, IN_PROCESS
@@ -61,7 +62,7 @@ async def execute(context: ActivityContext, ref: TurnRef) -> Turn:
                     await _refuse_missing_agent(context, space, turn)
                     if not turn.launches:
                         await check_baseline_in(context, space)
-                await prepare(context, ref, space, turn, todo)
+                turn = await prepare(context, ref, space, turn, todo)
         except CannotRun as error:
             return await context.ledger.change(
                 ref.goal_id, execution.give_up, ref, turn.launches, Failure("needs_owner", str(error))
@@ -69,6 +70,8 @@ async def execute(context: ActivityContext, ref: TurnRef) -> Turn:
         except Interrupted:
             stopped = Failure("interrupted", "The Goal was stopped during set-up.")
             return await context.ledger.change(ref.goal_id, execution.give_up, ref, turn.launches, stopped)
+        if turn.is_clean_revert and (stored := await store_revert(context, ref, space, turn)):
+            return stored
         return await _launch(context, ref, space, snapshot)
 
 

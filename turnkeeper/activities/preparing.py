@@ -2,11 +2,14 @@
 
 from turnkeeper.activities.catch_up import catch_up
 from turnkeeper.activities.context import ActivityContext
+from turnkeeper.activities.snapshots import tests_among
 from turnkeeper.core import admission
+from turnkeeper.core.admission import StartingPoint
 from turnkeeper.core.models import Snapshot, Todo, Turn
 from turnkeeper.core.payloads import TurnRef
 from turnkeeper.judges.protected_paths import Guard
 from turnkeeper.workspace import starting_points
+from turnkeeper.workspace.branch import CommitMissing
 from turnkeeper.workspace.workspace import Workspace
 
 
@@ -50,8 +53,8 @@ async def _choose_base(context: ActivityContext, ref: TurnRef, space: Workspace,
     return await context.ledger.change(ref.goal_id, admission.record_prepared, ref, base, start)
 
 
-async def _starting_point(space: Workspace, base: str, todo: Todo) -> str | None:
-    """Make the commit that the agent starts from, for a Todo that finishes a merge or mends a refused change."""
+async def _starting_point(space: Workspace, base: str, todo: Todo) -> StartingPoint | None:
+    """Make the commit that the agent starts from, for a Todo that merges, reverts or mends a refused change."""
     branch = space.branch
     if todo.merges:
         await branch.fetch(todo.merges.commit)
@@ -64,7 +67,24 @@ async def _starting_point(space: Workspace, base: str, todo: Todo) -> str | None
             await branch.fetch(commit)
         tree = await space.check_tree.check_out(base)
         start = await starting_points.restore(tree, base, todo.restores.commit, todo.restores.originals)
+    elif todo.amends and todo.amends.is_revert:
+        return await _revert(space, base, todo)
     else:
         return None
     await branch.remote.share(start, base=None)
-    return start
+    return StartingPoint(start)
+
+
+async def _revert(space: Workspace, base: str, todo: Todo) -> StartingPoint | None:
+    """Revert the Todo's commit, if any machine still has it. An agent is needed after a conflict or a failed try."""
+    assert todo.amends and todo.amends.commit
+    branch = space.branch
+    try:
+        await branch.fetch(todo.amends.commit)
+    except CommitMissing:
+        return None
+    made = await starting_points.revert(await space.check_tree.check_out(base), base, todo.amends.commit)
+    await branch.remote.share(made.commit, base=None)
+    undone = [path for path in await branch.store.changed_paths(base, made.commit) if path not in made.conflicts]
+    was_tried = todo.attempts.snapshot or todo.attempts.failures or todo.commits
+    return StartingPoint(made.commit, tests_among(space, undone), is_clean_revert=not (made.conflicts or was_tried))

@@ -1,5 +1,6 @@
 """Taking a Turn's work out of its workspace, as a commit with its message, passed through the owner's hooks."""
 
+from collections.abc import Iterable
 from dataclasses import replace
 
 from turnkeeper.activities.context import ActivityContext
@@ -37,6 +38,12 @@ def commit_details(goal: Goal, todo: Todo, turn: Turn, result: TurnResult | None
     return CommitDetails(message, list(plan_paths(goal).values()), _tick(goal, todo, result))
 
 
+def tests_among(space: Workspace, paths: Iterable[str]) -> list[str]:
+    spec = space.goal.spec
+    rules = Protection(frozenset(), tuple(spec.protect), tuple(spec.unprotect), space.subfolder)
+    return [path for path in paths if rules.is_among_tests(path)]
+
+
 async def snapshot_workspace(
     context: ActivityContext, space: Workspace, turn: Turn, result: TurnResult | None
 ) -> ScreenedSnapshot:
@@ -50,8 +57,7 @@ async def snapshot_workspace(
     words = mask(commit_message.words_for(todo, result, own_commits, await store.subjects(todo.commits)))
     details = commit_details(goal, todo, turn, result, commit_message.with_trailers(words, turn))
     taken = await take_snapshot(space, start, replace(details, merged=None), todo.todo_id)
-    rules = Protection(frozenset(), tuple(goal.spec.protect), tuple(goal.spec.unprotect), space.subfolder)
-    taken.screening.changed_tests = named([path for path in taken.edited if rules.is_among_tests(path)], _MOST_TESTS)
+    taken.screening.changed_tests = named(tests_among(space, taken.edited), _MOST_TESTS)
     if turn.start and not taken.snapshot:  # The hooks must still see its message.
         taken = replace(taken, snapshot=Snapshot(commit=start, base=start))
     if taken.snapshot and result and result.lands_files and not taken.screening.flaw:
@@ -66,7 +72,7 @@ async def _onto_base(space: Workspace, turn: Turn, taken: ScreenedSnapshot, deta
     commit = await store.commit(f"{taken.snapshot.commit}^{{tree}}", parents, details.message)
     if not details.merged and not await store.changed_paths(turn.base, commit):
         return replace(taken, snapshot=None)
-    if details.merged and (marked := await starting_points.conflict_markers_in(store, commit, parents)):
+    if marked := await starting_points.conflict_markers_in(store, commit, parents):
         taken.screening.flaw = f"Conflict markers are left in {', '.join(named(marked, 10))}."
     return replace(taken, snapshot=Snapshot(commit=commit, base=turn.base))
 

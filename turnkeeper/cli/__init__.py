@@ -53,6 +53,8 @@ _COMMANDS: dict[str, Callable[..., None]] = {
     "diff": history.diff,
     "ui": servers.ui,
     "answer": steering.answer,
+    "revise": steering.revise,
+    "revert": steering.revert,
     "note": steering.note,
     "stop": steering.stop,
     "resume": steering.resume,

@@ -6,6 +6,10 @@ import typer
 
 from turnkeeper.cli.goal_argument import GoalId
 from turnkeeper.cli.output import Json, call, report
+from turnkeeper.core.text import one_line
+lazy from turnkeeper.views.status import TodoView
+
+TurnName = Annotated[str, typer.Argument(metavar="TURN", help="A Turn's number or id.")]
 
 
 def answer(
@@ -19,6 +23,22 @@ def answer(
     gate = call(lambda keeper: keeper.goal(goal).answer(gate_id, text, approve=approve))
     now = call(lambda keeper: keeper.goal(goal).status(todo_limit=0)) if gate.commit and not as_json else None
     report(as_json, gate, f"Answered {gate_id}." + (f"\n{now.state}: {now.headline}" if now else ""))
+
+
+def revise(goal: GoalId, turn: TurnName, text: str, as_json: Json = False) -> None:
+    """Ask for a change to what a Turn has landed."""
+    _report_added(goal, call(lambda keeper: keeper.goal(goal).revise(turn, text)), as_json)
+
+
+def revert(goal: GoalId, turn: TurnName, as_json: Json = False) -> None:
+    """Undo what a Turn has landed, by a commit that is checked like any other."""
+    _report_added(goal, call(lambda keeper: keeper.goal(goal).revert(turn)), as_json)
+
+
+def _report_added(goal: str, todo: TodoView, as_json: bool) -> None:
+    now = None if as_json else call(lambda keeper: keeper.goal(goal).status(todo_limit=0))
+    hint = f"\n{now.state}: {now.headline}" if now else ""
+    report(as_json, todo, f"{todo.todo_id} is {todo.status}: {one_line(todo.title)}{hint}")
 
 
 def note(goal: GoalId, text: str, as_json: Json = False) -> None:

@@ -15,7 +15,7 @@ from turnkeeper.client.plan_files import load_plan, vanished_plans
 from turnkeeper.client.session import Session, refuse_inside_turn
 from turnkeeper.client.turn import TurnHandle
 from turnkeeper.client.views import GoalViews
-from turnkeeper.core import admission, frontier, lessons, settlement, steering
+from turnkeeper.core import admission, amending, frontier, lessons, settlement, steering
 from turnkeeper.core.decision import is_at_rest
 from turnkeeper.core.errors import BadInput
 from turnkeeper.core.goal_state import GoalState, ref_of
@@ -29,6 +29,7 @@ from turnkeeper.plans import importing
 from turnkeeper.runner import functions
 from turnkeeper.views.envelope import Decision
 from turnkeeper.views.status import GateView, TodoView
+from turnkeeper.views.timeline import turns_named
 from turnkeeper.workspace import copies, signing
 from turnkeeper.workspace.branch import Branch
 from turnkeeper.workspace.clearing import clear
@@ -218,6 +219,17 @@ class GoalHandle(GoalViews):
     async def skip_todo(self, todo_id: str, reason: str = "The owner skipped it.") -> TodoView:
         refuse_inside_turn()
         return await self._change_todo(frontier.skip_todo, todo_id, _remark(reason))
+
+    async def revise(self, turn: str | int, text: str) -> TodoView:
+        """Ask for a change to what a Turn has landed, and return the Todo that will make it."""
+        refuse_inside_turn()
+        words = _remark(text)
+        return await self._change_todo(lambda state: amending.revise(state, turns_named(state, str(turn))[0], words))
+
+    async def revert(self, turn: str | int) -> TodoView:
+        """Have a Turn's commit undone by one that is checked like any other, and return the Todo that will do so."""
+        refuse_inside_turn()
+        return await self._change_todo(lambda state: amending.revert(state, turns_named(state, str(turn))[0]))
 
     async def answer(self, gate_id: str, text: str | None = None, *, approve: bool = False) -> GateView:
         """Answer in words, or approve. Words refuse work that waits for approval, and a Todo then mends it."""

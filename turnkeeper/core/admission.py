@@ -1,5 +1,7 @@
 """Admitting a Turn, and expiring the lease or reservation of one whose host has gone silent."""
 
+from dataclasses import dataclass, field
+
 from turnkeeper.core import events as ev
 from turnkeeper.core import limits
 from turnkeeper.core.closing import close
@@ -64,7 +66,16 @@ def admit(state: GoalState, ref: TurnRef, managed: bool) -> Ruling:
     return decide(state, ref.agent_id, ref.turn_id)
 
 
-def record_prepared(state: GoalState, ref: TurnRef, base: str, start: str | None = None) -> Turn:
+@dataclass(frozen=True)
+class StartingPoint:
+    """A commit that Turnkeeper has made on a Turn's base, for its agent to start from. See `WorkspacePrepared`."""
+
+    start: str | None = None
+    reverted_tests: list[str] = field(default_factory=list)
+    is_clean_revert: bool = False
+
+
+def record_prepared(state: GoalState, ref: TurnRef, base: str, start: StartingPoint | None = None) -> Turn:
     """Record the commit on which the Turn's work builds.
 
     Only the first is recorded, because another machine may hold work that was begun on it. A replan is released
@@ -77,7 +88,7 @@ def record_prepared(state: GoalState, ref: TurnRef, base: str, start: str | None
     if merge and merge.state == "ready" and turn.frontier_version != state.goal.frontier_version:
         close(state, turn, "released", f"The replan waits for {merge.todo_id}: {merge.title}.")
     else:
-        state.record(ev.WorkspacePrepared(effect_id=turn.effect_id, base=base, start=start))
+        state.record(ev.WorkspacePrepared(effect_id=turn.effect_id, base=base, **vars(start or StartingPoint())))
     return turn
 
 

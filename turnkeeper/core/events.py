@@ -9,6 +9,8 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 from typing import ClassVar, Literal
 
+from pydantic import Field
+
 from turnkeeper.core.findings import Review
 from turnkeeper.core.models import (
     AgentSession,
@@ -335,6 +337,13 @@ class WorkspacePrepared(TurnEvent):
 
     base: str
     start: str | None = None
+    # For a revert: the tests that it changes, which need no approval, and whether it needs no agent to finish it.
+    reverted_tests: list[str] = Field(default_factory=list)
+    is_clean_revert: bool = False
+
+
+class ReviewWaived(TurnEvent):
+    """The Turn's work needs no review, because no agent has written it."""
 
 
 class AgentLaunched(TurnEvent):

@@ -410,8 +410,10 @@ class Turn(StoredModel):
     approvals: list[Approval] = Field(default_factory=list)
     # The commit on which its work builds.
     base: str | None = None
-    # The commit that its agent starts from, if that is `base` with a merge or with earlier tests brought back.
+    # The commit that its agent starts from, if that is `base` with a merge, a revert or earlier tests brought back.
     start: str | None = None
+    # Its `start` is a whole revert, so it launches no agent.
+    is_clean_revert: bool = False
     # The kind of agent that was launched last, or a self-driven host's id, and its model if that is known.
     agent: str | None = None
     model: str | None = None
@@ -438,7 +440,7 @@ class Turn(StoredModel):
     review_launches: int = 0
     review_failures: list[str] = Field(default_factory=list)
     review_used: Totals = Field(default_factory=Totals)
-    # The owner has overruled the reviewer.
+    # The owner has overruled the reviewer, or no agent wrote the work.
     is_review_waived: bool = False
     # Once a reviewer is launched, `session` is that reviewer's, and the author's is kept here.
     session_before_review: AgentSession | None = None

@@ -50,6 +50,7 @@ TRANSITIONS: dict[Phase, _Row] = {
         ev.AccountsFound: STAY,
         ev.AgentLaunched: STAY,
         ev.SnapshotScreened: STAY,
+        ev.ReviewWaived: STAY,
         ev.ResultStored: "validate",
         ev.TurnClosed: "closed",
     },

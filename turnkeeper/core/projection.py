@@ -340,6 +340,8 @@ def _apply_to_turn(state: GoalState, turn: Turn, event: ev.TurnEvent) -> None:
             turn.result, turn.snapshot, turn.lease_expires_at = event.result, event.draft, None
             for text in event.result.learned:
                 lessons.learn(goal, text, "agent")
+        case ev.ReviewWaived():
+            turn.is_review_waived = True
         case ev.SnapshotScreened():
             turn.screening = event.screening
         case ev.ScoreMeasured():
@@ -383,8 +385,10 @@ def _apply_to_turn(state: GoalState, turn: Turn, event: ev.TurnEvent) -> None:
 
 
 def _apply_preparation(state: GoalState, turn: Turn, event: ev.WorkspacePrepared) -> None:
-    """Note where a Turn starts. Tests that have come back after a refusal are the baseline of its work."""
-    turn.base, turn.start = event.base, event.start
+    """Note where a Turn starts. Tests that have come back after a refusal or a revert are the baseline of its work."""
+    turn.base, turn.start, turn.is_clean_revert = event.base, event.start, event.is_clean_revert
+    if event.start and event.reverted_tests:
+        turn.approvals = [*turn.approvals, Approval(commit=event.start, paths=event.reverted_tests)]
     if event.start and turn.todo_id and (restores := state.todo(turn.todo_id).restores):
         restored = Approval(commit=event.start, paths=list(restores.originals), replaces=restores.effect_id)
         turn.approvals = [*turn.approvals, restored]

@@ -30,10 +30,11 @@ _ASK_AGAIN = (
 
 
 def is_wanted(state: GoalState, turn: Turn) -> bool:
-    """Say whether the Turn must show a gain. Turnkeeper's own Todos, such as a merge or a repair, need not."""
+    """Say whether the Turn must show a gain. A merge, a repair, a revision or a revert need not."""
     if not (state.goal.spec.scoring and turn.todo_id and turn.has_changes):
         return False
-    return state.todo(turn.todo_id).author != "turnkeeper"
+    todo = state.todo(turn.todo_id)
+    return todo.author != "turnkeeper" and not todo.amends
 
 
 def is_due(state: GoalState, turn: Turn) -> bool:

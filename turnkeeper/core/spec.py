@@ -429,6 +429,14 @@ class Restoration(Model):
     originals: dict[str, str]
 
 
+class Amendment(Model):
+    """The landed Turn that a Todo is to change or, with `is_revert`, to undo."""
+
+    effect_id: str
+    commit: str | None
+    is_revert: bool = False
+
+
 class NewTodo(Model):
     """The fields of a Todo that its author chooses."""
 
@@ -446,6 +454,8 @@ class NewTodo(Model):
     # Set only on the Todos that Turnkeeper itself adds.
     merges: Merging | None = None
     restores: Restoration | None = None
+    # Set by `revise` and `revert`.
+    amends: Amendment | None = None
 
 
 class Remark(Model):

@@ -130,7 +130,7 @@ class _Recount:
     def _todo(self, kind: str, todo_id: str, body: _Body) -> Iterator[str]:
         if "todo" in body:
             self.needs[todo_id] = body["todo"]["after"]
-            if body.get("author") == "turnkeeper":
+            if body.get("author") == "turnkeeper" or body["todo"].get("amends"):
                 self.unscored.add(todo_id)
             if restores := body["todo"].get("restores"):
                 self.mending[todo_id] = restores["gate_id"]
@@ -201,6 +201,8 @@ class _Recount:
             if turn.is_rejected is not None:
                 yield "reviewed again after its verdict"
             turn.is_rejected = _has_error(body.get("review"))
+        elif kind == "ReviewWaived":
+            turn.is_review_waived = True
         elif kind == "SnapshotScreened":
             turn.changed_nothing = body["screening"].get("changed_nothing", False)
         elif kind == "ScoreMeasured":
