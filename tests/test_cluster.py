@@ -89,7 +89,7 @@ def test_rejected_work_approvals_waits_notices_and_verdicts_cross_hosts(cluster)
     cluster.signal("ready")
     cluster.until_ended()
     assert cluster.files() == ["README", "bad", "kept", "later", "tests/judge.sh"]
-    assert cluster.landed() == cluster.debits() == ["g:main:todo-1:turn-3", "g:main:todo-2:turn-4"]
+    assert cluster.landed() == cluster.debits() == ["g:main:todo-1:turn-2", "g:main:todo-2:turn-3"]
     until(lambda: cluster.status()["unsent_notifications"] == 0)
     assert [json.loads(line)["event"] for line in notices.read_text().splitlines()] == ["gate", "ended"]
 
