@@ -6,6 +6,8 @@ import pytest
 from careless import destination
 from harness import until
 
+from turnkeeper.workspace.branch import Branch
+
 NAMES = "abcd"
 CHECK = "cat tests/*.sh | sh -e"
 # Each Todo's title is the shell command that does it. A refused change is mended by giving its value back.
@@ -173,3 +175,42 @@ def test_a_branch_of_that_name_with_other_commits_is_never_overwritten(project):
     project.git("switch", "-q", "main")
     assert "Rename that branch" in night(project, change("a"))["needs"]
     assert project.git("show", "turnkeeper/g-unapproved:precious") == "x"
+
+
+def test_an_approval_does_not_pass_a_change_that_has_landed_and_has_no_gate_yet(project):
+    night(project, change("a"), options=["--no-replan"])
+    project.cli("todo", "add", "g", change("b"))
+    killed_at(project, "after 1", "run", "--goal=g")
+    project.cli("answer", "g", "gate-1", "--approve")
+    assert values(project)[1] == "1"
+    assert [gate["gate_id"] for gate in project.run("--no-wait", code=3)["gates"]] == ["gate-2"]
+    assert values(project) == "2111"
+
+
+def test_a_lane_that_has_not_heard_of_an_approval_does_not_bring_the_unapproved_branch_back(project):
+    night(project, change("a"), options=["--no-replan"])
+
+    async def look_late(keeper):
+        session = keeper.goal("g")._session
+        stale = Branch(session.settings, await session.ledger.goal("g"))
+        await keeper.goal("g").answer("gate-1", approve=True)
+        return await stale.tip()
+
+    assert project.sdk(look_late).commit == project.git("rev-parse", "turnkeeper/g")
+    assert (values(project), has_unapproved_branch(project)) == ("2111", False)
+
+
+@pytest.mark.extended
+def test_a_merge_of_the_base_that_is_checked_during_the_approval_reaches_the_goals_branch(project):
+    project.commit({"a": "1", "tests/a.sh": "grep -q 1 a\n"})
+    project.managed(AGENT, todos=[change("a")], check=f"{CHECK} && {{ [ ! -e theirs ] || ({project.held_check()}); }}")
+    project.run("--no-wait", code=3)
+    project.commit({"theirs": "x"})
+    project.signal("hold")
+    project.cli("todo", "add", "g", "touch more")
+    run = project.start("run", "--goal=g")
+    until((project.scratch / "checking").exists)
+    project.cli("answer", "g", "gate-1", "--approve")
+    project.signal("release")
+    project.finished(run)
+    assert ("theirs" in project.files(), has_unapproved_branch(project)) == (True, False)

@@ -1,7 +1,5 @@
 """Moving the Goal's branch up, over the unapproved work that the owner has accepted. See `core/unapproved.py`."""
 
-from contextlib import suppress
-
 from turnkeeper.activities.catch_up import is_behind
 from turnkeeper.activities.context import ActivityContext
 from turnkeeper.core import catching_up, unapproved
@@ -10,7 +8,6 @@ from turnkeeper.core.goal_state import GoalState
 from turnkeeper.core.models import Goal
 from turnkeeper.core.unapproved import Advance, next_advance
 from turnkeeper.workspace.branch import Branch
-from turnkeeper.workspace.git import GitFailed
 from turnkeeper.workspace.locks import locked
 
 
@@ -33,10 +30,9 @@ async def advance_branch(context: ActivityContext, goal_id: str) -> bool:
 
 async def _advance(context: ActivityContext, goal: Goal, due: Advance) -> Goal:
     own, waiting = Branch(context.settings, goal, goal.branch), Branch(context.settings, goal)
-    tip = await own.tip()
-    # After a crash the unapproved branch may be deleted already, and the Goal's own branch at its last commit.
-    is_done = not due.before and not await waiting.remote.tip() and await own.contains(tip, waiting.head)
-    latest = tip if is_done else await waiting.tip()
+    latest, tip = await waiting.tip(), await own.tip()
+    if not due.before and not await context.ledger.read(goal.goal_id, unapproved.may_meet, goal.landings):
+        return await context.ledger.goal(goal.goal_id)
     target = due.before.base if due.before else latest.commit
     if not await own.contains(tip, target):
         if not (await waiting.contains(latest, target) and await own.store.is_ancestor(tip.commit, target)):
@@ -53,7 +49,6 @@ async def _advance(context: ActivityContext, goal: Goal, due: Advance) -> Goal:
             catching_up.request(state)
         return unapproved.record_advance(state, target, due.before.gate_id if due.before else None, goal.landings)
 
-    if not (due.before or is_done or latest.in_use):
-        with suppress(GitFailed):  # A Turn has just landed there, or the remote forbids deleting.
-            await waiting.remote.delete(target)
+    if not (due.before or await waiting.delete(target)):  # A Turn or a merge has just landed there.
+        return await context.ledger.goal(goal.goal_id)
     return await context.ledger.change(goal.goal_id, record)

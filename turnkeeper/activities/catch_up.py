@@ -54,10 +54,20 @@ async def catch_up(context: ActivityContext, space: Workspace) -> None:
     """Merge what the Goal's branch lacks, using the workspace's check tree."""
     async with locked(space.state.parent / "catch-up.lock"):  # Lanes that start together need only one merge.
         space.update_goal(await context.ledger.goal(space.goal.goal_id))
-        for merging in await _missing(context, space.goal, None, base_only=False) if space.tree else []:
-            space.update_goal(await _merge(context, space, merging))
+        while space.tree and not await _merge_missing(context, space):
+            pass
         if space.goal.is_behind or space.goal.was_reopened:
             space.update_goal(await context.ledger.change(space.goal.goal_id, catching_up.record_caught_up))
+
+
+async def _merge_missing(context: ActivityContext, space: Workspace) -> bool:
+    """Merge each missing branch. Return False if the Goal has gone over to its other branch, which needs that too."""
+    name = space.goal.work_branch
+    for merging in await _missing(context, space.goal, None, base_only=False):
+        space.update_goal(await _merge(context, space, merging))
+        if space.goal.work_branch != name:
+            return False
+    return True
 
 
 async def _merge(context: ActivityContext, space: Workspace, merging: Merging) -> Goal:
@@ -85,4 +95,9 @@ async def _merge(context: ActivityContext, space: Workspace, merging: Merging) -
     landing = landing if commit == merging.commit else await branch.signed_if_wanted(landing)
     await branch.advance(landing, None)
     flakes = sum(run.flakes for run in runs)
-    return await context.ledger.change(goal.goal_id, catching_up.record_merge, merging, landing.commit, flakes)
+    now = await context.ledger.change(
+        goal.goal_id, catching_up.record_merge, merging, branch.name, landing.commit, flakes
+    )
+    if goal.is_diverted and not now.is_diverted:  # All was approved during the checks.
+        await branch.delete(landing.commit)
+    return now

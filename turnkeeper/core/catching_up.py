@@ -20,8 +20,13 @@ def request(state: GoalState) -> None:
         state.record(ev.CatchUpRequested())
 
 
-def record_merge(state: GoalState, merging: Merging, commit: str, flakes: int) -> Goal:
-    """Record that the branch is at `commit`, which has passed its checks and contains the other branch."""
+def record_merge(state: GoalState, merging: Merging, branch: str, commit: str, flakes: int) -> Goal:
+    """Record that `branch` is at `commit`, which has passed its checks and contains the other branch.
+
+    That counts for nothing if the Goal's work has gone over to its other branch meanwhile.
+    """
+    if branch != state.goal.work_branch:
+        return state.goal
     merged = None if merging.branch == state.goal.branch else merging.commit
     state.record(ev.BaseMerged(merged=merged, commit=commit, flakes=flakes))
     return state.goal

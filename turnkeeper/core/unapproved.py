@@ -49,18 +49,26 @@ def next_advance(goal: Goal) -> Advance | None:
     return Advance()
 
 
+def may_meet(state: GoalState, landings: int) -> bool:
+    """Say whether the Goal's branch may go all the way to a commit that the caller has read from the unapproved one.
+
+    `landings` is the Goal's count of landings from before that. A Turn moves the branch before its Gate opens. So if
+    one has landed since, or is about to, that commit may hold a change which the owner has not even been asked about.
+    """
+    is_landing = any(turn.landing and turn.phase == "writeback" for turn in state.unfinished())
+    return next_advance(state.goal) == Advance() and landings == state.goal.landings and not is_landing
+
+
 def record_advance(state: GoalState, commit: str, before_gate: str | None, landings: int) -> Goal:
     """Record that the Goal's branch is at `commit`, which is just before that Gate's change, or after all of them.
 
-    `landings` is the Goal's count of landings when the caller read that commit. If a Turn has landed since, or is about
-    to, the Goal stays diverted and another advance is due.
+    Unless the branches still `may_meet`, the Goal stays diverted and another advance is due.
     """
     goal = state.goal
     if before_gate:
         is_news = before_gate in [change.gate_id for change in goal.unapproved[1:]]
     else:
-        is_landing = any(turn.landing and turn.phase == "writeback" for turn in state.unfinished())
-        is_news = next_advance(goal) == Advance() and landings == goal.landings and not is_landing
+        is_news = may_meet(state, landings)
     if is_news:
         state.record(ev.BranchAdvanced(commit=commit, before_gate=before_gate))
     return goal

@@ -30,7 +30,9 @@ class Branch:
     """
 
     def __init__(self, settings: Settings, goal: Goal, name: str | None = None) -> None:
-        self.name = name or goal.work_branch
+        name = name or goal.work_branch
+        assert name
+        self.name: str = name
         place, ref = goal.place, f"refs/heads/{self.name}"
         assert place.git_dir and place.start and goal.head
         self._settings, self._goal = settings, goal
@@ -38,8 +40,8 @@ class Branch:
         self.start, self.head = place.start, (self.name == goal.branch and goal.approved_head) or goal.head
         self.remote: Remote
         if place.remote:  # A remote's Goals share one store on each machine, so the project is downloaded once.
-            name = hashlib.sha256(place.remote.encode()).hexdigest()[:16]
-            self.store = Store(settings.home / "repositories" / f"{name}.git")
+            digest = hashlib.sha256(place.remote.encode()).hexdigest()[:16]
+            self.store = Store(settings.home / "repositories" / f"{digest}.git")
             self.remote = SharedRemote(place.remote, ref, self.store, goal.goal_id)
         else:
             self.store = Store(settings.shared_folder(goal) / "store.git")
@@ -65,9 +67,15 @@ class Branch:
             raise CommitMissing(f"The commit {commit} is neither in {self.remote.url} nor in {self.store.git_dir}.")
 
     async def tip(self) -> Tip:
-        """Return where the branch is now, and fetch that commit. A branch that has been deleted is made again."""
+        """Return where the branch is now, and fetch that commit. A branch that has been deleted is made again.
+
+        The exception is an unapproved branch that was deleted because the Goal's own has caught up with it. The
+        caller may not know of that yet, and gets the commit at which the two met, or a later one.
+        """
         await self.make_store()
         if (tip := await self.remote.tip()) is None:
+            if commit := await self._successor():
+                return Tip(commit)
             try:
                 await self.remote.move("", await self._new_start())
             except GitFailed:
@@ -78,6 +86,13 @@ class Branch:
             await self.fetch_refs()  # The owner may have rebased it, and `base_tips` must follow.
         await self.fetch(tip.commit)
         return tip
+
+    async def _successor(self) -> str | None:
+        """If this is the unapproved branch and the Goal's own has all its work, return the commit of that one."""
+        if self.name == self._goal.branch:
+            return None
+        own = Branch(self._settings, self._goal, self._goal.branch)
+        return tip.commit if await own.contains(tip := await own.tip(), self.head) else None
 
     async def _new_start(self) -> str:
         """Return where to recreate the branch: at the base branch if that has the Goal's work, else where it was."""
@@ -122,7 +137,26 @@ class Branch:
         """
         await self.fetch(landing.commit)
         used = frozenset(each.commit for each in (snapshot, landing) if each and each.commit != each.base)
-        await self.remote.move(landing.base if old is None else old, landing.commit, used)
+        old = landing.base if old is None else old
+        try:
+            await self.remote.move(old, landing.commit, used)
+        except GitFailed:
+            if self.name == self._goal.branch or await self.remote.tip() or await self._successor() != old:
+                raise
+            await self.remote.move("", landing.commit, used)  # An approval has just deleted the unapproved branch.
+
+    async def delete(self, commit: str) -> bool:
+        """Delete the branch if it is at `commit` and that is allowed. Return False if it has moved on instead."""
+        tip = await self.remote.tip()
+        if tip and tip.commit == commit and not tip.in_use:
+            try:
+                await self.remote.delete(commit)
+                return True
+            except GitFailed as failure:
+                tip = await self.remote.tip()
+                if tip and tip.commit == commit and "[remote rejected]" not in str(failure):
+                    raise
+        return tip is None or tip.commit == commit
 
     async def message_of(self, commit: str) -> str:
         await self.fetch(commit)
