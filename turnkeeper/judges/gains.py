@@ -9,7 +9,7 @@ So a machine that slows down or warms up treats both alike. Only the differences
 1. No noise. If each side keeps giving the very same score, two pairs refute a gain and four establish one.
 2. Screening. Three pairs drop most ideas that are no better. They never establish a gain: an idea that passes here may
    only have been lucky, so these runs are then thrown away.
-3. Confirming. Fresh pairs are put to a one-sided paired t-test, at up to four points. It stops as soon as the gain is
+3. Confirming. Fresh pairs are put to a one-sided paired t-test, at up to six points. It stops as soon as the gain is
    beyond doubt, or hopeless. The levels of the tests add up to 0.2%, which bounds the chance that a change with no
    effect is kept, as far as the differences are normally distributed.
 
@@ -41,7 +41,14 @@ class _Look(NamedTuple):
 
 _PAIRS_TO_REFUTE, _SCREENING_PAIRS, _PAIRS_TO_ESTABLISH = 2, 3, 4
 _LEAST_T_TO_PASS_SCREENING = 0.2
-_LOOKS = (_Look(4, 0, 0.3), _Look(8, 0.0005, 1), _Look(14, 0.0005, 2), _Look(20, 0.001, math.inf))
+_LOOKS = (
+    _Look(pairs=4, level=0, hopeless=0.3),
+    _Look(pairs=8, level=0.0005, hopeless=1),
+    _Look(pairs=14, level=0.0003, hopeless=1.5),
+    _Look(pairs=20, level=0.0003, hopeless=1.8),
+    _Look(pairs=30, level=0.0003, hopeless=2.2),
+    _Look(pairs=45, level=0.0006, hopeless=math.inf),
+)
 _PAIRS_FOR_AN_ESTIMATE = 10
 _CONFIDENCE = 0.95
 
