@@ -75,6 +75,18 @@ def test_an_author_can_neither_write_the_verdict_nor_the_reviewers_orders_and_it
 
 
 @pytest.mark.extended
+def test_a_reviewers_script_in_the_repository_runs_as_the_owner_wrote_it(project):
+    def script(*findings):
+        return f"echo '{json.dumps({'findings': findings})}' > \"$TURNKEEPER_RESULT\"\n"
+
+    project.commit({"review.sh": script({"severity": "note", "text": "The owner wrote me."})})
+    author = f"write('review.sh', {script()!r}); write(todo)"
+    project.managed(author, "--reviewer=command:sh review.sh", "--no-replan", todos=["one", "two"])
+    project.run()
+    assert [len(todo["notes"]) for todo in project.json("report")["todos"]] == [1, 1]
+
+
+@pytest.mark.extended
 def test_a_dispute_survives_a_rebase_stops_nothing_and_is_the_owners_to_settle(project):
     author = """
         if todo == 'disputed':
@@ -171,6 +183,16 @@ def test_on_a_cluster_the_reviewer_runs_on_a_worker_that_has_the_agents_keys(clu
     assert (cluster.files(), len(reviews(cluster))) == (["README", "work"], 1)
 
 
+@pytest.mark.extended
+def test_only_a_gain_is_reviewed_and_the_reviewer_is_told_of_it(project):
+    project.commit({"cost": "100"})
+    todos = ["echo 140 > cost", "echo 80 > cost"]
+    project.managed("sh(todo)", reviewer(project, "verdict()"), "--minimize=cat cost", "--no-replan", todos=todos)
+    project.run()
+    [review] = reviews(project)
+    assert "it scores 80 against 100" in review["prompt"]
+
+
 @pytest.fixture
 def offline(tmp_path, name):
     with Offline(tmp_path, name) as project:
@@ -178,7 +200,7 @@ def offline(tmp_path, name):
 
 
 @pytest.mark.extended
-@pytest.mark.parametrize("name", ["codex", "claude"])
+@pytest.mark.parametrize("name", ["codex", "claude", "gemini"])
 def test_a_real_agent_rejects_a_stub_by_default_and_a_kill_after_its_verdict_repeats_no_review(offline, name):
     offline.commit({"test.sh": 'test "$(sh double.sh 2)" = 4'})
     offline.create("--agent", name, "--review", "--no-replan", check="sh test.sh")

@@ -6,6 +6,7 @@ from datetime import timedelta
 
 from turnkeeper.activities.context import ActivityContext, watching
 from turnkeeper.activities.metering import Meter, persist
+from turnkeeper.agents import ADAPTERS
 from turnkeeper.agents.launch import Launch, read_result, result_path
 from turnkeeper.core import execution, review
 from turnkeeper.core.agent_choice import AgentChoice
@@ -16,7 +17,7 @@ from turnkeeper.core.goal_state import GoalState, turn_of
 from turnkeeper.core.models import Goal, Turn
 from turnkeeper.core.payloads import TurnRef
 from turnkeeper.core.result import TurnResult, Usage
-from turnkeeper.judges.review import prepare_copy
+from turnkeeper.judges.review import prepare_copy, protect_reviewer
 from turnkeeper.runner.output import Log
 from turnkeeper.views.envelope import Decision
 from turnkeeper.views.review_prompt import Evidence, review_prompt
@@ -63,11 +64,11 @@ async def _review_once(context: ActivityContext, ref: TurnRef, space: Workspace,
     space.interrupt.clear()
     if copy.is_in_use:
         await copy.shell.clear()
-    before = turn.start or turn.base
+    commit = turn.snapshot.commit if turn.snapshot and turn.has_changes else turn.base
+    commands = [agent.command for agent in space.goal.spec.reviewers(ADAPTERS) if agent.command]
     async with context.until_stopped(space, turn):
-        evidence = await prepare_copy(
-            copy, turn.snapshot.commit if turn.snapshot and turn.has_changes else before, before
-        )
+        evidence = await prepare_copy(copy, commit, (turn.has_changes and turn.start) or turn.base)
+        await protect_reviewer(copy, commit, turn.base, commands)
     goal, turn, agent, decision = await context.ledger.change(ref.goal_id, _begin, context, ref, evidence)
     if agent is None:
         return

@@ -53,6 +53,12 @@ async def find_scripts(space: Folder, rules: Protection, baseline: Baseline | No
     return found
 
 
+async def scripts_of(space: Folder, commit: str, commands: list[str]) -> set[str]:
+    """Return the files that the commands run at that commit, including any that live among the tests."""
+    no_tests = Protection(frozenset(), (), ("*",), space.subfolder)
+    return await find_scripts(space, no_tests, Baseline(commit), commands)
+
+
 def imported_helpers(script: str, text: str, folder: str) -> list[str]:
     """Return the paths at which a Python or Node script, run from `folder`, may find helpers that it imports."""
     here = posixpath.dirname(script)

@@ -8,6 +8,8 @@ from pathlib import PurePosixPath
 
 from turnkeeper.core.patterns import matches
 from turnkeeper.core.text import head, storable
+from turnkeeper.judges.check_scripts import scripts_of
+from turnkeeper.judges.protected_paths import Guard
 from turnkeeper.views.review_prompt import Evidence
 from turnkeeper.workspace import copies
 from turnkeeper.workspace.check_tree import CheckTree
@@ -42,6 +44,19 @@ async def prepare_copy(copy: CheckTree, commit: str, before: str) -> Evidence:
         rules=await _rules(store, before, changed, copy.subfolder),
         has_edited_rules=bool(edited_rules),
     )
+
+
+async def protect_reviewer(copy: CheckTree, commit: str, base: str, commands: list[str]) -> None:
+    """Put the scripts that a reviewer's command runs back to their baseline, so no author can rewrite its judge."""
+    if scripts := await scripts_of(copy, base, commands):
+        earlier = await (await Guard.load(copy, commands, base)).earlier_versions(commit, base)
+        sources = {
+            path: source for each in reversed(earlier) for path, source in each.tracked.items() if path in scripts
+        }
+        if sources:
+            await copy.put_back(
+                commit, await copy.branch.store.tree_with(commit, sources), list(sources), set_up_again=False
+            )
 
 
 async def _rules(store: Store, commit: str, paths: list[str], subfolder: str) -> dict[str, str]:

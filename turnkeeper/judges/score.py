@@ -9,17 +9,14 @@ import math
 import re
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
 from turnkeeper.core.models import CheckRun, Goal
 from turnkeeper.core.patterns import matches
 from turnkeeper.core.text import head
-from turnkeeper.judges.baseline import Baseline
-from turnkeeper.judges.check_scripts import find_scripts
+from turnkeeper.judges.check_scripts import scripts_of
 from turnkeeper.judges.protected_paths import EarlierVersions, Guard
-from turnkeeper.judges.protection_rules import Protection
 from turnkeeper.runner.output import Log
 from turnkeeper.runner.processes import Shell
 from turnkeeper.settings import Settings
@@ -127,12 +124,9 @@ class Scorer:
         tree, store = self._tree, self._tree.branch.store
         if self._commit == self._base:
             return
-        rules = Protection(frozenset(), tuple(tree.goal.spec.protect), tuple(tree.goal.spec.unprotect), tree.subfolder)
-        # With nothing counted as a test, a benchmark that lives among the tests is found too.
-        scripts = await find_scripts(tree, replace(rules, unprotect=("*",)), Baseline(self._base), [self._command])
-        is_protected = replace(rules, scripts=frozenset(scripts)).is_configuration
+        scripts, free = await scripts_of(tree, self._base, [self._command]), (*MANIFESTS, *tree.goal.spec.unprotect)
         changed = await store.changed_paths(self._base, self._commit)
-        edited = [path for path in changed if path in scripts and is_protected(path) and not matches(MANIFESTS, path)]
+        edited = [path for path in changed if path in scripts and not matches(free, path, tree.subfolder)]
         if edited:
             raise NoScore(
                 f"The scoring command runs {head(', '.join(edited), 300)}, which is protected, and the Turn changed "
