@@ -12,11 +12,13 @@ import asyncio
 import os
 import shutil
 from dataclasses import dataclass, field, replace
+from itertools import batched
 from pathlib import Path
 
+from turnkeeper.core import patches
 from turnkeeper.core.models import CheckRun, ProtectedChange
 from turnkeeper.core.patterns import matches
-from turnkeeper.core.text import head, printable
+from turnkeeper.core.text import printable, storable
 from turnkeeper.judges.baseline import Baseline, BaselineWalk, walk_to
 from turnkeeper.judges.check_scripts import find_scripts
 from turnkeeper.judges.protection_rules import Protection
@@ -27,8 +29,9 @@ from turnkeeper.workspace.folder import Folder, SetupFailed
 from turnkeeper.workspace.git import literally
 from turnkeeper.workspace.setup import MANIFESTS
 
-_MAX_DIFF_CHARACTERS = 20_000
-_MAX_PATHS_SHOWN = 200
+_MAX_DIFF_LINES = 300
+_PATHS_AT_ONCE = 1000
+_WITH_ORIGINALS = "with the original tests, and not the agent's changes to them"
 
 
 @dataclass(frozen=True)
@@ -145,7 +148,7 @@ class Guard:
                     again = any(name in self._setup_scripts and not matches(MANIFESTS, name) for name in found.tracked)
                     earlier = await space.branch.store.tree_with(commit, found.tracked)
                     await space.put_back(commit, earlier, list(found.tracked), set_up_again=again)
-                run = await space.check(strict)
+                run = await space.check(strict, remark=_WITH_ORIGINALS)
             except SetupFailed as failure:
                 run = failure.run
         return run.model_copy(update={"command": command})
@@ -156,7 +159,8 @@ class Guard:
         try:
             await asyncio.to_thread(replicate, space.root, replica, space.settings.home, found.untracked)
             self._untracked.put_back(found.untracked, replica)
-            return await space.check(command.replace(f"{space.root}/", f"{replica}/"), shell=space.shell_in(replica))
+            command = command.replace(f"{space.root}/", f"{replica}/")
+            return await space.check(command, shell=space.shell_in(replica), remark=_WITH_ORIGINALS)
         finally:
             shutil.rmtree(replica, ignore_errors=True)
 
@@ -170,16 +174,17 @@ class Guard:
             await self._space.branch.remote.share(commit, base=None)  # If approved, it must stay available.
             originals = await self._originals(all_found, commit, base)
             earlier = await store.tree_with(commit, tracked | originals)
-            for paths in (list(originals), [path for path in tracked if path not in originals]):  # Suspects first.
-                if shown := literally(paths[:_MAX_PATHS_SHOWN]):
-                    diff += await store.git("diff-tree", "-p", earlier, commit, "--", *shown) + "\n"
+            for paths in batched(tracked | originals, _PATHS_AT_ONCE, strict=False):
+                diff += await store.git("diff-tree", "-p", earlier, commit, "--", *literally(paths)) + "\n"
         self._untracked.keep_for_review(untracked, label)
-        diff += "".join(map(self._untracked.diff, untracked[:_MAX_PATHS_SHOWN]))
+        diff += "".join(map(self._untracked.diff, untracked))
+        shown = patches.shorten(storable(diff), _MAX_DIFF_LINES, first=originals)  # Suspects first.
+        how_to_see_all = "`turnkeeper diff GOAL GATE` prints it all." if tracked else "See the files themselves."
         return ProtectedChange(
             commit=commit,
             tracked=list(_storable(dict(sorted(tracked.items())))),
             untracked=_storable(dict.fromkeys(untracked, label)),
-            diff=printable(head(diff, _MAX_DIFF_CHARACTERS)),
+            diff=shown.as_text(how_to_see_all),
             compared_with=_storable(tracked | originals),
             originals=_storable(originals),
         )

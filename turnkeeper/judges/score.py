@@ -60,10 +60,12 @@ class ScoreTree(CheckTree):
     # The end of what the last command printed to stdout or, if that was nothing, to stderr.
     printed = ""
 
-    async def check(self, command: str, log_name: str = "check", shell: Shell | None = None) -> CheckRun:
+    async def check(
+        self, command: str, log_name: str = "check", shell: Shell | None = None, remark: str = ""
+    ) -> CheckRun:
         """Run the scoring command. Its streams are kept apart, so that a late warning is not taken for the score."""
         if log_name != "check":
-            return await super().check(command, log_name, shell)
+            return await super().check(command, log_name, shell, remark)
         stdout, stderr = bytearray(), bytearray()
         with Log(self.logs / "score.log") as log:
 

@@ -118,7 +118,7 @@ class UntrackedBaseline:
         return self._shared / "shown" / label / name.lstrip("/")
 
     def diff(self, name: str) -> str:
-        """Return a unified diff from a file's baseline to its present content."""
+        """Return a patch in git's format, from a file's baseline to its present content."""
 
         def lines(path: Path) -> list[str]:
             if not path.is_file():
@@ -127,7 +127,8 @@ class UntrackedBaseline:
                 return file.read(_MAX_DIFF_BYTES).decode(errors="replace").splitlines()
 
         old, new = lines(self.copy_of(name)), lines(self.file(name))
-        return "\n".join(difflib.unified_diff(old, new, f"a/{name}", f"b/{name}", lineterm="")) + "\n"
+        header = [f"diff --git a/{name} b/{name}", *([] if self.file(name).exists() else ["deleted file mode 100644"])]
+        return "\n".join([*header, *difflib.unified_diff(old, new, f"a/{name}", f"b/{name}", lineterm=""), ""])
 
 
 def is_script(path: Path) -> bool:

@@ -1,14 +1,14 @@
 """A Goal's or a Turn's changes, for a person to read."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 
+from turnkeeper.core import patches
 from turnkeeper.core.models import Gate, ProtectedChange
-from turnkeeper.core.text import head, printable, storable
+from turnkeeper.core.text import storable
 from turnkeeper.workspace.branch import Branch
 from turnkeeper.workspace.git import literally
 
-_MAX_FILES, _MAX_LINES, _MAX_CHARACTERS = 50, 1500, 150_000
+_MAX_LINES = 1500
 _MAX_PATHS = 5000
 
 
@@ -55,19 +55,5 @@ async def _before(branch: Branch, change: ProtectedChange) -> str:
 
 
 async def shortened(branch: Branch, commit: str, command: str) -> str:
-    """Return a commit's patch within a size limit. Files that do not fit are counted, with a `command` to see them.
-
-    A large file is shown as if it were binary.
-    """
-    await branch.fetch(commit)
-    git = replace(branch.store.git, options=(*branch.store.git.options, "-c", "core.bigFileThreshold=512k"))
-    compare = ("diff-tree", "-r", "--no-commit-id", "--no-renames", commit)
-    entries, shown, room = await git.paths(*compare, "--numstat", "-z"), list[str](), _MAX_LINES
-    for added, removed, path in (entry.split("\t", 2) for entry in entries):
-        size = int(added) + int(removed) if added.isdecimal() else 0
-        if size <= room and len(shown) < _MAX_FILES:
-            shown.append(path)
-            room -= size
-    text = await git(*compare, "-p", "--", *literally(shown)) if shown else ""
-    rest = f"\n\n{len(entries) - len(shown)} more files. See them with: {command}" if len(shown) < len(entries) else ""
-    return (printable(head(text, _MAX_CHARACTERS)) + rest).strip()
+    """Return a commit's changes within a size limit. What does not fit is counted, with a `command` to see it."""
+    return patches.shorten(await of_commit(branch, commit), _MAX_LINES).as_text(f"See it all with: {command}")

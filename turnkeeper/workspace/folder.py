@@ -110,11 +110,16 @@ class Folder:
         lock, timeout = self.state / "running", goal.spec.turn_timeout
         return Shell(root / self.subfolder, env, lock, timeout, self.interrupt, sandbox=sandbox)
 
-    async def check(self, command: str, log_name: str = "check", shell: Shell | None = None) -> CheckRun:
-        """Run a command line or a Python function, and log its output. Raise `Interrupted` if it is ended early."""
+    async def check(
+        self, command: str, log_name: str = "check", shell: Shell | None = None, remark: str = ""
+    ) -> CheckRun:
+        """Run a command line or a Python function, and log its output under a heading that has the `remark`.
+
+        Raise `Interrupted` if it is ended early.
+        """
         shell = shell or self.shell
         with Log(self.logs / f"{log_name}.log") as log:
-            log.heading(command)
+            log.heading(f"{command}  # {remark}" if remark else command)
             ending = await (
                 self._call(command, shell, log) if functions.is_function(command) else shell.run(command, log.write)
             )
