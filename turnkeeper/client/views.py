@@ -1,15 +1,16 @@
 """All that can be read of one Goal. None of it writes, or needs Temporal."""
 
 import asyncio
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Sequence
 from dataclasses import dataclass
+from datetime import datetime
 from pathlib import Path
 
 from turnkeeper.agents.narration import narrate
 from turnkeeper.client.session import Session
 from turnkeeper.core.agenda import roles_needed
 from turnkeeper.core.errors import BadInput
-from turnkeeper.core.events import Entry
+from turnkeeper.core.events import Entry, GateAnswered
 from turnkeeper.core.goal_state import GoalState
 from turnkeeper.core.models import Gate, Goal, Lesson, Totals, Turn
 from turnkeeper.core.payloads import Role
@@ -18,10 +19,11 @@ from turnkeeper.runner.output import LEFT_OUT, LOG_NAMES, Tail, log_files, read_
 from turnkeeper.views import scores, timeline
 from turnkeeper.views.scores import TryView
 from turnkeeper.views.status import Status, TodoView, status, todo_page
-from turnkeeper.views.timeline import TurnRecord
+from turnkeeper.views.timeline import AnswerRecord, TurnRecord
 from turnkeeper.worker.liveness import missing_worker
 from turnkeeper.workspace import diffs
 from turnkeeper.workspace.branch import Branch
+lazy from turnkeeper.views.overview import Overview, TodoOverview, overview, todo_overviews
 lazy from turnkeeper.views.report import Report, report
 
 _FOLLOW_SECONDS = 0.1
@@ -73,6 +75,20 @@ class GoalViews:
         found = await self._ledger.read(self.goal_id, report, self._session.settings.workspace)
         found.status.no_worker = (await self.status(todo_limit=0)).no_worker
         return found
+
+    async def overview(self) -> Overview:
+        """The report for a glance: the Todos that matter most, and what the latest Turns cost. Its size is bounded."""
+        return await self._ledger.read(self.goal_id, overview, await self.status(todo_limit=0))
+
+    async def todo_overviews(self, todo_ids: Sequence[str]) -> list[TodoOverview]:
+        """These Todos, each with its Turns and what came of them."""
+        return await self._ledger.read(self.goal_id, todo_overviews, todo_ids)
+
+    async def answers(self, *, since: datetime | None = None) -> list[AnswerRecord]:
+        """The owner's first thousand answers, approvals and refusals since a time, oldest first."""
+        after = await self._ledger.position_before(self.goal_id, since) if since else 0
+        entries = await self._ledger.entries(self.goal_id, after, GateAnswered)
+        return await self._ledger.read(self.goal_id, timeline.answers, entries)
 
     async def lessons(self) -> list[Lesson]:
         """What the Goal's Turns have learnt, oldest first."""

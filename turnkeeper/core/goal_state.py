@@ -73,6 +73,9 @@ class GoalState(Debits, Protocol):
     def turns_with_id(self, turn_id: str) -> list[Turn]:
         """Return the Turns with this id. Each agent has its own ids, so there can be several."""
 
+    def turns_at(self, todo_ids: Collection[str]) -> list[Turn]:
+        """Return the Turns of these Todos, oldest first. It reads the id of every Turn, so no rule should call it."""
+
     def unfinished(self) -> list[Turn]:
         """Return the Turns that are neither settled nor closed, oldest first."""
 

@@ -170,6 +170,11 @@ class SqlGoalState(_Debits):
     def turns_with_id(self, turn_id: str) -> list[Turn]:
         return self._load(Turn, sql.WITH_ID, turn=turn_id)
 
+    def turns_at(self, todo_ids: Collection[str]) -> list[Turn]:
+        ids = self._run(sql.EFFECT_IDS).scalars().all()
+        wanted = [effect_id for effect_id in ids if effect_id.split(":")[2] in todo_ids]
+        return sorted(self._load_among(Turn, sql.WITH_EFFECT_IDS, wanted), key=lambda turn: turn.number)
+
     def unfinished(self) -> list[Turn]:
         found = [turn for turn in self._loaded(Turn) if not turn.has_ended]
         return sorted(found, key=lambda turn: turn.number)

@@ -90,6 +90,12 @@ class Ledger:
             raise UnknownGoal(goal_id)
         return int(seq)
 
+    async def position_before(self, goal_id: str, time: datetime) -> int:
+        """Return the number of the Goal's last event before this time, or 0. It reads only the events since then."""
+        earlier = sa.select(events.c.seq).where(events.c.goal_id == goal_id, events.c.at < time.timestamp())
+        query = earlier.order_by(events.c.seq.desc()).limit(1)
+        return int(await self.query(lambda connection: connection.scalar(query), None) or 0)
+
     async def goals(self) -> list[Goal]:
         """Return every Goal, without the templates of routines."""
         bodies = await self.query(lambda connection: list(connection.scalars(_GOALS)), list[str]())

@@ -36,6 +36,8 @@ TURN = _bodies(turns, turns.c.agent_id == _p("agent"), turns.c.turn_id == _p("tu
 LATEST = _bodies(turns).order_by(turns.c.number.desc()).limit(_p("limit"))
 NUMBERED = _bodies(turns, turns.c.number.in_(_p("among", expanding=True)))
 WITH_ID = _bodies(turns, turns.c.turn_id == _p("turn")).order_by(turns.c.number)
+EFFECT_IDS = sa.select(turns.c.effect_id).where(turns.c.goal_id == _p("goal"))
+WITH_EFFECT_IDS = _bodies(turns, turns.c.effect_id.in_(_p("among", expanding=True)))
 OPEN_GATES = _bodies(gates, gates.c.is_open)
 
 TODOS = _bodies(todos).order_by(todos.c.position).limit(_p("limit"))

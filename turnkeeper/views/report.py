@@ -74,7 +74,7 @@ class Report(Model):
     denials: list[Denial]
 
 
-def _todo_report(todo: TodoView, turns: list[Turn]) -> TodoReport:
+def todo_report(todo: TodoView, turns: list[Turn]) -> TodoReport:
     ending = next((turn.ending for turn in turns[-1:]), None)
     verdict: TodoVerdict
     if todo.status == "unapproved":
@@ -108,11 +108,15 @@ def _todo_report(todo: TodoView, turns: list[Turn]) -> TodoReport:
 
 def report(state: GoalState, locate: Locate) -> Report:
     """Build the report. It reads every Todo and every Turn of the Goal."""
-    now, turns = status(state, locate), state.numbered(range(1, state.goal.turns + 1))
+    return report_on(state, status(state, locate), state.numbered(range(1, state.goal.turns + 1)))
+
+
+def report_on(state: GoalState, now: Status, turns: list[Turn]) -> Report:
+    """Build the report on these Turns, and on the Todos that the status lists."""
     by_todo: dict[str | None, list[Turn]] = defaultdict(list)
     for turn in turns:
         by_todo[turn.todo_id].append(turn)
-    todos = [_todo_report(todo, by_todo[todo.todo_id]) for todo in now.todos]
+    todos = [todo_report(todo, by_todo[todo.todo_id]) for todo in now.todos]
     return Report(
         status=now.model_copy(update={"todos": []}),
         todos=todos,

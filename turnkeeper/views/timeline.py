@@ -2,8 +2,11 @@
 
 import re
 from datetime import datetime
+from typing import Literal
 
 from turnkeeper.core.errors import UnknownTurn
+from turnkeeper.core.events import Entry, GateAnswered
+from turnkeeper.core.findings import Review
 from turnkeeper.core.goal_state import GoalState, turn_input_of
 from turnkeeper.core.models import Gate, Receipt, Totals, Turn
 from turnkeeper.core.values import Model
@@ -32,6 +35,16 @@ class TurnRecord(Model):
     used: Totals
     checked_by: list[str]
     receipts: list[Receipt]
+    review: Review | None
+
+    @property
+    def label(self) -> str:
+        """What came of the Turn, in a word."""
+        if self.outcome is None:
+            return "running"
+        if self.outcome.status == "released" and self.outcome.claim == "blocked":
+            return "asked"
+        return "landed" if self.outcome.commit else self.outcome.status
 
     @classmethod
     def of(cls, state: GoalState, turn: Turn) -> TurnRecord:
@@ -45,6 +58,30 @@ class TurnRecord(Model):
             reason=turn.ending.reason if turn.ending else "",
             summary=turn.result.summary if turn.result else "",
         )
+
+
+class AnswerRecord(Model):
+    """The owner's decision at one Gate."""
+
+    at: datetime
+    gate_id: str
+    todo_id: str | None
+    label: Literal["answered", "approved", "refused"]
+    question: str
+    # The owner's words. An approval has none.
+    answer: str
+
+
+def answers(state: GoalState, entries: list[Entry]) -> list[AnswerRecord]:
+    """Return the owner's decisions among these events. A Gate that went away with its Todo is not one."""
+    found = []
+    for entry in entries:
+        if isinstance(event := entry.event, GateAnswered) and not event.moot:
+            gate = state.gate(event.gate_id)
+            label = "approved" if event.approved else "refused" if gate.asks_for_approval else "answered"
+            facts = {"at": entry.at, "label": label, "answer": "" if event.approved else event.answer}
+            found.append(AnswerRecord.model_validate(dict(gate) | facts))
+    return found
 
 
 def timeline(state: GoalState, limit: int, before: int | None) -> list[TurnRecord]:
