@@ -37,3 +37,15 @@ def test_a_failure_costs_the_turns_behind_it_a_check_and_no_launch(project):
     status = land(project, "abcd", f"case $seen in abcd) false;; ab*) {after_the_stack};; esac", code=3)
     assert (project.files(), status["usage"]["launches"]) == (["README", "a", "c", "d"], 4)
     assert ["together" in closed["reason"] for closed in project.events("TurnClosed")] == [True]
+
+
+@pytest.mark.extended
+def test_approved_work_that_is_rebased_names_the_turn_that_lands_it(project):
+    project.write({"outside": "test ! -e value\n"}, project.root)
+    script = project.root / "outside"
+    project.managed(f"write('value'); write('{script}', 'true')", "--no-replan", check=f"sh {script}")
+    project.run("--no-wait", code=3)
+    project.commit_to_branch({"mine": "x"})
+    project.cli("answer", "g", "gate-1", "--approve")
+    assert project.run()["usage"]["launches"] == 1
+    assert project.landed() == project.debits() == ["g:main:todo-1:turn-2"]

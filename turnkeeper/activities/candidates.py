@@ -7,6 +7,7 @@ from turnkeeper.core import merge_queue, settlement
 from turnkeeper.core.errors import CannotLand
 from turnkeeper.core.models import Candidate, Snapshot, Todo, Turn
 from turnkeeper.core.payloads import TurnRef
+from turnkeeper.views.commit_message import with_trailers
 from turnkeeper.workspace.snapshot import rebase
 from turnkeeper.workspace.tree import MergeConflict
 from turnkeeper.workspace.workspace import Workspace
@@ -42,7 +43,8 @@ async def _build(space: Workspace, turn: Turn, todo: Todo | None, parent: str) -
     branch, snapshot, unchanged = space.branch, turn.snapshot, Snapshot(commit=parent, base=parent)
     try:
         if snapshot and todo:
-            details = commit_details(space.goal, todo, turn, turn.result, await branch.message_of(snapshot.commit))
+            message = with_trailers(await branch.message_of(snapshot.commit), turn)  # Held work names an earlier Turn.
+            details = commit_details(space.goal, todo, turn, turn.result, message)
             snapshot = await rebase(await space.check_tree.check_out(parent), snapshot, parent, details)
         if snapshot:
             snapshot = await branch.signed_if_wanted(snapshot)
