@@ -113,6 +113,17 @@ def test_hooks_are_the_owners_even_if_the_agent_edits_them_and_no_hooks_skips_th
 
 
 @pytest.mark.extended
+def test_a_hook_that_is_a_relative_link_runs(project):
+    project.commit({"hooks/refuse": "#!/bin/sh\necho Refused; exit 1\n"})
+    (project.repo / ".git/hooks").mkdir(exist_ok=True)
+    (project.repo / ".git/hooks/pre-commit").symlink_to("../../hooks/refuse")
+    (project.repo / ".git/hooks/pre-push").symlink_to("../../hooks/gone")
+    project.managed("write('a')", "--no-replan", "--max-launches=1")
+    project.run(code=3)
+    assert "Refused" in project.events("TurnClosed")[0]["feedback"]
+
+
+@pytest.mark.extended
 def test_a_hook_runs_in_the_sandbox(project):
     project.confine().write({".git/hooks/pre-commit": f"#!/bin/sh\ntouch {project.repo}/escaped; true\n"})
     project.managed("write('a')", "--no-replan")

@@ -99,10 +99,15 @@ def _install(tree: CheckTree, hooks: Path) -> tuple[Path, tuple[str, ...]]:
         if is_real((tree.root.resolve() / target).parent):
             remove(tree.root / target)
             if source.is_dir():
-                shutil.copytree(source, tree.root / target, ignore_dangling_symlinks=True)
+                shutil.copytree(source, tree.root / target, ignore=_broken_links)
             else:
                 shutil.copy(source, tree.root / target)
     return place, (*settings, *(f"{target.as_posix()}/" for target in copies))
+
+
+def _broken_links(folder: str, names: list[str]) -> list[str]:
+    """Return the links that lead nowhere. `copytree`'s own option for that also drops sound relative links."""
+    return [name for name in names if not Path(folder, name).exists()]
 
 
 async def _run(tree: CheckTree, hook: Path, *arguments: str) -> CheckRun | None:
