@@ -11,9 +11,9 @@ from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, rule, run_state_machine_as_test
 from rules import Rules
 
-from turnkeeper.core import frontier, steering, unapproved
+from turnkeeper.core import catching_up, frontier, steering, unapproved
 from turnkeeper.core.errors import Conflict
-from turnkeeper.core.spec import NewTodo
+from turnkeeper.core.spec import Merging, NewTodo
 from turnkeeper.views.status import status
 
 
@@ -120,6 +120,14 @@ async def test_it_does_not_end_on_approval_until_its_branch_has_moved(waiting):
 
 async def test_the_todo_that_mends_a_refusal_cannot_be_skipped(waiting):
     await waiting.do(steering.answer, "gate-1", "No")
+    with pytest.raises(Conflict):
+        await waiting.do(frontier.skip_todo, "todo-2", "Never mind")
+    assert (await waiting.turn("skipped")).outcome.status == "failed"
+
+
+async def test_nor_can_the_merge_of_a_persons_commits_to_the_goals_own_branch(waiting):
+    await waiting.do(steering.answer, "gate-1", None)
+    await waiting.do(catching_up.add_merge_todo, Merging(branch="turnkeeper/g", commit="theirs"), ["README"], None)
     with pytest.raises(Conflict):
         await waiting.do(frontier.skip_todo, "todo-2", "Never mind")
     assert (await waiting.turn("skipped")).outcome.status == "failed"

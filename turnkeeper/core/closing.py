@@ -72,7 +72,8 @@ def open_gate(
 
 def objection_to(run: CheckRun) -> Objection:
     """Return the question for a check that passes only with changes to protected paths."""
-    question = f"The check {run.verdict}, which is protected. Do you approve?"
+    verb = "are" if run.protected_change and len(run.protected_change.paths) > 1 else "is"
+    question = f"The check {run.verdict}, which {verb} protected. Do you approve?"
     return Objection(question=question, protected_change=run.protected_change, check=run.command)
 
 

@@ -61,12 +61,21 @@ def close_todo(state: GoalState, todo: Todo, status: TodoStatus, summary: str, a
     state.record(ev.TodoClosed(todo_id=todo.todo_id, status=status, author=author, summary=summary))
 
 
+def why_unskippable(state: GoalState, todo: Todo) -> str | None:
+    """Return a clause that says why the Goal's branch could never move again without this Todo, or None."""
+    if todo.restores:
+        return f"mends what was refused at {todo.restores.gate_id}"
+    if todo.merges and todo.merges.branch == state.goal.branch and state.goal.is_diverted:
+        return f"joins the approved work with the commits that were made on {state.goal.branch} meanwhile"
+    return None
+
+
 def skip_todo(state: GoalState, todo_id: str, reason: str, author: Author = "owner") -> Todo:
     todo = state.todo(todo_id)
     if todo.status == "done":
         raise Conflict(f"{todo_id} of Goal {state.goal.goal_id} is already done.")
-    if todo.restores:
-        raise Conflict(f"{todo_id} mends what you refused at {todo.restores.gate_id}, and the branch needs that.")
+    if purpose := why_unskippable(state, todo):
+        raise Conflict(f"{todo_id} {purpose}, and the branch needs that.")
     if todo.status == "open":
         close_todo(state, todo, "skipped", reason, author)
     return todo
@@ -77,7 +86,8 @@ def _todos_to_skip(state: GoalState, result: TurnResult) -> list[str]:
     found = []
     for todo_id in dict.fromkeys(result.skip if result.outcome == "replanned" else []):
         try:
-            if state.todo(todo_id).state in ("ready", "stalled") and not state.todo(todo_id).restores:
+            todo = state.todo(todo_id)
+            if todo.state in ("ready", "stalled") and not why_unskippable(state, todo):
                 found.append(todo_id)
         except UnknownTodo:
             continue

@@ -79,8 +79,8 @@ def _flaw_in_claim(state: GoalState, turn: Turn) -> str | None:
         return f"The outcome of this Turn must be one of {', '.join(allowed)}, not {claim}."
     if turn.result.lands_files and turn.screening.flaw:
         return turn.screening.flaw
-    if turn.todo_id and claim == "skipped" and state.todo(turn.todo_id).restores:
-        return "This Todo mends what the owner has refused, so it cannot be skipped."
+    if turn.todo_id and claim == "skipped" and (reason := frontier.why_unskippable(state, state.todo(turn.todo_id))):
+        return f"This Todo {reason}, so it cannot be skipped."
     if turn.todo_id and turn.result.lands_files and frontier.has_changed_nothing(state, turn):
         if claim == "done" and state.todo(turn.todo_id).check:
             return None  # The Todo's own check will tell.
