@@ -6,6 +6,7 @@ import pytest
 
 from turnkeeper.core import feedback, pull_requests, steering
 from turnkeeper.core.forge_models import Account, Check, Comment, Repository, Target
+from turnkeeper.core.spec import Merging
 
 TARGET = Target(repository=Repository(kind="gitea", api="api", git_url="url", name="team/project"), base="main")
 FAILED = [Check("tests", "failed")]
@@ -104,6 +105,14 @@ async def test_a_reply_waits_while_its_commit_is_unapproved(rules):
     [reply] = (await say(rules, "Change the test")).pull_request.owed
     await rules.land("b", needs_approval=True)
     assert not await rules.ledger.read("g", pull_requests.is_due, reply)
+
+
+async def test_a_persons_commit_that_was_merged_does_not_come_back_after_a_rebase(rules):
+    await open_pull_request(rules)
+    await rules.do(feedback.request_merge, Merging(branch="turnkeeper/g", commit="theirs"))
+    assert (await rules.ledger.goal("g")).is_behind
+    await rules.do(pull_requests.record_push, "merged")
+    assert (await rules.ledger.goal("g")).pull_request.to_merge == {}
 
 
 async def test_ci_is_repaired_only_on_finished_work_and_once_for_a_commit(rules):

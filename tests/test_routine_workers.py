@@ -4,8 +4,11 @@ from datetime import UTC, datetime, timedelta
 from itertools import pairwise
 
 import pytest
+from browser import browser_page
 from cluster import Temporal
 from harness import WRITES_A_FILE, Project, until
+from playwright.sync_api import expect
+from test_web import open_ui
 
 from turnkeeper.core.events import KINDS
 
@@ -105,6 +108,16 @@ def test_a_run_that_finds_nothing_to_do_leaves_nothing_and_tells_nobody(request,
     assert (routine(project)["latest_state"], project.json("status")) == ("found nothing to do", [])
     assert project.git("branch", "--list", "turnkeeper/*", cwd=getattr(project, "remote", None)) == ""
     assert project.events("NoticeQueued") == [] and "All is tidy." in project.cli("report", "r.1").stdout
+
+
+def test_the_page_shows_a_routine_and_says_when_no_worker_is_there(project):
+    add_a_day_ago(project, WRITES_A_FILE)
+    with browser_page() as page:
+        page.goto(open_ui(project))
+        expect(page.locator("#routines")).to_contain_text("No worker is there to run this routine")
+        project.start("worker")
+        expect(page.locator("#routines")).to_contain_text("r.1 (ended)")
+        expect(page.locator("#routines")).to_contain_text("Next due")
 
 
 def test_the_schedule_follows_pause_change_and_remove(project):

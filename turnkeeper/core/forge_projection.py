@@ -24,7 +24,7 @@ def apply(goal: Goal, event: ev.Event) -> None:
     if (pull := goal.pull_request) is None:
         return
     if isinstance(event, forge.PullRequestEvent):
-        _apply_own(pull, event)
+        _apply_own(pull, event, goal.branch or "")
     elif isinstance(event, _SHOWN):
         pull.revision += 1
     if isinstance(event, ev.GateOpened):
@@ -42,15 +42,17 @@ def _owe(pull: PullRequest, post: Post | None) -> None:
         pull.revision += 1
 
 
-def _apply_own(pull: PullRequest, event: forge.PullRequestEvent) -> None:
+def _apply_own(pull: PullRequest, event: forge.PullRequestEvent, branch: str) -> None:
     match event:
         case forge.BranchPushed():
             pull.pushed, pull.unrepaired = event.commit, None
+            pull.to_merge.pop(branch, None)  # Were it kept, it would come back after a person's rebase.
         case forge.PullRequestOpened():
             pull.state, pull.number, pull.url = "open", event.number, event.url
         case forge.PullRequestUpdated():
             pull.published, pull.is_ready = event.revision, event.is_ready
         case forge.BaseChanged():
+            pull.to_merge.pop(pull.base, None)
             pull.base, pull.conflict = event.base, None
         case forge.PullRequestEnded():
             pull.state, pull.troubles, pull.conflict, pull.unrepaired = event.state, {}, None, None

@@ -185,8 +185,10 @@ class Api:
         url = self.url + path if path.startswith("/") else path
         try:
             request = self._http.build_request(method, url, headers={**login, **headers}, **more)
-            # A redirect would turn a write into a read, which would then pass for a success.
+            # Most redirects would turn a write into a read, which would then pass for a success.
             reply = await self._http.send(request, stream=stream, follow_redirects=method == "GET")
+            if reply.status_code in (307, 308) and reply.next_request:  # The repository has been renamed.
+                reply = await self._http.send(reply.next_request, follow_redirects=False)
             if not reply.is_success:
                 await reply.aread()
         except httpx2.InvalidURL:

@@ -116,6 +116,8 @@ def _unmended(state: GoalState) -> str | None:
     goal, pull = state.goal, state.goal.watched_pull_request
     if not (pull and pull.pushed and feedback.is_settled(state, pull.pushed)):
         return None
+    if goal.branch in pull.to_merge:
+        return f"{pull.url} has commits that {goal.branch} lacks, so nothing is pushed. Merge them into it."
     if pull.unrepaired:
         command = f"turnkeeper run --goal {goal.goal_id} --max-repairs N"
         return f"CI fails on {pull.url}, and has had all its repairs. Mend it, or allow more: {command}"
