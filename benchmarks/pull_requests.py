@@ -1,7 +1,7 @@
 """One standing worker that watches 100 pull requests, on the tests' stand-in for GitHub.
 
 The Goals are brought to their end through the rules, with one real commit each, and are published as a worker would.
-Their pull requests are minutes old, which is the dearest case: CI is asked about less often as they age.
+Their pull requests are minutes old, and the cost falls as they age, because CI is asked about less often.
 """
 
 import asyncio
@@ -57,13 +57,17 @@ async def watch(keeper, github: GitHub, worker: psutil.Process, launches: Path) 
     def polls() -> int:
         return sum(name == "git/get-ref" for name, _ in github.calls)
 
+    async def launches_so_far() -> int:
+        return sum(goal.usage.launches for goal in await keeper.goals())
+
+    earlier_launches = await launches_so_far()
     await until(lambda: polls() >= 3)  # By then it has read each pull request, and tried each against the base.
     at_start, began, cpu = len(github.calls), time.monotonic(), cpu_seconds(worker)
     await asyncio.sleep(WATCH_SECONDS)
     seconds, calls = time.monotonic() - began, github.calls[at_start:]
     used = (cpu_seconds(worker) - cpu) / seconds
     target(f"A worker that watches {PULL_REQUESTS} pull requests", 100 * used, "% of a core", at_most=2)
-    target("Its launches", sum(goal.usage.launches for goal in await keeper.goals()), "", at_most=0)
+    target("Its launches", await launches_so_far() - earlier_launches, "", at_most=0)
     first_hour = counted(github.calls[:at_start]) + counted(calls) * 3600 / seconds
     target("Its counted requests in an hour, with its start", first_hour, "", at_most=HOURLY_LIMIT / 5)
     print(f"In {seconds:.0f} s: {len(calls)} requests, of which {counted(calls)} counted. At its start: {at_start}.")

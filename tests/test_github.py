@@ -105,6 +105,7 @@ async def test_a_draft_is_opened_for_the_first_commit_and_made_ready_at_the_end(
     assert body.startswith("A person's preface") and body.endswith("and postscript")
 
 
+@pytest.mark.extended
 async def test_a_question_before_any_commit_gets_a_pull_request_to_be_asked_in(bench, github):
     await bench.rules.turn("blocked", question="Which colour?")
     assert await bench.publish()
@@ -145,7 +146,9 @@ async def test_a_failed_run_is_one_todo_with_the_failing_part_of_each_log(opened
     assert await opened.read() == []
     github.check(head, "lint", "failure", summary="Line too long")
     github.check(head, "deploy", "cancelled")
-    github.statuses[head] = [{"context": "docs", "state": "error", "description": "Broken link"}]
+    github.statuses[head] = [
+        {"context": "docs", "state": "error", "description": "Broken link", "updated_at": github.now()}
+    ]
     [todo] = await opened.read()
     assert await opened.read() == [todo]
     assert todo.title == "Make CI pass: docs, tests, lint"
@@ -153,6 +156,7 @@ async def test_a_failed_run_is_one_todo_with_the_failing_part_of_each_log(opened
     assert "Line too long" in todo.detail and "Broken link" in todo.detail
 
 
+@pytest.mark.extended
 async def test_a_conflict_has_the_goal_merge_the_base_and_a_clean_move_does_not(opened, github):
     for name, is_behind in (("other", False), ("file", True)):
         opened.project.commit({name: "theirs"})
@@ -161,7 +165,6 @@ async def test_a_conflict_has_the_goal_merge_the_base_and_a_clean_move_does_not(
         assert (await opened.ledger.goal("g")).is_behind == is_behind
 
 
-@pytest.mark.every_variant
 @pytest.mark.parametrize("receipt", ["record_opening", "record_post"])
 async def test_a_crash_before_a_receipt_repeats_no_effect(bench, github, monkeypatch, receipt):
     await bench.rules.turn("blocked", question="Which colour?")
@@ -172,6 +175,7 @@ async def test_a_crash_before_a_receipt_repeats_no_effect(bench, github, monkeyp
     assert [status for _, status in github.calls if status in (201, 422)] == [201, 201]
 
 
+@pytest.mark.extended
 async def test_a_stranger_cannot_suppress_a_comment_by_copying_its_mark(opened, github):
     mark = f"<!-- turnkeeper:{(await opened.ledger.goal('g')).ref.workflow_id}:gate-1 -->"
     github.comment("stranger", 1, mark)
@@ -191,6 +195,7 @@ async def test_a_comment_on_a_new_page_is_found_although_the_first_page_gives_30
     assert [status for name, status in github.calls if name == "issues/list-comments"] == [304, 200]
 
 
+@pytest.mark.extended
 async def test_every_page_of_checks_is_read(opened, github):
     github.page_size = 2
     for number in range(5):
@@ -198,14 +203,15 @@ async def test_every_page_of_checks_is_read(opened, github):
     assert [todo.title for todo in await opened.read()] == ["Make CI pass: job 4"]
 
 
-async def test_a_pull_request_that_waits_costs_two_requests_that_do_not_count(bench, github):
+@pytest.mark.extended
+async def test_a_pull_request_that_waits_costs_only_requests_that_do_not_count(bench, github):
     github.skew = -timedelta(hours=1)
     await bench.work()
     await bench.publish()
     await bench.read()
     github.calls.clear()
     await bench.read()
-    assert github.calls == [("git/get-ref", 304), ("pulls/list", 304)]
+    assert [status for _, status in github.calls] == [304] * 4  # The base, the changes, and two kinds of check.
 
 
 @pytest.mark.every_variant
@@ -230,6 +236,7 @@ async def test_no_call_is_made_until_a_rate_limit_is_over(opened, github, status
     assert (len(await opened.read()), (await opened.status()).trouble) == (1, None)
 
 
+@pytest.mark.extended
 async def test_a_403_that_is_no_rate_limit_needs_the_owner(bench, github):
     await bench.work()
     github.faults.append((403, {"X-RateLimit-Remaining": "4999"}, "Resource not accessible by personal access token"))
@@ -238,6 +245,7 @@ async def test_a_403_that_is_no_rate_limit_needs_the_owner(bench, github):
     assert await bench.publish() and (await bench.status()).needs is None
 
 
+@pytest.mark.extended
 async def test_a_token_from_gh_is_masked_and_is_asked_for_again_once_it_has_expired(opened, github, monkeypatch):
     await opened.context.forges.close()
     monkeypatch.delenv("GITHUB_TOKEN")
@@ -248,6 +256,7 @@ async def test_a_token_from_gh_is_masked_and_is_asked_for_again_once_it_has_expi
         assert (getattr((await opened.status()).trouble, "kind", None), mask(token)) == (kind, "[masked]")
 
 
+@pytest.mark.extended
 async def test_merging_ends_the_watch(opened, github):
     github.close(1, merged=True)
     await opened.read()

@@ -100,6 +100,7 @@ async def test_runs_do_not_overlap(bench):
     assert await bench.ask(seconds=1) == ["r.1", "r.2"]
 
 
+@pytest.mark.extended
 async def test_a_pause_is_not_made_up_for(bench):
     await bench.add()
     await bench.keeper.pause_routine("r")
@@ -116,6 +117,7 @@ async def test_a_crash_between_the_record_and_the_goal_loses_no_run(bench, monke
     assert [await bench.ask(days=1), await bench.ask(seconds=1)] == [["r.1"], ["r.1"]]
 
 
+@pytest.mark.extended
 async def test_each_goal_starts_from_todays_base_even_where_nobody_pulls(bench):
     project = bench.project
     project.git("clone", "-q", ".", str(other := project.root / "other"))
@@ -129,6 +131,7 @@ async def test_each_goal_starts_from_todays_base_even_where_nobody_pulls(bench):
     assert starts == [project.git("rev-parse", "HEAD", cwd=other), project.git("rev-parse", "HEAD")]
 
 
+@pytest.mark.extended
 async def test_each_goal_reads_the_plan_as_the_base_has_it(bench):
     bench.project.commit({"tasks.md": "- [ ] One\n"})
     await bench.add(None, plan="tasks.md")
@@ -138,6 +141,7 @@ async def test_each_goal_reads_the_plan_as_the_base_has_it(bench):
     assert [todo.title for todo in todos if todo.status == "open"] == ["Two"]
 
 
+@pytest.mark.extended
 async def test_a_base_branch_that_is_gone_is_shown_and_the_run_is_not_lost(bench):
     await bench.add()
     bench.project.git("branch", "-m", "trunk")
@@ -165,6 +169,7 @@ async def test_the_cap_holds_every_goal_of_the_routine_until_it_is_raised_or_its
     assert (await second.decision()).action == "run"
 
 
+@pytest.mark.extended
 async def test_no_goal_is_made_once_the_cap_on_cost_is_reached(bench):
     await bench.add(in_place=True, cap_cost="5/7d")
     await bench.ask(days=1)
@@ -201,6 +206,7 @@ async def test_a_routine_is_no_goal(bench):
         await bench.keeper.create_goal(goal_id="r.routine")
 
 
+@pytest.mark.extended
 async def test_a_schedule_with_no_time_zone_gets_the_machines(bench, monkeypatch):
     monkeypatch.setattr("tzlocal.get_localzone_name", lambda: "Asia/Tokyo")
     assert (await bench.add(every="0 3 * * mon-fri")).every == "0 3 * * mon-fri Asia/Tokyo"
