@@ -142,7 +142,7 @@ def test_a_killed_launch_is_costed_once_and_the_cost_limit_ends_a_running_agent(
 
 def test_the_installed_agent_is_the_default_and_the_fallback_takes_over(tmp_path):
     with Offline(tmp_path, "codex", "claude") as project:
-        command = ["run", "Do it", "--goal=g", "--check=true"]
+        command = ["run", "Do it", "--goal=g", "--check=true", "--no-review"]
         assert "Choose one" in project.json(*command, code=2)["error"]["message"]
         (tmp_path / "bin/claude").rename(tmp_path / "claude")
         project.script(usage_limit("codex", int(time.time()) + 86400))
