@@ -95,3 +95,11 @@ def test_where_a_scripts_helpers_may_be(script, text, helpers):
 )
 def test_which_edits_may_weaken_a_test(lines, weakens):
     assert may_weaken(f"diff --git a/t b/t\n--- a/t\n+++ b/t\n@@ -1 +1 @@\n{lines}") == weakens
+
+
+@pytest.mark.extended
+def test_a_gate_shows_the_turns_own_change_before_an_earlier_turns_harmless_one(project):
+    gated(project, "echo build > .gitignore", "echo 2 > a; echo grep -q 2 a > tests/a.sh")
+    assert "the changes to tests/a.sh, .gitignore, which are" in project.status()["gates"][0]["question"]
+    shown = project.cli("diff", "g", "gate-1").stdout.splitlines()
+    assert [line[4:] for line in shown if line.startswith("+++")] == ["b/tests/a.sh", "b/.gitignore", "b/a"]

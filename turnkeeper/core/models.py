@@ -84,6 +84,11 @@ class ProtectedChange(StoredModel):
     def paths(self) -> list[str]:
         return [*self.tracked, *self.untracked]
 
+    @property
+    def suspects_first(self) -> list[str]:
+        """The paths, beginning with those that a refusal would bring back. Many others are earlier Turns' edits."""
+        return sorted(self.paths, key=lambda path: path not in self.originals)
+
 
 class CheckRun(StoredModel):
     """One run of a check command, with the end of its output. `exit_code` is None if it ran out of time."""
@@ -116,9 +121,8 @@ class CheckRun(StoredModel):
         """How the run ended, as a clause for a message."""
         ending = "ran out of time" if self.exit_code is None else f"exited with {self.exit_code}"
         if self.protected_change:
-            return (
-                f"`{self.command}` passes only with the changes to {head(', '.join(self.protected_change.paths), 300)}"
-            )
+            paths = head(", ".join(self.protected_change.suspects_first), 300)
+            return f"`{self.command}` passes only with the changes to {paths}"
         return f"`{self.command}` {ending}"
 
 

@@ -35,12 +35,16 @@ async def of_branch(branch: Branch) -> str:
 async def of_gate(branch: Branch, gate: Gate) -> str:
     """Return the patch that a Gate asks about: its protected changes, and then the rest of the work that it holds.
 
-    Earlier Turns may have made some of the protected changes.
+    Earlier Turns may have made some of the protected changes, so those that a refusal would undo come first.
     """
     assert gate.protected_change and gate.protected_change.commit
-    commit, paths = gate.protected_change.commit, gate.protected_change.tracked[:_MAX_PATHS]
+    change, commit = gate.protected_change, gate.protected_change.commit
+    paths = [path for path in change.suspects_first if path not in change.untracked][:_MAX_PATHS]
     await branch.fetch(commit)
-    protected = await _patch(branch, await _before(branch, gate.protected_change), commit, literally(paths))
+    before, protected = await _before(branch, change), ""
+    for are_suspects in (True, False):
+        if shown := [path for path in paths if (path in change.originals) == are_suspects]:
+            protected += await _patch(branch, before, commit, literally(shown))
     if not (work := gate.landed or (gate.held and gate.held.snapshot)):
         return protected
     return protected + await _patch(branch, work.base, commit, [f":(exclude,literal){p}" for p in paths])
