@@ -11,6 +11,7 @@ import operator
 import random
 import re
 import signal
+import subprocess
 import tempfile
 import time
 from collections import Counter
@@ -25,8 +26,9 @@ from harness import until
 from turnkeeper.core.errors import LedgerFault
 
 # The first launch at every seventh Todo claims `done` for work that fails the check. Every ninth Todo takes long
-# enough for a fault to find its agent running. Each launch leaves a stray process. Every eleventh Todo passes only with
-# its change to a test, and so lands on the unapproved branch.
+# enough for a fault to find its agent running, as does a tenth of the checks and reviews. Each launch leaves a stray
+# process. Every eleventh Todo passes only with its change to a test, and so lands on the unapproved branch. The first
+# launch at every thirteenth is rejected by the reviewer.
 AGENT = """#!/bin/sh
 read -r turn
 effect=${turn#*'"effect_id":'}; effect=${effect#*'"'}; effect=${effect%%'"'*}
@@ -35,11 +37,21 @@ setsid sleep 86400 > /dev/null 2>&1 &
 todo=${effect%:*}; todo=${todo##*:}
 case $todo in replan-*) exit;; esac
 echo "$effect" > "$todo"
-rm -f broken
+rm -f broken sloppy
 if [ $((${todo#todo-} % 11)) = 1 ]; then mkdir -p tests; echo "$todo" | tee "value-$todo" > "tests/$todo"; fi
-if [ $((${todo#todo-} % 9)) = 3 ]; then sleep 2; fi
-if [ $((${todo#todo-} % 7)) = 2 ] && mkdir "${0%/*}/tried/${effect%%:*}-$todo" 2> /dev/null; then touch broken; fi
+if [ $((${todo#todo-} % 9)) = 3 ]; then sleep 2.01; fi
+if mkdir "${0%/*}/tried/${effect%%:*}-$todo" 2> /dev/null; then
+  if [ $((${todo#todo-} % 7)) = 2 ]; then touch broken; elif [ $((${todo#todo-} % 13)) = 3 ]; then touch sloppy; fi
+fi
 """
+REVIEWER = """#!/bin/sh
+case $(date +%N) in 0*) sleep 1.03;; esac
+if [ -e sloppy ]; then found='{"path": "sloppy", "line": 1, "severity": "error", "text": "It is sloppy."}'; fi
+echo "{\\"findings\\": [$found]}" > "$TURNKEEPER_RESULT"
+"""
+SOMETIMES_SLOW = "case $(date +%N) in 0*) sleep 1.02;; esac; "
+# What is running, by the argument of its `sleep`.
+SLEEPERS = {"2.01": "agent", "1.02": "check", "1.03": "review"}
 CHECK = (
     'test ! -e broken && for file in value-*; do [ ! -e "$file" ] || cmp "$file" "tests/${file#value-}" || exit; done'
 )
@@ -53,6 +65,7 @@ class Chaos:
     def __init__(self, cluster, temporal, postgres, seed):
         self.cluster, self.temporal, self.postgres = cluster, temporal, postgres
         self.random, self.faults, self.thaw_at = random.Random(seed), Counter(), {}
+        self.hits = Counter()
         self.workers = {f"worker-{number}": None for number in range(3)}
 
     def tend(self):
@@ -66,13 +79,34 @@ class Chaos:
                 worker.send_signal(signal.SIGCONT)
                 del self.thaw_at[name]
 
+    def busy_workers(self):
+        """For each worker that is in the middle of an agent, a check or a review, which of those it is."""
+        busy = {}
+        for name, worker in self.workers.items():
+            with suppress(psutil.Error):
+                for child in psutil.Process(worker.pid).children(recursive=True) if name not in self.thaw_at else []:
+                    if child.name() == "sleep" and (kind := SLEEPERS.get("".join(child.cmdline()[1:]))):
+                        busy[name] = kind
+        return busy
+
+    def aim(self):
+        """Choose a worker and say what it is running. Two times in three, wait a little for one that is busy."""
+        name, is_aimed = self.random.choice(list(self.workers)), self.random.random() < 2 / 3
+        deadline = time.monotonic() + 5
+        while not (busy := self.busy_workers()) and is_aimed and time.monotonic() < deadline:
+            time.sleep(0.1)
+        if is_aimed and name not in busy:
+            name = next(iter(busy), name)
+        return name, busy.get(name)
+
     def strike(self):
         """The first few are one of each kind."""
         kinds = list(FAULTS)
         done = sum(self.faults.values())
         fault = kinds[done] if done < len(kinds) else self.random.choices(kinds, list(FAULTS.values()))[0]
-        name, seconds = self.random.choice(list(self.workers)), self.random.uniform(1, 18)
+        (name, running), seconds = self.aim(), self.random.uniform(1, 18)
         self.faults[fault] += 1
+        self.hits.update(filter(None, [running]))
         if fault == "kill worker":
             self.workers[name].kill()
             self.workers[name].wait()
@@ -88,7 +122,7 @@ class Chaos:
 
 
 def create(cluster, goals, todos):
-    cluster.write({"agent": AGENT}, cluster.root)
+    cluster.write({"agent": AGENT, "reviewer": REVIEWER}, cluster.root)
     cluster.commit({"tests/first": ""})
     cluster.git("push", "-q", "origin", "main")
     (cluster.root / "tried").mkdir()
@@ -101,7 +135,8 @@ def create(cluster, goals, todos):
                 todos=[f"Item {item}" for item in range(todos)],
                 folder=cluster.repo,
                 agent_command=str(cluster.root / "agent"),
-                check=CHECK,
+                check=SOMETIMES_SLOW + CHECK,
+                reviewer=f"command:{cluster.root}/reviewer",
                 parallel=2 if number % 5 == 4 else 1,
                 quota=f"{TIGHT_SLOTS}/{TIGHT_SECONDS}s" if number % 10 == 9 else "100000/24h",
                 max_launches=100_000,
@@ -128,6 +163,16 @@ def strays(root):
     return found
 
 
+def failing_in_fresh_clone(cluster, commits):
+    clone, failing = cluster.root / "fresh", []
+    cluster.git("clone", "-q", cluster.remote, clone)
+    for commit in commits:
+        cluster.git("checkout", "-q", "--detach", commit, cwd=clone)
+        if subprocess.run(["sh", "-c", CHECK], cwd=clone, check=False).returncode:
+            failing.append(commit)
+    return failing
+
+
 def judge(cluster, goals, todos):
     audit = cluster.json("audit")
     assert audit["owed"] == []
@@ -151,11 +196,12 @@ def judge(cluster, goals, todos):
         form = "--format=%H %(trailers:key=Turnkeeper-Effect,valueonly,separator=%x2C)"
         log = dict(map(str.split, cluster.git("log", form, f"main..{branch}", cwd=cluster.remote).splitlines()))
         assert sorted(effect.split(":")[2] for effect in log.values()) == sorted(f"todo-{n + 1}" for n in range(todos))
-        assert cluster.git("log", "--oneline", branch, "--", "broken", cwd=cluster.remote) == ""
+        assert cluster.git("log", "--oneline", branch, "--", "broken", "sloppy", cwd=cluster.remote) == ""
         written = cluster.git("grep", "-h", "", branch, "--", "todo-*", cwd=cluster.remote).split()
         assert sorted(written) == sorted(log.values())
         on_branches |= log
     assert on_branches == commits
+    assert failing_in_fresh_clone(cluster, commits) == []
     assert set(commits.values()) == {effect for effect in debits if ":todo-" in effect}
 
     launched = Counter(launches(cluster))
@@ -168,6 +214,7 @@ def judge(cluster, goals, todos):
         "commits": len(commits),
         "launches": launched.total(),
         "approvals": approvals,
+        "reviews": len(cluster.events("ReviewStored")),
     }
 
 
@@ -208,13 +255,15 @@ def run(root, goals, todos, faults, seed, tell=lambda line: None):
         decoy = cluster.launch(["sleep", "86400"], {"CHAOS_OF": str(root)})
         until(lambda: strays(root) == [decoy.pid])
         seconds = round(time.monotonic() - began)
-        return {**judge(cluster, goals, todos), "faults": dict(chaos.faults), "seconds": seconds, "seed": seed}
+        struck = {"faults": dict(chaos.faults), "hits": dict(chaos.hits), "seconds": seconds, "seed": seed}
+        tell(json.dumps(struck))
+        return judge(cluster, goals, todos) | struck
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--goals", type=int, default=40)
-    parser.add_argument("--todos", type=int, default=220, help="for each Goal")
+    parser.add_argument("--todos", type=int, default=110, help="for each Goal")
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--faults", type=int, default=300, help="at least this many")
     folder = Path(tempfile.mkdtemp(prefix="turnkeeper-chaos-"))
