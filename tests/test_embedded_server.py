@@ -56,6 +56,14 @@ def watchers_of(home):
     ]
 
 
+async def test_the_server_is_told_a_user_and_a_home_even_where_the_system_knows_neither(server, monkeypatch):
+    """Temporal refuses to start without them for a user who is not in /etc/passwd."""
+    monkeypatch.delenv("HOME")
+    monkeypatch.delenv("USER", raising=False)
+    given = psutil.Process((await server.ensure()).pid).environ()
+    assert given["USER"] and given["HOME"]
+
+
 def delete_home(home):
     shutil.rmtree(home)
 

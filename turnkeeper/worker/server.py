@@ -162,7 +162,7 @@ class EmbeddedServer:
                     part.replace(part.with_name(f"unreadable-{part.name}"))
             if await self._comes_up(endpoint := await self._launch(binary)):
                 return endpoint
-        raise Unavailable(f"The Temporal server did not start. Its log is {self._folder / 'server.log'}")
+        raise Unavailable(f"The Temporal server did not start. See {self._folder / 'server.log'} for why.")
 
     async def _launch(self, binary: Path) -> Endpoint:
         # The same ports again, so that connected workers and open browser tabs carry on.
@@ -202,6 +202,9 @@ class EmbeddedServer:
     def _spawn(self, argv: list[str], holding: int, stdin: int | IO[bytes]) -> subprocess.Popen[bytes]:
         """Start a process that outlives this one, and hand the lock `holding` over to it."""
         _started[:] = [process for process in _started if process.poll() is None]
+        # Temporal will not start without these where /etc/passwd lacks the user, as in a container or with LDAP.
+        env = {"USER": "turnkeeper", "HOME": str(self._folder)}
+        env |= {name: value for name, value in os.environ.items() if name in ("HOME", "PATH", "TMPDIR") and value}
         with os.fdopen(holding), (self._folder / "server.log").open("ab") as output:
             process = subprocess.Popen(
                 argv,
@@ -209,7 +212,7 @@ class EmbeddedServer:
                 stdout=output,
                 stderr=output,
                 cwd="/",
-                env={name: value for name, value in os.environ.items() if name in ("HOME", "PATH", "TMPDIR")},
+                env=env,
                 pass_fds=[holding],
                 start_new_session=True,
             )
