@@ -14,6 +14,13 @@ import turnkeeper
 from turnkeeper.runner.output import MAX_LOG_BYTES
 
 
+def test_run_shows_why_the_check_fails_before_any_work_and_the_halt_has_its_summary(project):
+    project.commit({"judge.sh": "seq 1000; echo 'No module named version'; exit 2"})
+    project.managed("write(str(launch)); report('done')", check="sh judge.sh")
+    opening, _, ending = project.cli("run", "--goal=g", code=3).stdout.partition("Getting nowhere")
+    assert "  No module named version" in opening and "exited with 2. 1000 No module named version" in ending
+
+
 def test_false_completion_closes_nothing_and_the_next_prompt_has_the_checks_output(project):
     project.commit({"plan.md": "- [ ] one\n", "judge.sh": "echo 'expected 4, got 5'; exit 1"})
     project.managed("print(prompt, 'ALL DONE'); write('plan.md', '- [x] one'); report('done')", check="sh judge.sh")

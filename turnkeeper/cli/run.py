@@ -12,7 +12,7 @@ from turnkeeper.cli.signals import until_signalled
 from turnkeeper.cli.status import describe
 from turnkeeper.cli.todos import DryRun, show_plan
 from turnkeeper.core.errors import BadInput
-from turnkeeper.core.text import first_few, one_line
+from turnkeeper.core.text import first_few, last_lines, one_line
 lazy from turnkeeper.cli.live_view import following, is_live
 lazy from turnkeeper.client.goal import GoalHandle, Preflight
 lazy from turnkeeper.client.keeper import Keeper
@@ -81,6 +81,7 @@ def _warnings(found: Preflight) -> list[str]:
             f"Before any work, the check {found.failing_check.verdict}. Nothing lands until it passes. If that "
             "will take several Turns, give it as --done-when; if the workspace lacks something, add --setup."
         )
+        lines += [f"  {line}" for line in last_lines(found.failing_check.output, 12)]
     return lines
 
 

@@ -11,7 +11,7 @@ from typing import Literal
 from turnkeeper.core import limits, review, scoring
 from turnkeeper.core.goal_state import GoalState
 from turnkeeper.core.models import Gate, Goal, Todo, Turn
-from turnkeeper.core.text import one_line
+from turnkeeper.core.text import last_lines, one_line
 
 Action = Literal["paused", "settled", "closed", "settle", "terminal_no_followup", "halted", "wait", "replan", "run"]
 # A Goal in one of these states stays there until its owner acts.
@@ -151,8 +151,14 @@ def getting_nowhere(state: GoalState) -> str | None:
         return None
     failing = [todo for kind in ("stalled", "ready") for todo in state.todos(kind, 1)]
     last = next((f"{t.todo_id}: {t.attempts.feedback}" for t in failing if t.attempts.feedback), None)
-    cause = f" Last failure: {one_line(text, 300)}" if (text := last or goal.replan.feedback) else ""
+    cause = f" Last failure: {_gist(text)}" if (text := last or goal.replan.feedback) else ""
     return f"Getting nowhere: two replans with no Todo done between them.{cause} {advice}"
+
+
+def _gist(feedback: str) -> str:
+    """Return why a Turn failed, and the end of the check's output, where test runners put their summary."""
+    reason, _, output = feedback.partition("\n")
+    return " ".join([one_line(reason, 300), *last_lines(output, 2)])
 
 
 def awaits_final_check(state: GoalState) -> bool:

@@ -36,6 +36,11 @@ def one_line(text: str, limit: int = 200) -> str:
     return head(printable(" ".join(text.split())), limit)
 
 
+def last_lines(output: str, count: int) -> list[str]:
+    """Return the last lines of a command's output that are not blank, each short and safe to print."""
+    return [one_line(line) for line in output.splitlines() if line.strip()][-count:]
+
+
 def first_few(items: list[str], limit: int) -> list[str]:
     """Return the first `limit` items, followed by "and N more" if there are others."""
     return items if len(items) <= limit else [*items[:limit], f"and {len(items) - limit:,} more"]

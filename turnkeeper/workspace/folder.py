@@ -41,7 +41,9 @@ class SetupFailed(CannotRun):
     """The set-up command failed. `run` has its exit code and output."""
 
     def __init__(self, run: CheckRun, *, from_lock_file: bool) -> None:
-        advice = " It comes from the lock file. Give --setup to run another, or --setup true." if from_lock_file else ""
+        advice = (
+            " (It comes from the lock file. Give --setup to run another, or --setup true.)" if from_lock_file else ""
+        )
         super().__init__(f"The set-up {run.verdict}: {one_line(tail(run.output, 300), 300)}{advice}")
         self.run = run
 
