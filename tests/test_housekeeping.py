@@ -1,11 +1,12 @@
 """`init`, `doctor`, completion, examples in `--help`, and `goal remove`."""
 
+import re
 import shlex
 import shutil
 
 import pytest
 import typer
-from harness import until
+from harness import ROOT, until
 
 from turnkeeper.cli import _app
 from turnkeeper.cli.help_examples import EXAMPLES
@@ -74,9 +75,10 @@ def test_the_shell_completes_commands_and_goals(project):
         assert project.program("bash", "-c", f". ~/.bashrc; {ask}; echo $COMPREPLY").stdout.strip() == expected
 
 
-def test_every_example_in_help_parses(project):
+def test_every_example_in_help_and_on_the_first_page_parses(project):
     assert "turnkeeper report GOAL --markdown" in project.cli("report", "--help").stdout
-    for line in (line for text in EXAMPLES.values() for line in text.splitlines() if line.startswith("turnkeeper ")):
+    recipes = (ROOT / "docs/getting-started.md").read_text().partition("## Recipes")[2]
+    for line in re.findall("^turnkeeper .*", "\n".join([*EXAMPLES.values(), recipes]), re.MULTILINE):
         command, words = typer.main.get_command(_app()), shlex.split(line.partition(">")[0], comments=True)[1:]
         while hasattr(command, "commands"):
             command = command.commands[words.pop(0)]
