@@ -16,8 +16,8 @@ ASKS = """
 """
 
 
-def open_ui(project):
-    server = project.start("ui", "--json")
+def open_ui(project, *options):
+    server = project.start("ui", "--json", *options)
     return json.loads(until(lambda: server.output.read_text().endswith("}\n") and server.output.read_text()))["url"]
 
 
@@ -30,11 +30,11 @@ def test_a_turn_lands_with_no_reload_and_a_gate_is_answered_by_keyboard_and_the_
         page.on("request", lambda request: request.url.startswith(link.partition("?")[0]) or complaints.append(request))
         page.goto(link)
         page.get_by_role("link", name="The objective").click()
-        expect(page.locator("#turns")).to_contain_text("execute")
+        expect(page.locator("#turns")).to_contain_text("at execute")
         page.evaluate("window.sameLoad = true")
         page.get_by_label("New Todo").fill("thr")
         project.signal("go")
-        expect(page.locator("#turns")).to_contain_text("landed as")
+        expect(page.locator("#turns")).to_contain_text("landed")
         expect(page.locator("#usage")).to_contain_text("$1.00")
 
         page.get_by_label("Your answer").press_sequentially("Gre")
@@ -51,7 +51,7 @@ def test_a_turn_lands_with_no_reload_and_a_gate_is_answered_by_keyboard_and_the_
         assert "Answer: Green" in project.git("show", "turnkeeper/g:two")
 
         page.get_by_role("link", name="Turn 1: one").click()
-        for text in ("validate", "writeback", "quota_spend", "+++ b/one", "said the check"):
+        for text in ("validate", "writeback", "quota_spend", "landed as", "said the check"):
             expect(page.locator("main")).to_contain_text(text)
         workflow = page.get_by_role("link", name="Temporal UI").get_attribute("href")
         page.go_back()
@@ -77,7 +77,7 @@ def test_hostile_text_stays_text_on_every_page_and_each_fits_a_phone_in_both_the
     project.cli("run", HOSTILE, "--goal=g", "--todo", HOSTILE, "--todo", "W" * 400, *options, code=3)
     base, token = open_ui(project).split("/?")
     with browser_page(viewport={"width": 360, "height": 700}) as page:
-        for path in ("", "goals/g", "goals/g/todos", "goals/g/turns", "goals/g/turns/1", "goals/<script>pwned=1"):
+        for path in ("", "goals/g", "goals/g/todos", "goals/g/todos/todo-1", "goals/g/turns", "goals/g/turns/1", "goals/<script>pwned=1"):
             page.goto(f"{base}/{path}?{token}")
             shown = page.locator("main").inner_text()
             assert "<script>" in shown and "\x1b" not in shown and "\u202e" not in shown

@@ -18,7 +18,7 @@ from turnkeeper.ledger import log_tails
 from turnkeeper.runner.output import LEFT_OUT, LOG_NAMES, Tail, log_files, read_tail
 from turnkeeper.views import scores, timeline
 from turnkeeper.views.scores import TryView
-from turnkeeper.views.status import Status, TodoView, status, todo_page
+from turnkeeper.views.status import GateView, Status, TodoView, status, todo_page
 from turnkeeper.views.timeline import AnswerRecord, TurnRecord
 from turnkeeper.worker.liveness import missing_worker
 from turnkeeper.workspace import diffs
@@ -96,6 +96,9 @@ class GoalViews:
 
     async def todo(self, todo_id: str) -> TodoView:
         return await self._ledger.read(self.goal_id, lambda state: TodoView.of(state, state.todo(todo_id)))
+
+    async def gate(self, gate_id: str) -> GateView:
+        return await self._ledger.read(self.goal_id, lambda state: GateView.of(state.gate(gate_id)))
 
     async def todos(self, *, first: int = 1, limit: int = 100) -> list[TodoView]:
         """In the order in which they were added."""

@@ -36,7 +36,7 @@ def _refusal(request: Request, token: str) -> str | None:
     if request.headers.get("origin", f"http://{host}") != f"http://{host}":
         return "This page takes no request from another origin."
     if not secrets.compare_digest(request.query_params.get("token", "").encode(), token.encode()):
-        return "Open the link that `turnkeeper ui` printed. It has the token."
+        return "This link has expired, or has no token. Open the one that turnkeeper ui printed last."
     if int(request.headers.get("content-length", 0)) > _MAX_BODY_BYTES:
         return "That is too long."
     return None
