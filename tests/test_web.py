@@ -77,7 +77,15 @@ def test_hostile_text_stays_text_on_every_page_and_each_fits_a_phone_in_both_the
     project.cli("run", HOSTILE, "--goal=g", "--todo", HOSTILE, "--todo", "W" * 400, *options, code=3)
     base, token = open_ui(project).split("/?")
     with browser_page(viewport={"width": 360, "height": 700}) as page:
-        for path in ("", "goals/g", "goals/g/todos", "goals/g/todos/todo-1", "goals/g/turns", "goals/g/turns/1", "goals/<script>pwned=1"):
+        for path in (
+            "",
+            "goals/g",
+            "goals/g/todos",
+            "goals/g/todos/todo-1",
+            "goals/g/turns",
+            "goals/g/turns/1",
+            "goals/<script>pwned=1",
+        ):
             page.goto(f"{base}/{path}?{token}")
             shown = page.locator("main").inner_text()
             assert "<script>" in shown and "\x1b" not in shown and "\u202e" not in shown

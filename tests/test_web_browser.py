@@ -121,24 +121,24 @@ def test_todos_are_reordered_edited_and_skipped_and_a_long_id_keeps_the_header_t
 
 
 def test_a_fixture_hides_no_deleted_test_and_each_check_run_is_labelled_and_a_refusal_is_mended(project):
-    project.commit({"value": "1\n", "tests/test_m.sh": "grep -q 1 value\n", "tests/test_z.sh": "true\n"})
+    project.commit({"value": "1\n", "tests/m_cases": "grep -q 1 value\n", "tests/z_cases": "true\n"})
     script = """
         write('tests/a_fixture', 'a row of the fixture\\n' * 2400); write('value', '2')
-        write('tests/test_m.sh', 'grep -q 2 value\\n'); os.remove('tests/test_z.sh')
+        write('tests/m_cases', 'grep -q 2 value\\n'); os.remove('tests/z_cases')
     """
-    project.managed(script, check="sh tests/test_m.sh")
+    project.managed(script, "--no-replan", check="sh tests/m_cases")
     project.run("--no-wait", code=3)
     status = project.cli("status", "g").stdout
-    assert "this:\ntests/test_z.sh (deleted, +0 -1)\ntests/test_m.sh (+1 -1)\ntests/a_fixture (new, +2,400" in status
+    assert "this:\ntests/z_cases (deleted, +0 -1)\ntests/m_cases (+1 -1)\ntests/a_fixture (new, +2,400" in status
     assert "\n-grep -q 1 value\n" in status and "lines not shown" in status
     with browser_page() as page:
         page.goto(at(link := open_ui(project), "g/turns/1"))
         expect(page.locator("#check-log b").last).to_contain_text("with the original tests")
-        expect(page.locator("#check-log b").first).to_have_text("$ sh tests/test_m.sh")
+        expect(page.locator("#check-log b").first).to_have_text("$ sh tests/m_cases")
         page.goto(at(link, "g"))
         expect(page.locator("#todo-1 .badge")).to_have_text("needs approval")
         expect(page.locator(".gate summary code")).to_have_text(
-            ["tests/test_z.sh", "tests/test_m.sh", "tests/a_fixture", "value"]
+            ["tests/z_cases", "tests/m_cases", "tests/a_fixture", "value"]
         )
         expect(page.locator(".gate .notice")).to_contain_text("lines not shown")
         page.get_by_label("Or say what to do instead").fill("Keep the tests")

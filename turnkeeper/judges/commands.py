@@ -68,16 +68,17 @@ class CheckCommand:
         self, candidate: Candidate, guard: Guard, earlier: list[EarlierVersions], run: CheckRun | None = None
     ) -> CheckRun:
         """Run the check as submitted in the clean tree, unless `run` has, and then with the earlier versions."""
-        tree, is_clean = candidate.tree, run is None
+        tree, is_clean, remark = candidate.tree, run is None, ""
 
         async def attempt(versions: EarlierVersions | None = None) -> CheckRun:
-            nonlocal is_clean
+            nonlocal is_clean, remark
             if not is_clean and (failure := await Setup().judge(candidate)):
                 return failure
             is_clean = False
             if versions:
                 return await guard.check_with(versions, self.command, candidate.commit)
-            submitted = await tree.check(self.command)
+            submitted = await tree.check(self.command, remark=remark)
+            remark = "again, in case the failure was a flake"
             if submitted.exit_code == _COMMAND_NOT_FOUND:
                 await self._require_program(tree)
             return submitted
