@@ -106,7 +106,7 @@ GUARDS = {
     "13 a gain is confirmed on fresh runs": ("judges/gains.py", "    pairs.start_afresh()\n", "", "test_gains.py -k luck"),
     "13 a gain must beat the noise": ("judges/gains.py", "pairs.t > _critical_t(look.pairs, look.level)", "pairs.t > 0", "test_gains.py -k normal"),
     "13 the scoring script is protected": ("judges/score.py", "        if edited:\n", "        if False:\n", "test_score.py -k protected"),
-    "13 nothing else runs meanwhile": ("judges/quiet.py", "_LOCK, shared=False", "_LOCK, shared=True", "test_score.py -k no_lane"),
+    "13 nothing else runs meanwhile": ("judges/quiet.py", "_LOCK, shared=False", "_LOCK, shared=True", "test_score_rules.py -k waits_for"),
 }  # fmt: skip
 
 

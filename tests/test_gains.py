@@ -48,7 +48,9 @@ async def search(seeds, noise):
     return Tally(1 - real / len(kept), real / (5 * seeds), runs / (len(MIX) * seeds))
 
 
-@pytest.mark.parametrize("noise", NOISES)
+@pytest.mark.parametrize(
+    "noise", [pytest.param(name, marks=() if name == "normal" else pytest.mark.extended) for name in NOISES]
+)
 async def test_of_a_hundred_noisy_candidates_it_keeps_the_real_gains_and_little_else_in_few_runs(noise):
     tally = await search(100, NOISES[noise])
     assert tally.kept_in_error < 0.05

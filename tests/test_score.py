@@ -9,6 +9,8 @@ from playwright.sync_api import expect
 from terminal import Terminal
 from test_web import open_ui
 
+from turnkeeper.workspace.locks import is_shared
+
 # Each Todo's title is the shell command that does it.
 AGENT = "if todo: sh(todo)"
 BENCH = "echo warming up 3 caches; echo took $(cat cost)ms; echo 'warning: line 7' >&2\n"
@@ -113,6 +115,7 @@ def test_no_lane_works_during_a_measurement_and_a_gain_is_measured_on_the_commit
     scored(project, "quick", "slow", options=["--no-replan", "--parallel=2"], script=script, bench=bench)
     running = project.start("run", "--goal", "g")
     until(lambda: project.events("ResultStored") and list(project.home.glob("goals/*/score-1.state")))
+    assert is_shared(next(project.home.glob("goals/*/quiet.lock")))
     project.signal("go")
     project.finished(running)
     assert not (project.scratch / "overlap").exists()

@@ -13,6 +13,9 @@ from turnkeeper.core.result import TurnResult
 from turnkeeper.core.scores import Comparison, Measurement, Scoring
 from turnkeeper.core.spec import NewTodo, Options
 from turnkeeper.core.values import parse
+from turnkeeper.judges.quiet import in_quiet, unless_measuring
+from turnkeeper.settings import Settings
+from turnkeeper.workspace.folder import Folder, Interrupted
 
 HOW = Scoring(command="bench", is_maximized=False)
 PASSING = [CheckRun(command="judge", exit_code=0)]
@@ -175,6 +178,17 @@ async def test_a_gain_over_another_base_is_measured_again_with_no_launch(rules):
     assert not await rules.do(settlement.record_landing, ref, None, rebased, settlement.Findings(["judge"]))
     turn = await rules.do(turn_of, await rules.admit())
     assert (turn.phase, turn.snapshot, turn.measurement, turn.launches) == ("validate", rebased, None, 0)
+
+
+async def test_a_measurement_waits_for_the_goals_other_commands(rules):
+    await rules.configure_in_git(minimize="bench")
+    settings, goal = Settings.from_environment(rules.folder / "home"), await rules.ledger.goal("g")
+    tree = Folder(settings, goal, settings.score_tree(goal, 1), rules.folder)
+    tree.interrupt.set()  # So it gives up where it would otherwise wait.
+    async with unless_measuring(settings, goal):
+        with pytest.raises(Interrupted):
+            async with in_quiet(tree):
+                pass
 
 
 async def test_audit_finds_a_landing_with_no_gain(tmp_path):
