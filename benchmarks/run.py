@@ -11,7 +11,7 @@ from measuring import command, median, repository, samples, targets
 
 import turnkeeper
 
-PARTS = ["overhead", "growth", "surfaces", "recovery", "throughput", "lanes", "score", "pull_requests"]
+PARTS = ["overhead", "growth", "surfaces", "recovery", "throughput", "lanes", "memory", "score", "pull_requests"]
 
 
 async def run(part: str, root: Path) -> None:
