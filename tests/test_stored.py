@@ -23,6 +23,16 @@ from turnkeeper.worker.pollers import WORKFLOWS
 STORED = Path(__file__).with_name("stored")
 
 
+async def load(rules, stored):
+    """Fill an empty SQLite ledger from a dump or an export."""
+    if stored.suffix == ".sql":
+        with closing(sqlite3.connect(rules.ledger.database.path)) as connection:
+            connection.executescript(stored.read_text())
+    else:
+        with stored.open("rb") as file:
+            await transfer.import_file(rules.ledger, file, stored.name)
+
+
 async def replay(text):
     history = WorkflowHistory.from_json("stored", json.loads(text))
     await Replayer(workflows=WORKFLOWS).replay_workflow(history)
@@ -39,8 +49,7 @@ async def test_a_history_with_other_steps_does_not():
 
 
 async def test_a_ledger_of_format_0001_opens_whole_and_its_owed_turn_settles(rules):
-    with closing(sqlite3.connect(rules.ledger.database.path)) as connection:
-        connection.executescript((STORED / "0001/ledger.sql").read_text())
+    await load(rules, STORED / "0001/ledger.sql")
     assert len(await rules.ledger.entries("g")) == (await rules.ledger.positions())["g"]
     found = await rules.ledger.read("g", status, lambda goal, slot: Path())
     assert [todo.status for todo in found.todos] == ["done", "done", "done", "open", "open"]
@@ -58,18 +67,14 @@ async def test_each_kind_of_ledger_of_format_0002_opens_whole_and_its_owed_turn_
     stored = STORED / "0002" / name
     url = new_ledger({"postgresql.sql": "postgresql", "events.jsonl": "file"}.get(name, "sqlite"))
     rules = Rules(tmp_path, url=url)
-    if name == "ledger.sql":
-        with closing(sqlite3.connect(rules.ledger.database.path)) as connection:
-            connection.executescript(stored.read_text())
-    elif name == "postgresql.sql":
+    if name == "postgresql.sql":
         with psycopg.connect(url) as connection:
             connection.execute(stored.read_text())
     elif name == "events.jsonl":
         (folder := Path(url.removeprefix("file://"))).mkdir()
         shutil.copy(stored, folder)
     else:
-        with stored.open("rb") as file:
-            await transfer.import_file(rules.ledger, file, name)
+        await load(rules, stored)
     found = await rules.ledger.read("g", report, lambda goal, slot: Path())
     assert [todo.verdict for todo in found.todos] == ["done", "waiting", "done", "open", "waiting"]
     assert (found.status.action, found.status.task_queue, found.failed.tokens) == ("settle", "turnkeeper", 7)
@@ -80,14 +85,19 @@ async def test_each_kind_of_ledger_of_format_0002_opens_whole_and_its_owed_turn_
 
 @pytest.mark.parametrize("name", ["ledger.sql", "export.jsonl"])
 async def test_a_ledger_of_format_0003_opens_whole_with_what_screening_found_and_its_moved_repository(rules, name):
-    stored = STORED / "0003" / name
-    if name == "ledger.sql":
-        with closing(sqlite3.connect(rules.ledger.database.path)) as connection:
-            connection.executescript(stored.read_text())
-    else:
-        with stored.open("rb") as file:
-            await transfer.import_file(rules.ledger, file, name)
+    await load(rules, STORED / "0003" / name)
     found = await rules.ledger.read("g", report, lambda goal, slot: Path())
     assert (found.todos[0].left_out, found.changed_in_checkout) == ([".env (it may hold secrets)"], ["stray"])
     assert list((await rules.ledger.goal("g")).plans) == ["/srv/moved/plan.md"]
     await rules.do(settlement.spend, TurnRef("g", "main", "turn-1"))
+
+
+@pytest.mark.parametrize("name", ["ledger.sql", "export.jsonl"])
+async def test_a_ledger_of_format_0004_opens_whole_with_its_unapproved_work_reviews_and_revert(rules, name):
+    await load(rules, STORED / "0004" / name)
+    found, goal = await rules.ledger.read("g", report, lambda goal, slot: Path()), await rules.ledger.goal("g")
+    assert [todo.verdict for todo in found.todos] == ["done", "unapproved", "unapproved", "unapproved"]
+    assert ([gate.paths for gate in found.status.gates], found.status.usage.launches) == ([["tests/judge.sh"]], 6)
+    assert [lesson.text for lesson in goal.lessons] == ["The value is in one file."]
+    await rules.do(settlement.spend, TurnRef("g", "main", "turn-4"))
+    assert (await rules.audit()).problems == []
