@@ -134,7 +134,9 @@ def main(project, folder, everything):
             project.create(goal="another", todos=[f"Item {number}" for number in range(30)])
         link = open_ui(project)
         page.goto(link.replace("/?", "/goals/dates?"))
-        page.screenshot(path=folder / "page.png", full_page=True)
+        landed = page.locator("#landed").bounding_box()
+        top_part = {"x": 0, "y": 0, "width": 1100, "height": landed["y"] + landed["height"] + 10}
+        page.screenshot(path=folder / "page.png", full_page=True, clip=top_part)
         if everything:
             photograph_every_page(page, link, folder)
         project.cli("answer", "dates", "gate-2", "--approve")

@@ -134,6 +134,7 @@ def test_a_fixture_hides_no_deleted_test_and_each_check_run_is_labelled_and_a_re
     with browser_page() as page:
         page.goto(at(link := open_ui(project), "g/turns/1"))
         expect(page.locator("#check-log b").last).to_contain_text("with the original tests")
+        expect(page.locator("#remarks")).to_contain_text("waits for approval of gate-1")
         expect(page.locator("#check-log b").first).to_have_text("$ sh tests/m_cases")
         page.goto(at(link, "g"))
         expect(page.locator("#todo-1 .badge")).to_have_text("needs approval")
@@ -170,11 +171,13 @@ def test_a_running_agent_is_followed_and_a_failed_check_opens_at_its_end_even_af
         page.reload()
         expect(page.locator("#check-log")).to_be_in_viewport()
         assert page.locator("#check-log .log").evaluate(AT_END)
-        assert page.locator("#check-log pre").inner_text().endswith("\n500\nIt broke")
+        expect(page.locator("#check-log b").last).to_be_in_viewport()
+        assert page.locator("#check-log pre").last.inner_text().endswith("\n500\nIt broke")
         page.goto(at(link, "g/changes"))
         expect(page.locator("main")).to_contain_text("If the repository has moved")
-        page.get_by_role("link", name="g", exact=True).click()
-        expect(page.locator("#gates")).to_contain_text("How?")
+        project.cli("status")
+        page.reload()
+        expect(page.locator("main")).to_contain_text("Nothing has landed yet")
 
 
 def test_one_commit_is_revised_and_another_reverted_from_their_pages(project):

@@ -135,12 +135,13 @@ async def test_a_long_goal_says_what_its_page_leaves_out_and_still_has_each_todo
     await rules.configure("one", "two")
     for passes in (False, True, True):
         await rules.turn(passes=passes, usage={"cost_usd": 1})
-    assert "These figures cover the latest 2 of 3 Turns" in await site.text()
+    assert "The figures below cover the latest 2 of 3 Turns" in await site.text()
     assert "2 Turns · $2.00" in await site.text(part="todo-1")
 
 
 def test_colour_codes_are_dropped_and_backticks_become_code():
-    assert markup.output(["$ make", "\x1b[1;31mFAILED\x1b[0m <a>"]) == "<b>$ make</b>\nFAILED &lt;a&gt;"
+    log = markup.output(["$ make", "$ cc", "\x1b[1;31mFAILED\x1b[0m <a>"], ["make"])
+    assert log == "<div><b>$ make</b><pre>$ cc\nFAILED &lt;a&gt;</pre></div>"
     assert markup.words("The check `a <b>` \\x1b[31mfailed") == "The check <code>a &lt;b&gt;</code> failed"
 
 

@@ -1,6 +1,7 @@
 """Turns text from users and agents into HTML. Every function here escapes all of its input."""
 
 import re
+from collections.abc import Sequence
 from functools import lru_cache
 from itertools import groupby
 
@@ -18,6 +19,7 @@ from turnkeeper.core.text import printable
 # A terminal's codes for colour, erasing and hiding the cursor, as they are or as `printable` has spelt them out.
 _TERMINAL_CODES = re.compile(r"(?:\x1b|\\x1b)(?:\[[0-9;:?]*[mKGhl]|\(B)")
 _CODE_SPAN = re.compile(r"(?<!`)`([^`\n]+)`(?!`)")
+_RUN = Markup("<div><b>{}</b><pre>{}</pre></div>")
 _FORMATTER = HtmlFormatter(nowrap=True)
 
 
@@ -32,10 +34,17 @@ def words(text: str) -> Markup:
     return Markup().join(Markup("<code>{}</code>").format(part) if i % 2 else part for i, part in enumerate(parts))
 
 
-def output(lines: list[str]) -> Markup:
-    """Show a log, in which the line that introduces each command stands out."""
-    shown = (plain(line.rstrip("\r").rpartition("\r")[2]) for line in lines)
-    return Markup("\n").join(Markup("<b>{}</b>").format(line) if line.startswith("$ ") else line for line in shown)
+def output(lines: list[str], commands: Sequence[str] = ()) -> Markup:
+    """Show a log, divided at each line that introduces a run of one of the commands, or of any if none is given."""
+    headings = tuple(f"$ {command.partition('\n')[0]}" for command in commands) or "$ "
+    runs: list[tuple[str, list[str]]] = [("", [])]
+    for line in lines:
+        text = plain(line.rstrip("\r").rpartition("\r")[2])
+        if line.startswith(headings):
+            runs.append((text, []))
+        else:
+            runs[-1][1].append(text)
+    return Markup().join(_RUN.format(heading, "\n".join(rest)) for heading, rest in runs if heading or rest)
 
 
 @lru_cache(maxsize=2000)

@@ -166,6 +166,7 @@ class Pages:
             "turn",
             status=await goal.status(todo_limit=0),
             turn=turn,
+            todo=await goal.todo(turn.todo_id) if turn.todo_id else None,
             changes=await self._changes.read(goal, str(turn.number), commit, _DIFF_LINES),
             logs=logs.narrated(_LOG_BYTES),
             workflow=self._workflows(turn.workflow_id),
