@@ -137,6 +137,10 @@ def test_a_fixture_hides_no_deleted_test_and_each_check_run_is_labelled_and_a_re
         expect(page.locator("#remarks")).to_contain_text("waits for approval of gate-1")
         expect(page.locator("#check-log b").first).to_have_text("$ sh tests/m_cases")
         page.goto(at(link, "g"))
+        page.get_by_role("link", name="All changes").click()
+        expect(page.locator("main")).to_contain_text("They include work that waits for your approval")
+        expect(page.locator(".files li")).to_have_count(4)
+        page.go_back()
         expect(page.locator("#todo-1 .badge")).to_have_text("needs approval")
         expect(page.locator(".gate summary code")).to_have_text(
             ["tests/z_cases", "tests/m_cases", "tests/a_fixture", "value"]

@@ -4,6 +4,7 @@ import re
 from collections.abc import Sequence
 from functools import lru_cache
 from itertools import groupby
+from statistics import fmean
 
 from markupsafe import Markup, escape
 from pygments import highlight
@@ -20,6 +21,8 @@ from turnkeeper.core.text import printable
 _TERMINAL_CODES = re.compile(r"(?:\x1b|\\x1b)(?:\[[0-9;:?]*[mKGhl]|\(B)")
 _CODE_SPAN = re.compile(r"(?<!`)`([^`\n]+)`(?!`)")
 _RUN = Markup("<div><b>{}</b><pre>{}</pre></div>")
+# Lines that are this long on average are not written for people, and would take seconds to highlight.
+_MINIFIED_WIDTH = 120
 _FORMATTER = HtmlFormatter(nowrap=True)
 
 
@@ -68,7 +71,7 @@ def highlighted(file: FilePatch) -> list[tuple[Line, Markup]]:
     name, rows = file.path.rpartition("/")[2], list[tuple[Line, Markup]]()
     for is_code, group in groupby(file.lines, lambda line: line.number is not None):
         lines = list(group)
-        if not is_code:
+        if not is_code or fmean(len(line.text) for line in lines) > _MINIFIED_WIDTH:
             rows += [(line, escape(line.text)) for line in lines]
             continue
         html: dict[Line, Markup] = {}
