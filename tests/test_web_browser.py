@@ -65,7 +65,8 @@ def test_double_clicks_add_one_todo_and_leave_the_goal_stopped(project, has_scri
 
 def test_sending_one_answer_keeps_the_others_and_a_blank_one_is_refused_in_place(project):
     with_questions(project, 3)
-    with browser_page() as page:
+    # With no scrolling, two quick clicks cannot fall on one spot and be taken for a double click.
+    with browser_page(viewport={"width": 1280, "height": 1600}) as page:
         page.goto(at(open_ui(project), "g"))
         for number, text in enumerate(["Red", "Green", " "], 1):
             page.locator(f"#gate-{number} textarea").fill(text)

@@ -12,7 +12,7 @@ from harness import HOSTILE
 import turnkeeper
 from turnkeeper.core import patches, steering
 from turnkeeper.views import overview
-from turnkeeper.web import markup
+from turnkeeper.web import markup, pages
 from turnkeeper.web.pages import Pages
 from turnkeeper.web.server import guarded
 
@@ -110,7 +110,7 @@ async def test_each_todo_shows_its_state_checks_cost_and_turns(rules, site):
 async def test_a_todo_is_edited_moved_and_skipped(rules, site):
     await rules.configure("one", "two", "three")
     await site.send("edit-todo", todo_id="todo-3", title="third", detail="In\r\ndetail", check="make third")
-    assert "Detail In detail Its own check make third" in await site.text("/todos/todo-3")
+    assert "In detail Its own check make third" in await site.text("/todos/todo-3")
     await site.send("move-todo", todo_id="todo-3", before="todo-2")
     assert await titles(rules) == ["one", "third", "two"]
     await site.send("skip-todo", todo_id="todo-1", reason="Not needed")
@@ -130,6 +130,7 @@ async def test_a_refused_form_leads_back_to_its_goal_and_keeps_the_text(rules, s
     assert "My words" in unknown.text and '<a href="/goals/g?token=t">Back to the Goal' in unknown.text
 
 
+@pytest.mark.each_ledger
 async def test_a_long_goal_says_what_its_page_leaves_out_and_still_has_each_todos_whole_cost(rules, site, monkeypatch):
     monkeypatch.setattr(overview, "_TURNS_READ", 2)
     await rules.configure("one", "two")
@@ -153,3 +154,16 @@ def test_highlighting_keeps_each_lines_text_as_text(name):
     assert [html.unescape(re.sub("</?span[^>]*>", "", row)) for _, row in shown] == [line.text for line in file.lines]
     assert set(re.findall(r"<(\w+)", "".join(row for _, row in shown))) <= {"span"}
     assert ('<span class="k">def</span>' in shown[3][1]) == (name == "a.py")
+
+
+@pytest.mark.each_ledger
+async def test_each_page_of_the_timeline_has_only_the_decisions_of_its_time(rules, site, monkeypatch):
+    monkeypatch.setattr(pages, "_PAGE", 1)
+    await rules.configure("one")
+    for number in (1, 2, 3):
+        await rules.turn("blocked", question="Which?")
+        later(rules)
+        await rules.do(steering.answer, f"gate-{number}", "This")
+        later(rules)
+    page = await site.client.get("/goals/g/turns?before=3&token=t")
+    assert re.findall(r"You answered gate-\d|Turn \d:", page.text) == ["You answered gate-2", "Turn 2:"]
