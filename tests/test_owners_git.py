@@ -79,7 +79,7 @@ def test_writeback_waits_for_the_owners_rebase_so_that_aborting_it_loses_nothing
     work(laptop, "echo goal > README")
     laptop.commit({"README": "owner\n"})
     laptop.cli("todo", "add", "g", "two")
-    run = laptop.start("run", "--goal=g", "--max-launches=2", "--agent-command", laptop.agent(HELD))
+    run = laptop.start("run", "--goal=g", "--max-launches=2", "--no-follow", "--agent-command", laptop.agent(HELD))
     until((laptop.scratch / "begun").exists)
     with pytest.raises(AssertionError, match="could not apply"):
         laptop.git("rebase", "main", "turnkeeper/g")
@@ -136,7 +136,7 @@ def test_a_deletion_is_not_taken_for_merged_because_the_owner_edited_the_same_fi
     project.commit({"long": (project.repo / "long").read_text().replace("17", "owner's")})
     project.git("branch", "-D", "turnkeeper/g")
     project.cli("todo", "add", "g", "touch a")
-    project.run("--max-launches=2")
+    project.run("--max-launches=2", "--no-follow")
     assert changes(project) == [["long"], ["a"]]
 
 

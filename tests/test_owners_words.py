@@ -240,7 +240,8 @@ async def test_an_answer_in_a_ledger_of_an_earlier_format_reaches_the_prompt(rul
         for kind in ("GateOpened", "GateAnswered"):
             connection.execute("UPDATE goals SET seq = seq + 1")
             connection.execute(
-                "INSERT INTO events SELECT 'g', seq, 0, ?, NULL, NULL, ? FROM goals", [kind, json.dumps(gate)]
+                "INSERT INTO events SELECT 'g', seq, 0, ?, NULL, NULL, ? FROM goals",
+                [kind, json.dumps(gate | {"approved": False})],
             )
     await rules.do(lambda state: state.record(ev.GoalConfigured(spec=GoalSpec(check="judge"), filed={})))  # No Limit.
     assert "Answer: SQLite" in (await next_turn(rules)).prompt
