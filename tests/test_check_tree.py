@@ -116,6 +116,7 @@ def with_npm(anywhere):
     return anywhere
 
 
+@pytest.mark.extended
 def test_a_new_dependency_costs_one_launch_and_reaches_the_other_lane(with_npm):
     adds = """npm install ./vendor/second; echo "require('second');" >> main.js"""
     waits = f"until [ -e {with_npm.scratch}/landed ]; do sleep 0.05; done; echo more >> README"

@@ -38,6 +38,7 @@ def last_failure(project, workflow_id):
     return pending[0].last_failure.message if pending else ""
 
 
+@pytest.mark.extended
 def test_ten_goals_end_while_workers_are_killed_and_frozen_and_each_server_is_restarted(tmp_path):
     report = chaos.run(tmp_path, goals=10, todos=3, faults=5, seed=1)
     assert (report["commits"], set(report["faults"])) == (30, set(chaos.FAULTS))
@@ -94,6 +95,7 @@ def test_rejected_work_approvals_waits_notices_and_verdicts_cross_hosts(cluster)
     assert [json.loads(line)["event"] for line in notices.read_text().splitlines()] == ["gate", "ended"]
 
 
+@pytest.mark.extended
 def test_a_self_driven_turn_is_settled_by_the_workers(cluster):
     cluster.create(check=f'echo "$PWD" >> {cluster.root}/where')
     turn = cluster.turn("t")
@@ -131,6 +133,7 @@ def test_sigterm_drains_and_health_readiness_and_logs_follow(cluster):
     assert (cluster.landed(), len(cluster.launches())) == ([WORK], 2)
 
 
+@pytest.mark.extended
 def test_a_drain_that_takes_too_long_ends_the_agent_and_max_agents_holds_others_back(cluster):
     for goal in ("g", "h"):
         cluster.managed(WAITS_FOR_GO, goal=goal)
@@ -228,6 +231,7 @@ def test_what_a_worker_lacks_opens_a_gate_before_any_launch(cluster, options, ca
     assert (cause in waiting["gates"][0]["question"], waiting["usage"]["launches"]) == (True, 0)
 
 
+@pytest.mark.extended
 def test_only_settings_choose_the_cluster_and_a_laptops_goal_can_move_to_it(tmp_path, postgres):
     with Temporal(tmp_path / "server") as server, Cluster(tmp_path, server.endpoint.address, "") as cluster:
         cluster.managed(todos=["one", "two"])

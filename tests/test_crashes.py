@@ -146,6 +146,7 @@ def freeze(project, process):
                 process.send_signal(signal.SIGCONT)
 
 
+@pytest.mark.extended
 def test_frozen_worker_is_replaced_and_cannot_write_once_thawed(project):
     project.env["TURNKEEPER_TIME_SCALE"] = "0.5"
     frozen, agent = begin(project)
@@ -163,6 +164,7 @@ def test_frozen_worker_is_replaced_and_cannot_write_once_thawed(project):
     assert project.files() == ["README", "launch-2"]
 
 
+@pytest.mark.extended
 def test_ten_runs_at_once_make_one_goal_and_one_agent_even_if_the_holder_dies(embedded):
     command = ["run", "The objective", "--check", "true", "--agent-command", embedded.agent(FIRST_LAUNCH_WAITS)]
     runs = [embedded.start(*command) for _ in range(10)]
@@ -177,6 +179,7 @@ def test_ten_runs_at_once_make_one_goal_and_one_agent_even_if_the_holder_dies(em
     assert (goal["quota"]["spent"], len(embedded.launches()), len(embedded.landed(goal["goal_id"]))) == (2, 3, 1)
 
 
+@pytest.mark.extended
 def test_many_turns_keep_prompts_and_histories_small_and_commands_apply_once(project):
     project.env["TURNKEEPER_HISTORY_LIMIT"] = "100"
     script = "if launch == 2: (scratch / 'begun').touch(); wait_for('go')"
@@ -208,6 +211,7 @@ def test_many_turns_keep_prompts_and_histories_small_and_commands_apply_once(pro
     assert max(found) < 150
 
 
+@pytest.mark.extended
 def test_a_run_whose_home_is_deleted_exits_and_leaves_no_server(embedded):
     run, agent = begin(embedded)
     server = embedded.server()["pid"]

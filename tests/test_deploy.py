@@ -140,6 +140,7 @@ def workers_of(way):
 
 
 @pytest.mark.parametrize("way", ["compose", "kubernetes", "systemd"])
+@pytest.mark.extended
 def test_the_commands_and_settings_run_a_goal(way, tmp_path, postgres, temporal_command):
     """Only hosts, ports and folders are put in the place of those that the files name."""
     address, ledger = f"127.0.0.1:{(port := free_port())}", postgres.database()

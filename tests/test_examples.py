@@ -34,6 +34,7 @@ def test_a_turn_id_is_the_same_turn_even_after_temporal_has_forgotten_it(tmp_pat
 
 
 @pytest.mark.parametrize("where", ["project", "cluster"])
+@pytest.mark.extended
 def test_the_stream_of_events(request, where):
     project = request.getfixturevalue(where)
     project.managed(todos=["one", "two"])
@@ -43,6 +44,7 @@ def test_the_stream_of_events(request, where):
     assert ([line.split()[1] for line in commits], action) == (project.landed(), "terminal_no_followup")
 
 
+@pytest.mark.extended
 def test_the_plugin_serves_goals_in_a_programs_own_worker(cluster):
     lines = example(cluster, "own_worker.py")
     assert ("Hello, worker" in lines, "terminal_no_followup" in lines) == (True, True)

@@ -208,6 +208,7 @@ async def test_an_export_as_people_save_it_is_taken_whole_and_a_damaged_one_not_
         assert await target.ledger.positions() == {}
 
 
+@pytest.mark.extended
 def test_sqlite_to_file_to_postgresql_in_the_middle_of_a_goal(project, new_ledger):
     project.managed(todos=["one", "two", "three"])
     for kind, crash_at in {"file": "after:writeback", "postgresql": "after:validate"}.items():

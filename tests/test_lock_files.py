@@ -35,6 +35,7 @@ def test_a_uv_project(online):
     assert (feedback(online), changes(online)) == ([], [["pyproject.toml", "src/click/utils.py", "uv.lock"]])
 
 
+@pytest.mark.extended
 def test_an_npm_project(online):
     shutil.copytree(tools.npm_project(), online.repo, dirs_exist_ok=True)
     online.commit({})

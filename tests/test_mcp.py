@@ -21,6 +21,7 @@ async def call(client, tool, **arguments):
     return result.structured_content
 
 
+@pytest.mark.extended
 async def test_the_official_client_drives_a_goal_to_its_end_through_a_kill_between_writeback_and_spend(project):
     project.create(check="test ! -e bad")
     async with connected(project) as client:
@@ -68,6 +69,7 @@ async def test_it_offers_no_owners_powers_and_its_refusals_say_why(project):
 
 
 @pytest.mark.parametrize("name", ["claude", "codex"])
+@pytest.mark.extended
 def test_the_documented_line_adds_it_to_the_real_agent_and_doctor_examines_that(tmp_path, name):
     [line] = [line for line in (ROOT / "docs/mcp.md").read_text().splitlines() if line.startswith(f"{name} mcp add")]
     with Offline(tmp_path, name) as project:

@@ -48,6 +48,7 @@ async def first_delay(keeper):
     return pytest.approx(delays[0], abs=timedelta(milliseconds=1))
 
 
+@pytest.mark.extended
 def test_a_rejected_push_is_found_by_stuck_and_in_the_temporal_ui_and_settles_once_mended(cluster):
     cluster.managed()
     cluster.reject_pushes()
@@ -152,6 +153,7 @@ def test_terminate_reset_and_complete_at_every_step_charge_once_and_land_nothing
         assert (cluster.landed(goal), cluster.files(goal)) == ([work], ["README", "a"])
 
 
+@pytest.mark.extended
 def test_no_worker_is_said_at_once_by_status_run_and_stuck(cluster):
     cluster.managed()
     assert cluster.status()["no_worker"] is None
@@ -174,6 +176,7 @@ def test_no_worker_is_said_of_a_laptops_goal_as_soon_as_its_run_has_died(project
     assert [(turn["step"], turn["cause"]) for turn in project.json("stuck")] == [("writeback", "no_worker")]
 
 
+@pytest.mark.extended
 def test_a_paused_step_is_listed_and_retry_lets_it_go_on(cluster, operator):
     cluster.managed()
     cluster.reject_pushes()
@@ -198,6 +201,7 @@ class TurnOfAnotherVersion:
         await workflow.sleep(3600)
 
 
+@pytest.mark.extended
 async def test_a_workflow_that_cannot_be_replayed_shows_in_status_and_retry_replaces_it(cluster, monkeypatch):
     cluster.managed()
     for name, value in cluster.env.items():

@@ -172,6 +172,7 @@ def test_twenty_ordinary_commands_run_and_five_harmful_ones_are_denied(offline, 
 
 @pytest.mark.parametrize("name", ["codex", pytest.param("claude", marks=pytest.mark.extended)])
 @pytest.mark.every_variant
+@pytest.mark.extended
 def test_a_host_is_denied_until_the_option_in_the_report_is_given(offline, name):
     offline.env |= BEHIND_A_PROXY
     if name == "claude":

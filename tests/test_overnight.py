@@ -58,6 +58,7 @@ async def test_a_fallback_whose_login_has_expired_does_not_hold_up_the_usual_age
     assert (await rules.decision()).action == "run"
 
 
+@pytest.mark.extended
 def test_identical_output_and_an_agents_own_commits_are_no_stall(project):
     script = """
         print('the same as ever')
@@ -180,6 +181,7 @@ def test_a_grandchild_that_escapes_is_gone_before_the_check_and_the_result_is_ke
     assert (project.landed(), len(project.launches())) == (["g:main:todo-1:turn-1"], 2)
 
 
+@pytest.mark.extended
 def test_agents_checks_and_set_up_all_have_a_deadline(project):
     script = "if launch == 1: wait_for('never')\nwrite('slow')"
     project.managed(script, "--turn-timeout=2s", "--max-launches=2", check="! test -e slow || sleep 999")
@@ -189,6 +191,7 @@ def test_agents_checks_and_set_up_all_have_a_deadline(project):
     assert "ran out of time" in project.run("--setup", "sleep 999", code=2)["error"]["message"]
 
 
+@pytest.mark.extended
 def test_a_gigabyte_of_output_leaves_the_worker_small(project):
     script = "if todo: sh('head -c 1000000000 /dev/zero'); write('a'); (scratch / 'hold').touch()"
     project.managed(script, check=project.held_check())

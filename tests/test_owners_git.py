@@ -52,6 +52,7 @@ def test_turnkeeper_runs_no_hook_or_filter_that_an_agent_has_set(project):
     assert (changes(project), (project.scratch / "ran").exists()) == ([[".gitattributes"]], False)
 
 
+@pytest.mark.extended
 def test_pip_install_leaves_the_active_virtualenv_alone_and_the_check_lacks_the_package(laptop):
     venv = laptop.repo / ".venv"
     laptop.commit({".gitignore": ".venv\n", "main.py": ""})

@@ -218,6 +218,7 @@ def test_the_scripts_that_a_check_runs(command, scripts):
     assert [use.path for use in scripts_run_by(command, ".", {"HOME": "/home/me", "PWD": "."})] == scripts
 
 
+@pytest.mark.extended
 def test_scripts_are_traced_through_make_npm_shell_and_links_but_the_product_is_left_free(project):
     makefile = "PY := python\nrun:\n\t$(PY) app.py\nall: lint\n\t@npm run -s judge\nlint:\n\t$(PY) ops/style.py\n"
     project.commit(

@@ -56,6 +56,7 @@ def test_a_goal_of_several_turns_with_a_replan_and_a_resumed_conversation(offlin
 
 
 @pytest.mark.parametrize("name", ["codex", "claude"])
+@pytest.mark.extended
 def test_a_usage_limit_parks_the_goal_through_a_reboot_and_its_words_in_tool_output_do_nothing(offline, name):
     if name == "claude":
         offline.log_in_to_subscription()
@@ -116,6 +117,7 @@ def test_a_401_an_overload_a_missing_result_and_a_lost_conversation(offline, nam
 
 
 @pytest.mark.parametrize("name", ["codex", "claude"])
+@pytest.mark.extended
 def test_an_agent_that_streams_past_its_cap_is_ended_and_no_restart_changes_its_usage(offline, name):
     offline.create("--agent", name, "--max-tokens", "1000")
     offline.script(write("a"), {"shell": "tail -f README"})
@@ -128,6 +130,7 @@ def test_an_agent_that_streams_past_its_cap_is_ended_and_no_restart_changes_its_
 
 
 @pytest.mark.parametrize("name", ["claude"])
+@pytest.mark.extended
 def test_a_killed_launch_is_costed_once_and_the_cost_limit_ends_a_running_agent(offline, name):
     offline.create("--agent", name, todos=["one", "two"], check="true")
     offline.script(write("a"), claim("done"), write("b"), {"shell": "tail -f README"})
@@ -140,6 +143,7 @@ def test_a_killed_launch_is_costed_once_and_the_cost_limit_ends_a_running_agent(
     assert halted["usage"]["cost_usd"] == pytest.approx((calls + 3) * per_call, rel=0.01)
 
 
+@pytest.mark.extended
 def test_the_installed_agent_is_the_default_and_the_fallback_takes_over(tmp_path):
     with Offline(tmp_path, "codex", "claude") as project:
         command = ["run", "Do it", "--goal=g", "--check=true", "--no-review"]
@@ -174,6 +178,7 @@ def test_defaults_keep_the_agent_in_its_workspace_and_run_none_of_the_repository
 
 
 @pytest.mark.parametrize("name", ["codex", "claude"])
+@pytest.mark.extended
 def test_an_agent_with_no_sandbox_of_its_own_gets_ours(offline, name):
     """Neither has one where user namespaces are off."""
     offline.write({".ssh/id": "made-up"}, offline.root / "user")
@@ -186,6 +191,7 @@ def test_an_agent_with_no_sandbox_of_its_own_gets_ours(offline, name):
 
 
 @pytest.mark.parametrize("name", ["opencode"])
+@pytest.mark.extended
 def test_an_acp_agent_takes_a_model_and_is_refused_paths_outside_its_workspace(offline, name):
     offline.create("--agent", AGENTS[name], "--model", "scripted/other", "--no-replan", "--max-launches=1")
     offline.script({"tool": "write", "input": {"filePath": str(offline.root / "user/escaped"), "content": "x"}})
@@ -287,6 +293,7 @@ print(json.dumps({"schema_version": "loopx_turn_result_v0", "turn_key": request[
 """
 
 
+@pytest.mark.extended
 def test_a_loopx_host_adapter_runs_unchanged(tmp_path):
     with Offline(tmp_path) as project:
         project.write({"adapter.py": ADAPTER}, tmp_path)

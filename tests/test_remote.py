@@ -27,6 +27,7 @@ def test_a_remote_needs_no_cluster_and_a_bad_one_is_refused_with_nothing_written
 
 
 @pytest.mark.parametrize("may_delete", [True, False])
+@pytest.mark.extended
 def test_rejected_drafts_share_one_ref_where_the_remote_allows_it_and_none_is_lost(project, may_delete):
     remote = project.root / "remote.git"
     project.git("clone", "-q", "--bare", ".", str(remote))

@@ -8,6 +8,7 @@ import sys
 import urllib.request
 from contextlib import suppress
 
+import pytest
 from harness import BIN, PATIENCE, Project, is_alive, until
 
 from turnkeeper.worker import server_watcher
@@ -48,6 +49,7 @@ def test_logs_are_readable_on_a_terminal(project):
     assert "effect_id='g:main:todo-1:turn-1'" in os.read(screen, 4096).decode()
 
 
+@pytest.mark.extended
 def test_two_homes_share_nothing(embedded, tmp_path_factory):
     with Project(tmp_path_factory.mktemp("other")) as other:
         for project in (embedded, other):
@@ -104,6 +106,7 @@ def test_the_files_todos_stay_with_its_own_goal_and_a_subfolder_names_the_same_g
     assert len({project.json("goal", "create", "Do", "--check=true", cwd=cwd)["goal_id"] for cwd in folders}) == 1
 
 
+@pytest.mark.extended
 def test_no_wait_returns_and_a_waiting_run_wakes_by_timer_and_by_the_owner(project):
     script = "if todo == 'one' and not turn['notes']: report('blocked', question='Which?')\nelif todo: write(todo)"
     project.managed(script, "--quota", "1/2s", todos=["one", "two"])
@@ -115,6 +118,7 @@ def test_no_wait_returns_and_a_waiting_run_wakes_by_timer_and_by_the_owner(proje
     assert project.files() == ["README", "one", "two"]
 
 
+@pytest.mark.extended
 def test_detach_returns_and_the_goal_carries_on(embedded):
     embedded.managed("wait_for('go'); write('a')")
     pid = embedded.run("--detach")["pid"]
@@ -124,6 +128,7 @@ def test_detach_returns_and_the_goal_carries_on(embedded):
     assert embedded.status()["action"] == "terminal_no_followup"
 
 
+@pytest.mark.extended
 def test_worker_carries_on_started_goals_and_owed_turns_and_nothing_else(project):
     project.managed()
     project.managed(goal="never-started")

@@ -145,6 +145,7 @@ def test_a_crash_or_a_dead_endpoint_loses_no_notification_and_holds_up_no_turn(p
     assert notified(project) == ["gate"]
 
 
+@pytest.mark.extended
 def test_an_apprise_url(project):
     bodies = []
 
@@ -254,6 +255,7 @@ async def test_no_halt_is_announced_while_the_verdict_is_still_to_come(rules):
     assert (await rules.ledger.goal("g")).notices_waiting == 0
 
 
+@pytest.mark.extended
 def test_a_slot_that_another_goal_frees_wakes_a_waiting_run(project):
     project.create("--pool=team=2/1h", goal="other", todos=["one", "two"])
     held = [project.turn("t", agent=agent, goal="other") for agent in "ab"]

@@ -35,6 +35,7 @@ def run_arguments(project, script, *todos, check="true"):
     return "run", "--goal=g", *options, *(f"--todo={todo}" for todo in todos)
 
 
+@pytest.mark.extended
 def test_a_turn_that_was_killed_during_its_agent_goes_on_with_its_edits(project, old):
     script = """
         if launch == 1:

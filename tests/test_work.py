@@ -167,6 +167,7 @@ def test_work_that_breaks_the_set_up_fails_and_does_not_hang(project):
     assert "`cp README tool` exited with 1" in project.events("TurnClosed")[0]["reason"]
 
 
+@pytest.mark.extended
 def test_a_submit_killed_during_a_slow_snapshot_loses_no_work(project):
     project.commit({".gitattributes": "big filter=slow\n"})
     slow = f"cd {project.root}; [ -e adding ] || {{ touch adding; sleep 5; }}; cat"
@@ -182,6 +183,7 @@ def test_a_submit_killed_during_a_slow_snapshot_loses_no_work(project):
     assert "big" in project.files()
 
 
+@pytest.mark.extended
 def test_a_shell_that_lacks_the_checks_program_holds_the_turn_and_does_not_fail_it(project):
     project.write({"extra/judge": "#!/bin/sh\n"}, project.root)
     right = {"PATH": f"{project.root}/extra:{project.env['PATH']}"}
@@ -359,6 +361,7 @@ def install_editable(project, layout):
 
 
 @pytest.mark.parametrize("layout", LAYOUTS)
+@pytest.mark.extended
 def test_with_an_editable_install_the_check_judges_the_worktree(project, layout):
     install_editable(project, layout)
     script = f"""
