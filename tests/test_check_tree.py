@@ -156,6 +156,14 @@ def test_a_dependency_that_is_dropped_is_gone_for_the_check(project):
     assert changes(project) == []
 
 
+def test_an_outage_that_ends_just_after_set_up_has_failed_costs_no_launch(project):
+    outage = project.scratch / "outage"
+    script = f"if todo: write('requirements.txt')\nif launch == 1: write({str(outage)!r})"
+    project.managed(script, "--setup", f"! rm {outage}")
+    project.run()
+    assert [bool(launch["todo"]) for launch in project.launches()] == [True, False]
+
+
 def test_a_set_up_that_fails_without_the_turns_changes_too_holds_the_turn(project):
     outage = project.scratch / "outage"
     project.managed(f"if todo: write('requirements.txt'); write({str(outage)!r})", "--setup", f"! ls {outage}")

@@ -30,11 +30,16 @@ class Setup:
     """Puts a clean copy of the commit in the tree, and fails work with which the set-up command fails."""
 
     async def judge(self, candidate: Candidate) -> CheckRun | None:
+        failed = await self._failure_of(candidate)
+        if failed and candidate.base != candidate.commit:
+            await self._require_working_base(candidate)
+            return await self._failure_of(candidate)  # An outage may have ended between those two runs.
+        return failed
+
+    async def _failure_of(self, candidate: Candidate) -> CheckRun | None:
         try:
             await candidate.tree.reset(candidate.commit)
         except SetupFailed as failure:
-            if candidate.base != candidate.commit:
-                await self._require_working_base(candidate)
             return failure.run
         return None
 
