@@ -1,16 +1,14 @@
 """The score and the review together, in any order and with any repeats, against an independent model."""
 
-import asyncio
 from collections import Counter
 from dataclasses import dataclass, field, replace
 from datetime import timedelta
 from itertools import count
 
 import pytest
-from harness import SEEDED
-from hypothesis import settings
 from hypothesis import strategies as st
-from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, rule, run_state_machine_as_test
+from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, rule
+from machines import run_machine
 from rules import Rules
 
 from turnkeeper.core import execution, review, scoring, settlement, steering
@@ -180,10 +178,4 @@ class Judges(RuleBasedStateMachine):
 
 
 def test_only_measured_and_reviewed_gains_reach_the_branch_and_no_judge_is_paid_twice(tmp_path):
-    with asyncio.Runner() as runner:
-        beside = Rules(tmp_path)
-        try:
-            options = settings(SEEDED, max_examples=SEEDED.max_examples // 5, stateful_step_count=40)
-            run_state_machine_as_test(lambda: Judges(runner.run, beside), settings=options)
-        finally:
-            runner.run(beside.ledger.close())
+    run_machine(Judges, tmp_path, steps=40)

@@ -1,14 +1,12 @@
 """The rules of unapproved work against a model: a list of commits, and how far along it the Goal's branch may be."""
 
-import asyncio
 from dataclasses import dataclass
 from itertools import count
 
 import pytest
-from harness import SEEDED
-from hypothesis import settings
 from hypothesis import strategies as st
-from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, rule, run_state_machine_as_test
+from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, rule
+from machines import run_machine
 from rules import Rules
 
 from turnkeeper.core import catching_up, frontier, steering, unapproved
@@ -89,13 +87,7 @@ class Nights(RuleBasedStateMachine):
 
 
 def test_the_branch_moves_exactly_as_far_as_the_answers_allow(tmp_path):
-    with asyncio.Runner() as runner:
-        beside = Rules(tmp_path)
-        try:
-            options = settings(SEEDED, max_examples=SEEDED.max_examples // 5, stateful_step_count=25)
-            run_state_machine_as_test(lambda: Nights(runner.run, beside), settings=options)
-        finally:
-            runner.run(beside.ledger.close())
+    run_machine(Nights, tmp_path, steps=25)
 
 
 @pytest.fixture
